@@ -1,0 +1,1 @@
+"""Turn the Common Crawl pages you choose into Markdown datasets, on Dask."""

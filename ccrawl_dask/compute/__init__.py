@@ -1,0 +1,1 @@
+"""What every stage needs of Dask: staging, sorting, streaming results and scratch space."""

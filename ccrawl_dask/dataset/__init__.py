@@ -1,0 +1,1 @@
+"""Resumable Parquet output: manifest, plan, parts, report and card."""

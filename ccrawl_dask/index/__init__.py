@@ -1,0 +1,1 @@
+"""Choosing captures: crawls, urlkeys, index readers, saved lists and reductions."""

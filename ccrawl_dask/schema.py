@@ -1,0 +1,104 @@
+"""The columns that pass between stages, and the one way between Arrow tables and pandas frames."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The layout that pandas keeps its strings in, so that converting either way copies nothing.
+TEXT = pa.large_string()
+
+# One row of an index, from any source. What a source lacks is null.
+CAPTURES = pa.schema(
+    [
+        ("crawl", TEXT),
+        ("urlkey", TEXT),
+        ("timestamp", TEXT),  # 14 digits, UTC
+        ("url", TEXT),
+        ("mime", TEXT),
+        ("mime-detected", TEXT),
+        ("status", pa.int16()),
+        ("digest", TEXT),  # bare base32, no "sha1:"
+        ("length", pa.int64()),
+        ("offset", pa.int64()),
+        ("filename", TEXT),
+        ("languages", TEXT),
+        ("encoding", TEXT),
+        ("redirect", TEXT),
+        ("truncated", TEXT),
+    ]
+)
+
+# The user's own spelling of a URL. Captures that came from a URL list end with it, and so does their dataset.
+INPUT_URL = pa.field("input_url", TEXT)
+
+# The first twelve columns are those of the Go tool `ccrawl`, so that readers of its datasets read ours.
+DOCUMENTS = pa.schema(
+    [
+        ("doc_id", pa.string()),
+        ("url", pa.string()),
+        ("host", pa.string()),
+        ("crawl_date", pa.string()),
+        ("warc_record_id", pa.string()),
+        ("html_length", pa.int64()),
+        ("markdown_length", pa.int64()),
+        ("markdown", pa.string()),
+        ("language", pa.string()),
+        ("language_confidence", pa.float64()),
+        ("extractor", pa.string()),
+        ("simhash", pa.uint64()),
+        ("title", pa.string()),
+        ("crawl", pa.string()),
+        ("fetch_time", pa.timestamp("us", "UTC")),
+        ("content_digest", pa.string()),
+        ("truncated", pa.string()),
+        ("warc_filename", pa.string()),
+        ("warc_record_offset", pa.int64()),
+        ("warc_record_length", pa.int64()),
+    ]
+)
+
+SKIPPED = pa.schema(
+    [
+        ("url", pa.string()),
+        ("warc_filename", pa.string()),
+        ("warc_record_offset", pa.int64()),
+        ("warc_record_length", pa.int64()),
+        ("reason", pa.string()),
+        ("detail", pa.string()),
+    ]
+)
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    """A frame whose dtypes follow from the schema alone, never from the values, as Dask's `meta` needs."""
+    import pandas as pd
+
+    dtypes = {
+        pa.string(): pd.StringDtype("pyarrow"),
+        TEXT: pd.StringDtype("pyarrow"),
+        pa.int16(): pd.Int16Dtype(),
+        pa.binary(): pd.ArrowDtype(pa.binary()),
+        pa.large_binary(): pd.ArrowDtype(pa.large_binary()),
+    }
+    return table.to_pandas(types_mapper=dtypes.get, use_threads=False, ignore_metadata=True)
+
+
+def empty_frame(schema: pa.Schema) -> pd.DataFrame:
+    """The `meta` of a Dask dataframe with these columns."""
+    return to_frame(schema.empty_table())
+
+
+def to_table(frame: pd.DataFrame, schema: pa.Schema) -> pa.Table:
+    """The schema's columns of `frame`, with nulls for those that it lacks."""
+    columns = [
+        pa.array(frame[field.name], from_pandas=True).cast(field.type)
+        if field.name in frame.columns
+        else pa.nulls(len(frame), field.type)
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)

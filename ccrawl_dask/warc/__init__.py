@@ -1,0 +1,1 @@
+"""From locations to records: planning, coalescing, fetching and parsing."""

@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def offline(tmp_path_factory):
+    """Keep every test, and every process that it starts, away from real services and the user's folders."""
+    home = tmp_path_factory.mktemp("home")
+    os.environ.update(
+        XDG_CACHE_HOME=str(home / "cache"),
+        HF_HOME=str(home / "hf"),
+        HF_HUB_OFFLINE="1",
+        HF_DATASETS_OFFLINE="1",
+        AWS_EC2_METADATA_DISABLED="true",
+        AWS_ACCESS_KEY_ID="testing",
+        AWS_SECRET_ACCESS_KEY="testing",
+        AWS_DEFAULT_REGION="us-east-1",
+    )
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real archives, index lines and labelled pages."""
+    folder = os.environ.get("CCRAWL_DASK_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("CCRAWL_DASK_TEST_DATA does not name a folder")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(offline):
+    """Two worker processes for all tests, each with a scratch folder of its own."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(shared_cluster):
+    from distributed import Client
+
+    with Client(shared_cluster) as client:
+        yield client
