@@ -1,0 +1,249 @@
+"""One try at one HTTP request, with every claim of the reply checked."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import contextlib
+import email.utils
+import functools
+import re
+import time
+import urllib.request
+from collections.abc import AsyncIterator, Callable
+from urllib.parse import urljoin
+
+import aiohttp
+from yarl import URL
+
+from ccrawl_dask.archive import loop
+from ccrawl_dask.archive.attempt import LONGEST_PAUSE, THROTTLING, BadReplyError, Sink, past_end
+from ccrawl_dask.archive.config import is_http, origin, redact
+from ccrawl_dask.archive.gate import Gate
+from ccrawl_dask.errors import UnreadableError
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_MOST_REDIRECTS = 8
+# What a signed URL answers once it has expired.
+_EXPIRED = (401, 403, 410)
+# 401 and 407 are among them because credentials can be renewed, and the file is not at fault.
+_PASSING = (401, 407, 408, 425, *THROTTLING)
+# Bytes a second below which a reply that never quite stops counts as stalled.
+_TRICKLE = 256
+# An unfiltered CDX page is under 10 MB.
+_LONGEST_ANSWER = 256 << 20
+_CONTENT_RANGE = re.compile(r"bytes[ =](\d{1,20})-(\d{1,20})/(\d{1,20}|\*)", re.IGNORECASE)
+
+# Hosts that serve files themselves, so that nobody need ask the scheduler where a file has moved.
+_direct: set[str] = set()
+
+
+async def pull(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> None:
+    """Feed `sink` the range that it wants, or as much as the file has of it."""
+    start, stop = sink.wanted()
+    headers = {"Accept-Encoding": "identity"}
+    if start < 0:
+        headers["Range"] = f"bytes={start}"
+    elif start or stop is not None:
+        headers["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
+    async with _reply(gate, url, headers, check, is_file=True) as reply:
+        expected, size = _promised(reply, redact(url), start, stop)
+        sink.opened(size)
+        received = 0
+        async for data in _body(gate, reply):
+            received += len(data)
+            if expected is not None and received > expected:
+                raise BadReplyError(f"the body is longer than the {expected:,} bytes announced")
+            await sink.feed(data)
+        if expected is not None and received < expected:
+            raise BadReplyError(f"the body ended after {received:,} of {expected:,} bytes")
+
+
+async def get(gate: Gate, url: str, params: list[tuple[str, str]]) -> tuple[int, bytes]:
+    """The status and body of a small answer, such as an index page."""
+    full = str(URL(url).extend_query(params))
+    async with _reply(gate, full, {"Accept-Encoding": "gzip"}, lambda: None, is_file=False) as reply:
+        body = bytearray()
+        async for data in _body(gate, reply):
+            body += data
+            if len(body) > _LONGEST_ANSWER:
+                raise UnreadableError("too_large", f"{redact(url)} answered with more than 256 MiB")
+        return reply.status, bytes(body)
+
+
+def _promised(
+    reply: aiohttp.ClientResponse, name: str, start: int, stop: int | None
+) -> tuple[int | None, int | None]:
+    """The lengths of the body and of the file, once the headers show that the body is the one asked for."""
+    status, length = reply.status, reply.content_length
+    if status in (404, 410):
+        raise UnreadableError("not_found", f"{name} answered {status}")
+    if status == 416:
+        total = reply.headers.get("Content-Range", "").rpartition("/")[2]
+        raise past_end(name, int(total) if total.isdecimal() else None)
+    if status >= 400:
+        raise UnreadableError("refused", f"{name} answered {status}")
+    if status == 200 and start == 0 and stop in (None, length):
+        return length, length
+    if status != 206:
+        raise BadReplyError(f"status {status} in place of the range asked for")
+    header = reply.headers.get("Content-Range", "")
+    if match := _CONTENT_RANGE.fullmatch(header.strip()):
+        first, end = int(match[1]), int(match[2]) + 1
+        size = None if match[3] == "*" else int(match[3])
+        if size is not None:
+            start, stop = max(0, size + start) if start < 0 else start, min(stop or size, size)
+        if first < end and (first, end) == (start, stop) and length in (None, end - first):
+            return end - first, size
+    raise BadReplyError(f"Content-Range {header[:80]!r} with a length of {length} is not the range asked for")
+
+
+async def _body(gate: Gate, reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    waited = received = 0.0
+    while True:
+        before = time.monotonic()
+        data = await reply.content.readany()
+        if not data:
+            return
+        waited += time.monotonic() - before
+        received += len(data)
+        await gate.count("bytes", len(data))
+        if waited > gate.archive.timeout + received / _TRICKLE:
+            raise BadReplyError("the reply slowed to a trickle")
+        yield data
+
+
+@contextlib.asynccontextmanager
+async def _reply(
+    gate: Gate, url: str, headers: dict[str, str], check: Callable[[], None], *, is_file: bool
+) -> AsyncIterator[aiohttp.ClientResponse]:
+    try:
+        if is_file and origin(url) not in _direct:
+            reply = await _resolve(gate, url, headers, check)
+        else:
+            reply, final = await _follow(gate, url, headers, check, decompress=not is_file)
+            if final != url:
+                _direct.discard(origin(url))
+        try:
+            if reply.status in _PASSING or reply.status >= 500:
+                pause = _retry_after(reply.headers.get("Retry-After", ""))
+                if reply.status in THROTTLING:
+                    await gate.slow_down(str(reply.url), min(pause, LONGEST_PAUSE))
+                raise BadReplyError(f"status {reply.status}", reply.status, pause)
+            yield reply
+        finally:
+            # A body that is still coming may be a gigabyte: drop the connection rather than drain it.
+            reply.release() if reply.content.is_eof() else reply.close()
+    except TimeoutError:
+        raise BadReplyError(f"no answer for {gate.archive.timeout:g} s") from None
+    except aiohttp.InvalidURL:
+        raise UnreadableError("bad_location", f"{redact(url)!r} is not a URL") from None
+    except aiohttp.ClientResponseError as error:
+        # Its text holds the URL, which may be signed, or the proxy's, which may have a password.
+        raise BadReplyError(f"a broken or refused exchange ({error.status} {error.message[:80]!r})") from None
+    except (aiohttp.ClientError, ConnectionError) as error:
+        raise BadReplyError(f"{type(error).__name__}: {error}") from None
+
+
+async def _resolve(
+    gate: Gate, url: str, headers: dict[str, str], check: Callable[[], None]
+) -> aiohttp.ClientResponse:
+    """Request a file from a host that may be a mirror, so that the cluster follows its redirect once."""
+    stale = None
+    while origin(url) not in _direct:
+        target = await gate.budget.call("target", url, stale)
+        if target is None:
+            await asyncio.sleep(0.02)
+            check()
+        elif target != url:
+            reply, _ = await _follow(gate, target, headers, check)
+            if reply.status not in _EXPIRED or stale is not None:
+                return reply
+            reply.close()
+            stale = target
+        else:
+            found = None
+            try:
+                reply, final = await _follow(gate, url, headers, check)
+                if final != url:
+                    found = final
+                elif reply.ok:
+                    _direct.add(origin(url))
+                return reply
+            finally:
+                await asyncio.shield(gate.budget.call("set_target", url, found))
+    return (await _follow(gate, url, headers, check))[0]
+
+
+async def _follow(
+    gate: Gate, url: str, headers: dict[str, str], check: Callable[[], None], decompress: bool = False
+) -> tuple[aiohttp.ClientResponse, str]:
+    """Follow redirects by hand, so that each hop is paced and counted and the token stays with its host."""
+    archive = gate.archive
+    for _ in range(_MOST_REDIRECTS):
+        await gate.admit(url, check)
+        sent = {**headers, "User-Agent": archive.agent}
+        # Encoded already, unless a person typed it; encoding again would break a signature.
+        address = URL(url, encoded=url.isascii() and url.isprintable() and " " not in url)
+        if archive.token and origin(url) == origin(archive.data_url) and address.user is None:
+            sent["Authorization"] = f"Bearer {archive.token}"
+        reply = await _session(asyncio.get_running_loop()).get(
+            address,
+            headers=sent,
+            allow_redirects=False,
+            auto_decompress=decompress,
+            proxy=_proxy(origin(url), archive.run_id),
+            timeout=aiohttp.ClientTimeout(sock_connect=archive.timeout, sock_read=archive.timeout),
+        )
+        if reply.status not in _REDIRECTS:
+            return reply, url
+        reply.release()
+        try:
+            url = urljoin(url, reply.headers.get("Location", ""))
+        except ValueError:
+            raise BadReplyError("a redirect to something that is not a URL") from None
+        if not is_http(url):
+            raise BadReplyError("a redirect away from HTTP")
+    raise BadReplyError(f"more than {_MOST_REDIRECTS} redirects")
+
+
+@functools.lru_cache(maxsize=256)
+def _proxy(host: str, run_id: str) -> str | None:
+    """Looked up once a run: aiohttp's own `trust_env` spends a thread switch on every request."""
+    scheme, _, netloc = host.partition("://")
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _retry_after(header: str) -> float:
+    with contextlib.suppress(ValueError):
+        return max(0.0, float(header))
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0.0, email.utils.parsedate_to_datetime(header).timestamp() - time.time())
+    return 0.0
+
+
+async def _no_hidden_retry(
+    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp repeats a request whose connection broke, which would be neither paced nor counted."""
+    try:
+        return await handler(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise BadReplyError(str(error)) from None
+
+
+@functools.cache
+def _session(running: asyncio.AbstractEventLoop) -> aiohttp.ClientSession:
+    session = aiohttp.ClientSession(
+        # Idle connections are dropped before servers commonly drop them (5 s), which would fail a request.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        middlewares=(_no_hidden_retry,),
+        read_bufsize=1 << 18,
+    )
+    atexit.register(lambda: loop.start(session.close()).result(5))
+    return session

@@ -1,0 +1,106 @@
+"""Blocking reads for any thread or task: checked, retried, paced for the whole cluster, and counted.
+
+They raise `UnreadableError` when trying again cannot help, and `UnavailableError` when it might.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ccrawl_dask.archive import loop, retry, stores
+from ccrawl_dask.archive.attempt import BadReplyError, Collector, past_end
+from ccrawl_dask.archive.config import Archive, is_http, redact
+from ccrawl_dask.archive.gate import Gate
+from ccrawl_dask.errors import UnreadableError
+
+__all__ = ["BadReplyError", "ask", "read_file", "read_range", "read_ranges", "read_window", "traffic"]
+
+T = TypeVar("T")
+_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """What went over the wire, retries and holes included."""
+
+    requests: int = 0
+    bytes: int = 0
+
+
+def traffic(archive: Archive) -> Traffic:
+    """The whole cluster's traffic so far through an archive from `for_run`."""
+    return Traffic(**loop.wait(Gate(archive).budget.call("count", archive.run_id, {})))
+
+
+def read_range(archive: Archive, name: str, offset: int, length: int) -> bytes:
+    """Exactly these bytes of a file."""
+    return read_ranges(archive, [(name, offset, length)])[0]
+
+
+def read_ranges(archive: Archive, ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
+    """Exactly the bytes of each (name, offset, length), read concurrently."""
+    gate, slots = Gate(archive), asyncio.Semaphore(_AT_ONCE)
+
+    async def read(name: str, offset: int, length: int) -> bytes:
+        if not length:
+            return b""
+        async with slots:
+            data, size = await _collect(gate, name, offset, offset + length)
+        if len(data) < length:
+            raise past_end(redact(archive.url(name)), size)
+        return data
+
+    async def read_all() -> list[bytes]:
+        reads = [asyncio.ensure_future(read(*one)) for one in ranges]
+        try:
+            return await asyncio.gather(*reads)
+        finally:
+            for one in reads:
+                one.cancel()
+
+    return _finish(gate, read_all())
+
+
+def read_window(archive: Archive, name: str, offset: int, length: int) -> tuple[bytes, int]:
+    """Up to `length` bytes, fewer only at the file's end, and the file's size. `offset=-n` is the last n."""
+    gate, url = Gate(archive), archive.url(name)
+    data, size = _finish(gate, _collect(gate, name, offset, None if offset < 0 else offset + length))
+    if size is None:
+        if is_http(url):
+            raise UnreadableError("refused", f"the server does not say how long {redact(url)} is")
+        size = loop.wait(stores.size(archive, url))
+    return data, size
+
+
+def read_file(archive: Archive, name: str) -> bytes:
+    """All of a file that is small enough to hold."""
+    gate = Gate(archive)
+    return _finish(gate, _collect(gate, name, 0, None))[0]
+
+
+def ask(archive: Archive, url: str, params: list[tuple[str, str]], parse: Callable[[int, bytes], T]) -> T:
+    """GET `url` and give `parse(status, body)`, which raises `BadReplyError` to have it asked again.
+
+    Throttling, server errors and broken connections are retried without reaching `parse`.
+    """
+    gate = Gate(archive)
+    return _finish(gate, retry.ask(gate, url, params, parse))
+
+
+async def _collect(gate: Gate, name: str, start: int, stop: int | None) -> tuple[bytes, int | None]:
+    sink = Collector(start, stop)
+    await retry.pull(gate, gate.archive.url(name), sink)
+    return b"".join(sink.blocks), sink.size
+
+
+def _finish(gate: Gate, reading: Coroutine[Any, Any, T]) -> T:
+    async def read_and_report() -> T:
+        try:
+            return await reading
+        finally:
+            await gate.report()
+
+    return loop.wait(read_and_report())

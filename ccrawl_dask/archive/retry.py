@@ -1,0 +1,215 @@
+"""Trying again, and knowing when to stop: a passing fault, a missing file, or a host that is down."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import random
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from ccrawl_dask.archive import http, stores
+from ccrawl_dask.archive.attempt import LONGEST_PAUSE, BadReplyError, Collector, Sink
+from ccrawl_dask.archive.config import is_http, origin, redact
+from ccrawl_dask.archive.gate import Gate
+from ccrawl_dask.errors import UnavailableError, UnreadableError
+
+T = TypeVar("T")
+
+# A verdict on a host is dropped after this long, so that a frame computed again tries again.
+_DOWN_SECONDS = 10.0
+# A file's 403s slow the whole run, so they are looked into after this many retries at most.
+_FORBIDDEN_RETRIES = 3
+_WITNESSES_ASKED = 3
+_FILES_REMEMBERED = 1024
+
+
+class HostDownError(UnavailableError):
+    """Nothing on the host answers any more, so working through the list would only waste its time."""
+
+
+@dataclass
+class _Streak:
+    """Failures with no success between them."""
+
+    count: int = 0
+    since: float = 0.0
+
+    def extend(self) -> None:
+        self.since = self.since if self.count else time.monotonic()
+        self.count += 1
+
+    def outlasts(self, retries: int, error: BadReplyError) -> bool:
+        """Whether one request would have run out of retries by now, had it not had to queue."""
+        patience = sum(_backoff(attempt, error) for attempt in range(retries))
+        return self.count > retries and time.monotonic() - self.since >= patience
+
+
+@dataclass
+class _File:
+    served: bool = False
+    missing: bool = False
+    forbidden: _Streak = field(default_factory=_Streak)
+
+
+@dataclass
+class _Host:
+    """What this process has learned of one host in one run."""
+
+    failing: _Streak = field(default_factory=_Streak)
+    files: OrderedDict[str, _File] = field(default_factory=OrderedDict)
+    last_served: str = ""
+    down_until: float = 0.0
+    down_because: str = ""
+    examining: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def file(self, url: str) -> _File:
+        if url not in self.files and len(self.files) >= _FILES_REMEMBERED:
+            self.files.popitem(last=False)
+        return self.files.setdefault(url, _File())
+
+    def served(self, url: str) -> None:
+        self.failing, self.last_served = _Streak(), url
+        self.file(url).served = True
+
+
+@functools.lru_cache(maxsize=256)
+def _host(run_id: str, name: str) -> _Host:
+    return _Host()
+
+
+def _backoff(attempt: int, error: BadReplyError) -> float:
+    # Common Crawl asks for at most one retry a second after an error status; a broken connection is no load.
+    return min((1.0 if error.status else 0.25) * 1.6 ** min(attempt, 16), 30.0)
+
+
+async def _pause(attempt: int, error: BadReplyError, check: Callable[[], None]) -> None:
+    until = time.monotonic() + max(_backoff(attempt, error) * random.uniform(1, 1.2), error.retry_after)
+    while (left := until - time.monotonic()) > 0:
+        await asyncio.sleep(min(left, 0.5))
+        check()
+
+
+def _gave_up(url: str, tries: int, error: BadReplyError) -> str:
+    wait = f", and it asks for a wait of {error.retry_after:.0f} s" if error.retry_after else ""
+    return f"{redact(url)} failed {tries} time{'s' * (tries > 1)}, last with {error}{wait}"
+
+
+async def ask(gate: Gate, url: str, params: list[tuple[str, str]], parse: Callable[[int, bytes], T]) -> T:
+    """GET an answer until `parse` accepts it."""
+    attempt = 0
+    while True:
+        try:
+            return await asyncio.to_thread(parse, *await http.get(gate, url, params))
+        except BadReplyError as error:
+            if attempt == gate.archive.retries or error.retry_after > LONGEST_PAUSE:
+                raise UnavailableError(_gave_up(url, attempt + 1, error)) from None
+            await _pause(attempt, error, lambda: None)
+            attempt += 1
+
+
+async def pull(gate: Gate, url: str, sink: Sink) -> None:
+    """Feed `sink` its range of `url`. A try that got further does not count against the retries."""
+    retries = gate.archive.retries
+    host = _host(gate.archive.run_id, origin(url)) if gate.archive.run_id else _Host()
+    file = host.file(url)
+
+    def check() -> None:
+        if file.missing:
+            raise UnreadableError(
+                "not_found", f"{redact(url)} keeps answering 403 while other files are served"
+            )
+        if time.monotonic() < host.down_until:
+            raise HostDownError(host.down_because)
+
+    attempt = 0
+    while True:
+        before = sink.wanted()
+        try:
+            await _try(gate, url, sink, check)
+        except BadReplyError as error:
+            if sink.wanted() != before and retries:
+                attempt = 0
+                host.served(url)
+            host.failing.extend()
+            if error.status == 403:
+                file.forbidden.extend()
+            await _examine(gate, url, host, error, check)
+            check()
+            if attempt == retries:
+                raise UnavailableError(_gave_up(url, attempt + 1, error)) from None
+            await _pause(attempt, error, check)
+            attempt += 1
+        else:
+            host.served(url)
+            return
+
+
+async def _try(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> None:
+    await (http.pull if is_http(url) else stores.pull)(gate, url, sink, check)
+
+
+async def _examine(
+    gate: Gate, url: str, host: _Host, error: BadReplyError, check: Callable[[], None]
+) -> None:
+    """Once failures have lasted, find out whether the file is missing or the host is down."""
+    retries, file = gate.archive.retries, host.file(url)
+    async with host.examining:
+        check()
+        if error.retry_after > LONGEST_PAUSE:
+            witness = None
+        else:
+            suspect = not file.served and file.forbidden.outlasts(min(retries, _FORBIDDEN_RETRIES), error)
+            if not suspect and not host.failing.outlasts(retries, error):
+                return
+            witness = await _find_witness(gate, url, host)
+            if suspect and witness is not None:
+                file.missing = await _is_missing(gate, url, witness, host)
+            if not host.failing.outlasts(retries, error):
+                return
+        host.down_until = time.monotonic() + _DOWN_SECONDS
+        host.down_because = f"nothing on {origin(url)} answers: {_gave_up(url, host.failing.count, error)}"
+
+
+async def _find_witness(gate: Gate, url: str, host: _Host) -> str | None:
+    """A file on the same host that is served right now, if there is one."""
+    others = [host.last_served] if host.last_served else []
+    for name in gate.archive.witnesses:
+        try:
+            others.append(gate.archive.url(name))
+        except UnreadableError:
+            continue
+    candidates = [
+        other
+        for other in dict.fromkeys(others)
+        if other != url and origin(other) == origin(url) and not host.file(other).missing
+    ]
+    candidates.sort(key=lambda other: host.file(other).forbidden.count)
+    for candidate in candidates[:_WITNESSES_ASKED] or [url]:
+        if await _probe(gate, candidate, host) == 206:
+            return candidate
+    return None
+
+
+async def _is_missing(gate: Gate, url: str, witness: str, host: _Host) -> bool:
+    """Alternate the two files, because a rate limiter also lets one request through now and then."""
+    for _ in range(2):
+        if await _probe(gate, url, host) != 403 or await _probe(gate, witness, host) != 206:
+            return False
+    return not host.file(url).served
+
+
+async def _probe(gate: Gate, url: str, host: _Host) -> int:
+    """The status of a request for one byte."""
+    try:
+        await _try(gate, url, Collector(0, 1), lambda: None)
+    except BadReplyError as error:
+        host.file(url).forbidden.count += error.status == 403
+        return error.status
+    except UnreadableError:
+        return 404
+    host.served(url)
+    return 206

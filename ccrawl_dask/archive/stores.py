@@ -1,0 +1,115 @@
+"""One try at reading a range through fsspec: folders, S3, and whatever else it knows."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+from collections.abc import Callable
+from typing import Any
+
+import fsspec
+
+from ccrawl_dask.archive.attempt import THROTTLING, BadReplyError, Sink, past_end
+from ccrawl_dask.archive.config import Archive, redact
+from ccrawl_dask.archive.gate import Gate
+from ccrawl_dask.errors import CcrawlError, UnreadableError
+
+# A range with no end is read in requests of this size.
+_STEP = 16 << 20
+_NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound")
+_BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
+
+
+async def pull(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> None:
+    """Feed `sink` the range that it wants, or as much as the file has of it."""
+    start, stop = sink.wanted()
+    try:
+        system, path = await asyncio.to_thread(_open, gate.archive, url)
+        size, step = None, _STEP
+        if stop is None:
+            size = stop = await asyncio.to_thread(system.size, path)
+            start = max(0, size + start) if start < 0 else start
+        else:
+            step = stop - start
+        sink.opened(size)
+        for first in range(start, stop, step):
+            end = min(first + step, stop)
+            await gate.admit(url, check)
+            data = await asyncio.to_thread(system.cat_file, path, start=first, end=end)
+            await gate.count("bytes", len(data))
+            if len(data) != end - first:
+                size = await asyncio.to_thread(system.size, path)
+                if first >= size:
+                    raise past_end(redact(url), size)
+                if first + len(data) != size or size > end:
+                    raise BadReplyError(f"{len(data):,} bytes came in place of {end - first:,}")
+                sink.opened(size)
+            await sink.feed(data)
+    except (BadReplyError, CcrawlError):
+        raise
+    except Exception as error:
+        failure = _explain(error, url)
+        if isinstance(failure, BadReplyError) and failure.status in THROTTLING:
+            await gate.slow_down(url, 0.0)
+        raise failure from None
+
+
+async def size(archive: Archive, url: str) -> int:
+    system, path = await asyncio.to_thread(_open, archive, url)
+    return int(await asyncio.to_thread(system.size, path))
+
+
+def _open(archive: Archive, url: str) -> tuple[Any, str]:
+    # Not `url_to_fs`, which would read "::" in a file's name as a chain of file systems.
+    protocol = url.partition("://")[0].lower()
+    try:
+        kind = fsspec.get_filesystem_class(protocol)
+    except ImportError as error:
+        remedy = "install the `s3` extra of ccrawl-dask" if protocol == "s3" else error
+        raise CcrawlError(f"cannot read {redact(url)}: {remedy}") from None
+    except ValueError:
+        if url.startswith(archive.data_url):
+            raise CcrawlError(f"data_url {redact(archive.data_url)}: fsspec knows no {protocol}://") from None
+        raise UnreadableError("bad_location", f"fsspec knows no {protocol}://") from None
+    options = (
+        {} if protocol == "file" else {**kind._get_kwargs_from_urls(url), **(archive.storage_options or {})}
+    )
+    if protocol not in ("s3", "s3a"):
+        return kind(**options), kind._strip_protocol(url)
+    # Retries belong to `retry.py`, where they are paced and counted.
+    options["config_kwargs"] = {
+        "retries": {"total_max_attempts": 1},
+        "read_timeout": archive.timeout,
+        "user_agent_extra": archive.agent,
+        "max_pool_connections": 32,
+        **options.get("config_kwargs", {}),
+    }
+    system = kind(**options)
+    system.retries = 1
+    return system, kind._strip_protocol(url)
+
+
+def _explain(error: Exception, url: str) -> Exception:
+    name = redact(url)
+    response = getattr(error.__cause__, "response", None) or getattr(error, "response", None)
+    code = response.get("Error", {}).get("Code", "") if isinstance(response, dict) else ""
+    if type(error).__name__ in _NO_CREDENTIALS:
+        return CcrawlError(
+            f"no AWS credentials for {name}: S3 requests must be signed. Set AWS_ACCESS_KEY_ID and "
+            "AWS_SECRET_ACCESS_KEY or AWS_PROFILE, or read over HTTPS"
+        )
+    if code in _BAD_CREDENTIALS:
+        return CcrawlError(f"S3 refused the AWS credentials for {name} ({code})")
+    if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
+        return UnreadableError("not_found", f"there is no file {name}")
+    if code == "InvalidRange":
+        return past_end(name, None)
+    if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+        return UnreadableError("bad_location", "the file name is too long")
+    if isinstance(error, TypeError):
+        return CcrawlError(f"cannot read {name}; check storage_options: {error}")
+    if code in ("SlowDown", "ServiceUnavailable", "503"):
+        return BadReplyError("status 503", 503)
+    if isinstance(error, PermissionError) and not url.startswith("file://"):
+        return BadReplyError("status 403", 403)
+    return BadReplyError(f"{type(error).__name__}: {error}")

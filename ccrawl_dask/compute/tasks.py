@@ -1,0 +1,169 @@
+"""Running tasks a bounded window at a time, and stopping them when nobody waits any more."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import sys
+import uuid
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+    from dask.delayed import Delayed
+    from distributed import Client, Worker
+    from tqdm import tqdm
+
+T = TypeVar("T")
+
+# How often a waiting task looks whether it has been cancelled.
+POLL_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Task(Generic[T]):
+    """A call with no dependencies, and its name on the dashboard."""
+
+    name: str
+    call: Callable[[], T]
+
+
+class TaskCancelledError(Exception):
+    """Ends a task whose result nobody wants."""
+
+
+def current_client() -> Client | None:
+    """The caller's Dask client, if there is one."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import Client
+
+    try:
+        client = Client.current()
+    except ValueError:
+        return None
+    return client if client.status == "running" else None
+
+
+def current_worker() -> Worker | None:
+    """The worker that is running the calling task, if any."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import get_worker
+
+    try:
+        return get_worker()
+    except ValueError:
+        return None
+
+
+def stop_if_cancelled() -> None:
+    """Dask cannot interrupt a running task, so long ones call this."""
+    if (worker := current_worker()) is None:
+        return
+    task = worker.state.tasks.get(worker.get_current_task())
+    if task is None or task.state == "cancelled" or worker.status.name in ("closing", "closed"):
+        raise TaskCancelledError
+
+
+def thread_count() -> int:
+    """How many tasks can run at once right now."""
+    client = current_client()
+    return max(1, sum(client.nthreads().values())) if client else 1
+
+
+@contextlib.contextmanager
+def some_client() -> Iterator[Client]:
+    """The caller's client, or for the time being one on threads of this process."""
+    if client := current_client():
+        yield client
+        return
+    from dask.system import CPU_COUNT
+    from distributed import Client, LocalCluster
+
+    from ccrawl_dask.compute.scratch import scratch_folder
+
+    with (
+        scratch_folder() as folder,
+        LocalCluster(
+            n_workers=1,
+            threads_per_worker=CPU_COUNT,
+            processes=False,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            local_directory=str(folder),
+            # The caller's own memory would count against the worker, and pause it.
+            memory_limit=None,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def submit(client: Client, task: Task[T], priority: int = 0) -> Any:
+    return client.submit(task.call, key=f"{task.name}-{uuid.uuid4().hex}", priority=priority)
+
+
+def in_order(tasks: Iterable[Task[T]], ahead: int) -> Generator[T]:
+    """Each task's result in turn, with at most `ahead` tasks started and not yet consumed."""
+    client = current_client()
+    if client is None:
+        yield from (task.call() for task in tasks)
+    else:
+        yield from _window(client, (submit(client, task) for task in tasks), ahead)
+
+
+def computed(pieces: Iterable[Delayed], ahead: int | None = None) -> Generator[Any]:
+    """Each piece's value in turn, computed a bounded window at a time."""
+    client = current_client()
+    if client is not None:
+        yield from _window(client, map(client.compute, pieces), ahead or 2 * thread_count())
+        return
+    import dask
+    from dask.system import CPU_COUNT
+
+    remaining = iter(pieces)
+    while batch := list(itertools.islice(remaining, ahead or CPU_COUNT)):
+        yield from dask.compute(*batch)
+
+
+def partitions(frame: dd.DataFrame, ahead: int | None = None) -> Generator[pd.DataFrame]:
+    """Each partition in turn. Work that partitions share, such as a shuffle, must be staged first."""
+    return computed(frame.to_delayed(), ahead)
+
+
+def _window(client: Client, futures: Iterator[Any], ahead: int) -> Generator[Any]:
+    running: deque[Any] = deque()
+    try:
+        while True:
+            running.extend(itertools.islice(futures, ahead - len(running)))
+            if not running:
+                return
+            result = running[0].result()
+            running.popleft()
+            yield result
+    finally:
+        abandon(client, running)
+
+
+def abandon(client: Client, futures: Iterable[Any]) -> None:
+    """Give up on these futures. Unlike `cancel`, this spares what others depend on and cannot block."""
+    if client.status == "running":
+        for future in futures:
+            future.release()
+
+
+def progress_bar(total: int | None, unit: str, desc: str, show: bool | None = None) -> tqdm[Any]:
+    """A bar on standard error or in the notebook. By default it shows only where a person is looking."""
+    in_notebook = "ipykernel" in sys.modules
+    if in_notebook:
+        from tqdm.auto import tqdm
+    else:
+        from tqdm import tqdm  # type: ignore[no-redef]
+    if show is None:
+        show = in_notebook or sys.stderr.isatty()
+    return tqdm(total=total, unit=unit, desc=desc, disable=not show, dynamic_ncols=True, smoothing=0.05)

@@ -1,0 +1,162 @@
+"""Opening a cluster, and closing it however the run ends."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from ccrawl_dask.archive.config import redact
+from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+log = logging.getLogger("ccrawl_dask")
+
+# A worker and its conversion child.
+_MEMORY_A_WORKER = 1 << 30
+# Common Crawl's bucket is there, so reading it is fast and free of transfer charges.
+_COILED_REGION = "us-east-1"
+_CONNECT_SECONDS = 15
+_PRIVATE = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
+_LOCAL_CONFIG = {
+    # Sampling stacks a hundred times a second costs several per cent of a worker.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "200ms",
+    "distributed.admin.tick.limit": "1h",
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    # Without this, a worker that is killed a few times is never replaced.
+    "distributed.deploy.lost-worker-timeout": "1h",
+    "distributed.scheduler.allowed-failures": 10,
+}
+
+
+@contextlib.contextmanager
+def open_cluster(scheduler: str | None, workers: int | None, options: Mapping[str, Any]) -> Iterator[Client]:
+    """A client of a new local cluster, of a new one on Coiled, or of the scheduler at an address."""
+    from distributed import KilledWorker
+    from distributed.client import FutureCancelledError
+    from distributed.comm import CommClosedError
+
+    from ccrawl_dask.compute.workers import check_workers
+
+    if scheduler is None:
+        opening = _local(workers, options)
+    elif scheduler == "coiled":
+        opening = _coiled(workers, options)
+    else:
+        opening = _remote(scheduler)
+    with opening as client:
+        try:
+            if scheduler is not None:
+                check_workers(client)
+            if client.dashboard_link:
+                log.info("dashboard: %s", redact(client.dashboard_link))
+            yield client
+        except KilledWorker as error:
+            raise IncompleteError(f"workers kept dying on {error.task}; run the same command again") from None
+        except Exception as error:
+            lost = isinstance(error, CommClosedError | FutureCancelledError) or client.status != "running"
+            if lost and not isinstance(error, CcrawlError):
+                raise IncompleteError(
+                    f"the cluster was lost ({type(error).__name__}); run the same command again"
+                ) from None
+            raise
+
+
+def local_size() -> int:
+    """As many workers as the cores and memory allow that this process may really use."""
+    from dask.system import CPU_COUNT
+    from distributed.system import MEMORY_LIMIT
+
+    return int(max(1, min(CPU_COUNT, MEMORY_LIMIT // _MEMORY_A_WORKER - 1)))
+
+
+@contextlib.contextmanager
+def _local(workers: int | None, options: Mapping[str, Any]) -> Iterator[Client]:
+    import dask
+    from distributed import Client, LocalCluster
+
+    from ccrawl_dask.compute.scratch import scratch_folder
+
+    with scratch_folder() as folder, dask.config.set({**_LOCAL_CONFIG, "temporary-directory": str(folder)}):
+        settings = {
+            "n_workers": workers or local_size(),
+            # Each worker has an I/O thread and a conversion child; a second task would only share its core.
+            "threads_per_worker": 1,
+            "host": "127.0.0.1",
+            "dashboard_address": "127.0.0.1:0",
+            "silence_logs": logging.CRITICAL,
+            "preload": [__name__],
+            **options,
+        }
+        try:
+            cluster = LocalCluster(**settings)
+        except (TypeError, ValueError, RuntimeError) as error:
+            cause = error.__cause__ or error
+            kind = UsageError if options else CcrawlError
+            raise kind(
+                f"cannot start a local cluster{' with cluster_options' * bool(options)}: {cause}"
+            ) from None
+        with cluster, Client(cluster) as client:
+            yield client
+
+
+def dask_setup(worker: object) -> None:
+    """Runs in each local worker. Ctrl-C reaches the whole process group, but the client alone acts on it."""
+    import multiprocessing
+
+    if multiprocessing.parent_process() and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+@contextlib.contextmanager
+def _remote(address: str) -> Iterator[Client]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS)
+    except ValueError as error:
+        raise UsageError(
+            f"{redact(address)!r} is not local, coiled or a scheduler's address: {error}"
+        ) from None
+    except OSError:
+        raise CcrawlError(f"no Dask scheduler answers at {redact(address)}") from None
+    with client:
+        yield client
+
+
+@contextlib.contextmanager
+def _coiled(workers: int | None, options: Mapping[str, Any]) -> Iterator[Client]:
+    from distributed import Client
+
+    try:
+        import coiled
+    except ImportError:
+        raise UsageError("cluster: coiled needs the `coiled` extra of ccrawl-dask") from None
+    settings: dict[str, Any] = {
+        "region": _COILED_REGION,
+        **({"n_workers": workers} if workers else {}),
+        **options,
+    }
+    try:
+        cluster = coiled.Cluster(**settings)
+    except TypeError as error:
+        raise UsageError(f"cluster_options: {error}") from None
+    except Exception as error:
+        raise CcrawlError(f"Coiled could not start a cluster: {error}") from None
+    try:
+        # `environ` would be stored by Coiled; these go straight to the workers.
+        if secrets := {name: os.environ[name] for name in _PRIVATE if name in os.environ}:
+            cluster.send_private_envs(secrets)
+        with Client(cluster) as client:
+            yield client
+    finally:
+        cluster.shutdown()

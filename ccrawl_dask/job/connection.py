@@ -1,0 +1,68 @@
+"""What a command or job needs around its work: a cluster, a counted archive, and the report at the end."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Run:
+    """An open connection. What is put into `figures` goes into the report."""
+
+    archive: Archive
+    figures: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Connection:
+    """Which archive to read, where to compute, and where the figures go."""
+
+    archive: Archive
+    workers: int | None = None
+    # "coiled", or a scheduler's address; otherwise the cluster is local.
+    scheduler: str | None = None
+    report: str | None = None
+    cluster_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.workers and self.scheduler not in (None, "coiled"):
+            raise UsageError("workers sizes a new cluster and scheduler names a running one: give only one")
+        if self.report and Path(self.report).is_dir():
+            raise UsageError(f"report {self.report} is a folder: name a file")
+
+    @contextlib.contextmanager
+    def open(self, small: bool = False) -> Iterator[Run]:
+        """Open the cluster, unless the caller has a client, or the job is small and none was asked for."""
+        from ccrawl_dask.compute.tasks import current_client
+        from ccrawl_dask.job.cluster import open_cluster
+
+        started, run = time.monotonic(), Run(self.archive.for_run())
+        with contextlib.ExitStack() as stack:
+            if self.workers or self.scheduler or not (small or current_client()):
+                stack.enter_context(open_cluster(self.scheduler, self.workers, self.cluster_options))
+            try:
+                yield run
+            finally:
+                if self.report:
+                    _write_report(Path(self.report), run, time.monotonic() - started)
+
+
+def _write_report(path: Path, run: Run, seconds: float) -> None:
+    from ccrawl_dask.archive.reads import traffic
+
+    figures = {"seconds": round(seconds, 3), **run.figures}
+    if "requests" not in figures:
+        wire = traffic(run.archive)
+        figures = {"requests": wire.requests, "warc_bytes": wire.bytes, **figures}
+    os.makedirs(path.parent, exist_ok=True)
+    path.write_text(json.dumps(figures, indent=2) + "\n")
