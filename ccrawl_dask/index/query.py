@@ -1,0 +1,250 @@
+"""What a search asks for, and the one definition of its filters for every route."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ccrawl_dask.errors import UsageError
+from ccrawl_dask.index.pattern import Pattern, parse_pattern
+from ccrawl_dask.index.urlkey import ascii_host, host_key
+from ccrawl_dask.spellings import parse_date
+
+SUBSETS = ("warc", "crawldiagnostics", "robotstxt")
+
+# A filter, as the columns that it reads and a function from those columns to a mask.
+Condition = tuple[tuple[str, ...], Callable[..., Any]]
+
+_URL_HOST = r"^\s*(?:[A-Za-z][A-Za-z0-9+.-]*:/+)?(?:[^/?#]*@)?(?P<host>[^/?#:]*)"
+
+
+@dataclass(frozen=True)
+class Query:
+    """A capture must pass every filter that is set, and passes one by matching any of its values.
+
+    Build one from a user's spellings with `make_query`.
+    """
+
+    pattern: Pattern | None = None
+    status: tuple[int, ...] = ()
+    mime: tuple[str, ...] = ()  # declared or detected
+    lang: tuple[str, ...] = ()
+    main_lang: tuple[str, ...] = ()
+    from_: str | None = None  # 14 digits, inclusive
+    to: str | None = None
+    url_contains: tuple[str, ...] = ()  # all of them
+    url_not_contains: tuple[str, ...] = ()  # none of them
+    domains: frozenset[str] = frozenset()  # these hosts and all below them
+    hosts: frozenset[str] = frozenset()  # exactly, `www` included
+    tlds: frozenset[str] = frozenset()
+    subsets: tuple[str, ...] = ()
+    sample: float | None = None  # a share of the urlkeys
+
+    def keep(self, table: pa.Table) -> pa.Table:
+        """The rows that pass. The table needs only `columns`."""
+        for names, test in self.conditions():
+            if table.num_rows:
+                table = table.filter(test(*(table[name] for name in names)))
+        return table
+
+    @property
+    def columns(self) -> set[str]:
+        """The columns of a captures table that the filters read."""
+        return {name for names, _ in self.conditions() for name in names}
+
+    def key_ranges(self) -> list[tuple[str, str]] | None:
+        """Sorted, disjoint, half-open ranges that hold every match's urlkey, or None if any key may match."""
+        if self.pattern:
+            return [(self.pattern.start, self.pattern.end)]
+        names = self.hosts or self.domains or self.tlds
+        # `)` ends a host, `,` leads to its subdomains, and `:` to a port.
+        edges = [(")", "*" if self.hosts else "-"), (":", ";")]
+        merged: list[tuple[str, str]] = []
+        for start, end in sorted((key + a, key + b) for key in map(host_key, names) for a, b in edges):
+            if not merged or start >= merged[-1][1]:
+                merged.append((start, end))
+        return merged or None
+
+    def conditions(self) -> Iterator[Condition]:
+        """Each filter that is set, the cheap ones first. A null fails every one."""
+        if self.pattern:
+            yield ("urlkey",), partial(pc.less_equal, self.pattern.start)
+            yield ("urlkey",), partial(pc.greater, self.pattern.end)
+            if self.pattern.match == "domain" and self.pattern.url.startswith("www"):
+                # The key has lost the `www`, so its range alone would be the whole parent domain.
+                yield ("url",), partial(_within, frozenset([self.pattern.url]))
+        if self.status:
+            yield ("status",), lambda status: pc.is_in(status, pa.array(self.status, status.type))
+        if self.from_:
+            yield ("timestamp",), partial(pc.less_equal, self.from_)
+        if self.to:
+            yield ("timestamp",), partial(pc.greater_equal, self.to)
+        if self.lang:
+            yield ("languages",), partial(_matches, f"(^|,)({'|'.join(self.lang)})(,|$)")
+        if self.main_lang:
+            yield ("languages",), partial(_matches, f"^({'|'.join(self.main_lang)})(,|$)")
+        if self.mime:
+            yield ("mime", "mime-detected"), partial(_has_mime, self.mime)
+        if self.subsets:
+            yield ("filename",), partial(_in_subsets, self.subsets)
+        for text in self.url_contains:
+            yield ("url",), partial(pc.match_substring, pattern=text)
+        for text in self.url_not_contains:
+            yield ("url",), lambda urls, text=text: pc.invert(pc.match_substring(urls, text))
+        if self.hosts:
+            yield ("url",), lambda urls: _by_host(urls, self.hosts.__contains__)
+        for parents in filter(None, (self.domains, self.tlds)):
+            yield ("url",), partial(_within, parents)
+        if self.sample is not None:
+            yield ("urlkey",), partial(_sampled, self.sample)
+
+
+def _matches(expression: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.match_substring_regex(column, expression)
+
+
+def _has_mime(wanted: tuple[str, ...], *columns: pa.ChunkedArray) -> pa.ChunkedArray:
+    return reduce(pc.or_, (pc.is_in(pc.ascii_lower(mime), pa.array(wanted, mime.type)) for mime in columns))
+
+
+def _in_subsets(wanted: tuple[str, ...], filenames: pa.ChunkedArray) -> pa.ChunkedArray:
+    # The oldest crawls have no subsets and no `/warc/` folder: all that they hold counts as `warc`.
+    if "warc" in wanted:
+        others = [name for name in SUBSETS if name not in wanted]
+        return pc.invert(_matches(f"/({'|'.join(others)})/", filenames)) if others else filenames.is_valid()
+    return _matches(f"/({'|'.join(wanted)})/", filenames)
+
+
+def _within(parents: frozenset[str], urls: pa.ChunkedArray) -> pa.ChunkedArray:
+    def test(host: str) -> bool:
+        while host and host not in parents:
+            host = host.partition(".")[2]
+        return bool(host)
+
+    return _by_host(urls, test)
+
+
+def _by_host(urls: pa.ChunkedArray, test: Callable[[str], bool]) -> pa.ChunkedArray:
+    def passes(host: str) -> bool:
+        try:
+            return test(host.lower().rstrip(".") if host.isascii() else ascii_host(host))
+        except ValueError:
+            return False
+
+    hosts = pc.struct_field(pc.extract_regex(urls, _URL_HOST), "host")
+    passing = [host for host in pc.unique(hosts).to_pylist() if host and passes(host)]
+    return pc.is_in(hosts, pa.array(passing, hosts.type))
+
+
+def _sampled(share: float, keys: pa.ChunkedArray) -> pa.Array:
+    from pandas.util import hash_array
+
+    hashes = hash_array(keys.fill_null("").to_numpy(), categorize=False)
+    return pa.array((hashes >> 11) < share * 2**53)
+
+
+def make_query(
+    pattern: str | None = None,
+    *,
+    match: str | None = None,
+    status: Any = None,
+    mime: Any = None,
+    lang: Any = None,
+    main_lang: Any = None,
+    from_: Any = None,
+    to: Any = None,
+    url_contains: Any = None,
+    url_not_contains: Any = None,
+    domain: Any = None,
+    host: Any = None,
+    tld: Any = None,
+    subset: Any = None,
+    hosts_file: Any = None,
+    domains_file: Any = None,
+    sample: float | None = None,
+    storage_options: dict[str, Any] | None = None,
+) -> Query:
+    """Check the options of a search. Most take one value, a list, or values joined by commas.
+
+    `main_lang` is either languages of its own, or True to hold `lang` to the main language.
+    """
+    if match and pattern is None:
+        raise UsageError("match needs a URL or pattern to apply to")
+    if main_lang is True:
+        if not words(lang):
+            raise UsageError("main_lang needs a language, as in --main-lang vie")
+        lang, main_lang = None, lang
+    if sample is not None and not 0 < sample <= 1:
+        raise UsageError(f"sample: {sample} is not a share above 0 and at most 1, such as 0.01")
+    first = None if from_ is None else parse_date(from_)
+    last = None if to is None else parse_date(to, end=True)
+    if first and last and first > last:
+        raise UsageError(f"the date range is reversed: from {from_} is after to {to}")
+    statuses = _checked("status", status, r"[1-9](\d\d|xx)", "an HTTP status such as 200 or 3xx")
+    language = "[a-z]{3}", "a three-letter ISO 639-3 code such as vie or eng"
+    return Query(
+        pattern=None if pattern is None else parse_pattern(pattern, match),
+        status=tuple(code for word in statuses for code in _status_codes(word)),
+        mime=_checked("mime", mime, r"[^\s*/;]+/[^\s*;]+|unk", "a whole media type such as text/html"),
+        lang=_checked("lang", lang, *language),
+        main_lang=_checked("main_lang", main_lang or None, *language),
+        from_=first,
+        to=last,
+        url_contains=_texts(url_contains),
+        url_not_contains=_texts(url_not_contains),
+        domains=_names("domain", words(domain)) | _listed_names(domains_file, storage_options),
+        hosts=_names("host", words(host)) | _listed_names(hosts_file, storage_options),
+        tlds=_names("tld", words(tld)),
+        subsets=_checked("subset", subset, "|".join(SUBSETS), f"one of {', '.join(SUBSETS)}"),
+        sample=sample,
+    )
+
+
+def words(value: Any) -> list[str]:
+    """One value, several, or several joined by commas, as a flat list."""
+    return [word.strip() for text in _texts(value) for word in text.split(",")]
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    many = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(map(str, value)) if many else (str(value),)
+
+
+def _checked(option: str, value: Any, shape: str, expected: str) -> tuple[str, ...]:
+    for word in words(value):
+        if not re.fullmatch(shape, word.lower(), re.ASCII):
+            raise UsageError(f"{option}: {word!r} is not {expected}")
+    return tuple(sorted({word.lower() for word in words(value)}))
+
+
+def _status_codes(word: str) -> range:
+    return range(int(word.replace("x", "0")), int(word.replace("x", "9")) + 1)
+
+
+def _names(place: str, names: Iterable[str]) -> frozenset[str]:
+    try:
+        hosts = frozenset(ascii_host(name.strip()) for name in names)
+    except ValueError as error:
+        raise UsageError(f"{place}: {error}; give a bare name such as example.com") from None
+    if starred := [host for host in hosts if "*" in host]:
+        raise UsageError(f"{place}: {min(starred)!r} has a wildcard; a domain already covers its subdomains")
+    return hosts
+
+
+def _listed_names(path: Any, storage_options: dict[str, Any] | None) -> frozenset[str]:
+    if not path:
+        return frozenset()
+    from ccrawl_dask.index.files.read import read_urls
+
+    names = _names(str(path), read_urls(path, storage_options=storage_options)["input_url"].compute())
+    if not names:
+        raise UsageError(f"{path} lists no names")
+    return names
