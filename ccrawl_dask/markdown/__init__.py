@@ -1,0 +1,1 @@
+"""From a page's bytes to Markdown, its language and its simhash."""

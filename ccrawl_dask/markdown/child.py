@@ -1,0 +1,80 @@
+"""The guarded child process: reads pickled calls, and answers each within its limits or dies."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import resource
+import signal
+import struct
+import sys
+import threading
+import time
+
+from ccrawl_dask.errors import CcrawlError
+
+HEADER = struct.Struct("<Qd")  # the size of a message, and the CPU seconds that a call may take
+READY = b"ready\n"
+OUT_OF_MEMORY = 86
+_PR_SET_PDEATHSIG = 1
+
+
+def serve(parent: int, memory_bytes: int) -> None:
+    """Answer calls on standard input until it closes."""
+    _die_with(parent)
+    for limit, value in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, memory_bytes + (100 << 20))):
+        with contextlib.suppress(ValueError, OSError):  # already lower, or not settable here
+            resource.setrlimit(limit, (value, value))
+    # The default action ends the process even inside a parser, where no Python handler would run.
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGPROF})
+
+    with open(os.dup(0), "rb") as requests, open(os.dup(1), "wb") as replies:
+        # Whatever an extractor prints must not be read as an answer.
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for descriptor in range(3):
+            os.dup2(nowhere, descriptor)
+        replies.write(READY)
+        replies.flush()
+        while len(header := requests.read(HEADER.size)) == HEADER.size:
+            size, seconds = HEADER.unpack(header)
+            try:
+                reply = _answer(requests.read(size), seconds)
+            except MemoryError:
+                os._exit(OUT_OF_MEMORY)
+            replies.write(HEADER.pack(len(reply), 0) + reply)
+            replies.flush()
+    os._exit(0)
+
+
+def _answer(request: bytes, seconds: float) -> bytes:
+    try:
+        function, args = pickle.loads(request)
+    except Exception as error:
+        return pickle.dumps((False, CcrawlError(f"the conversion process cannot load its work: {error!r}")))
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        return pickle.dumps((True, function(*args)))
+    except MemoryError:
+        raise
+    except Exception as error:
+        return pickle.dumps((False, error))
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _die_with(parent: int) -> None:
+    """An idle child sees its input close. This is for a busy one."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    else:
+        threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+
+
+def _watch(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(0)

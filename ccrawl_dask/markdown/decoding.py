@@ -1,0 +1,177 @@
+"""From a payload in any encoding, rightly or wrongly labelled, to UTF-8."""
+
+from __future__ import annotations
+
+import codecs
+import re
+
+from resiliparse.parse.encoding import detect_encoding, map_encoding_to_html5
+
+from ccrawl_dask.errors import UnreadableError
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# Formats that can open with kilobytes of plain ASCII, or be too short to judge by their control bytes.
+_SIGNATURES = (
+    *(b"%PDF-", b"%!PS", b"{\\rtf", b"\x89PNG", b"GIF87a", b"GIF89a", b"\xff\xd8\xff", b"PK\x03\x04"),
+    *(b"\x1f\x8b", b"\x7fELF", b"\xd0\xcf\x11\xe0", b"Rar!\x1a", b"OggS\x00", b"ID3\x03", b"ID3\x04"),
+)
+_CONTROL_BYTES = bytes(set(range(32)) - set(b"\t\n\x0b\x0c\r\x1b"))
+_ASCII_BYTES = bytes(range(128))
+_OPENS_AS_HTML = re.compile(rb"\s*<(?:!doctype\s+html|html|head|body)\b", re.I)
+_HEADER_CHARSET = re.compile(r"charset\s*=\s*[\"']?\s*([\w:.-]{1,40})", re.I | re.A)
+_PAGE_CHARSET = re.compile(
+    rb"<(?:meta\s[^<>]{0,300}?charset|\?xml\s[^<>]{0,100}?encoding)\s*=\s*[\"']?\s*([\w:.-]{1,40})", re.I
+)
+_FOREIGN_TEXT = re.compile(rb"[^<>\n\x80-\xff]{0,24}[\x80-\xff][^<>\n]*")
+_HIGH_RUN = re.compile(rb"[\x80-\xff]{4,}")
+
+# Pages name the old standard and use the vendor's superset of it.
+_SUPERSETS = {
+    **dict.fromkeys(("gb2312", "gbk"), "gb18030"),
+    **dict.fromkeys(("ascii", "iso8859-1"), "cp1252"),
+    **dict.fromkeys(("tis-620", "iso8859-11"), "cp874"),
+    "shift_jis": "cp932",
+    "euc_jp": "euc_jis_2004",
+    "euc_kr": "cp949",
+    "big5": "cp950",
+    "iso8859-9": "cp1254",
+}
+_MULTIBYTE = frozenset({"gb18030", "cp932", "euc_jis_2004", "cp949", "cp950", "big5hkscs"})
+_LATIN = frozenset(
+    {"cp1250", "cp1252", "cp1254", "cp1257", "cp1258", "mac-roman"}
+    | {f"iso8859-{part}" for part in (2, 3, 4, 10, 13, 14, 15, 16)}
+)
+_OTHER_ALPHABETS = frozenset(
+    {"cp866", "cp874", "cp1251", "cp1253", "cp1255", "cp1256", "koi8-r", "koi8-u", "mac-cyrillic"}
+    | {f"iso8859-{part}" for part in (5, 6, 7, 8)}
+)
+_LEGACY = _MULTIBYTE | _LATIN | _OTHER_ALPHABETS
+
+
+def to_utf8(body: bytes, content_type: str = "") -> bytes:
+    """The payload as valid UTF-8. Raises `UnreadableError("binary")` if it is not text at all."""
+    if wide := _wide_encoding(body):
+        body = body.decode(wide, "ignore").encode()
+    body = body.removeprefix(codecs.BOM_UTF8)
+    _refuse_binary(body)
+    if body.isascii():
+        return _seven_bit(body, content_type) if b"\x1b" in body else body
+    try:
+        # Not final: a crawler that truncates a page may cut its last character.
+        _, used = codecs.utf_8_decode(body, "strict", False)
+    except UnicodeDecodeError:
+        return _decode(body, _encoding(body, content_type)).encode()
+    return body[:used]
+
+
+def _wide_encoding(body: bytes) -> str | None:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if body.startswith(mark):
+            return encoding
+    if b"\0" in body[:2]:
+        for encoding in ("utf-16-le", "utf-16-be"):
+            if re.match(r"\s*<[!?a-zA-Z]", body[:64].decode(encoding, "replace")):
+                return encoding
+    return None
+
+
+def _refuse_binary(body: bytes) -> None:
+    head = body[:4096].rstrip(b"\0")
+    controls = len(head) - len(head.translate(None, _CONTROL_BYTES))
+    if head.lstrip().startswith(_SIGNATURES) or (
+        controls > 2 + len(head) // 25 and not _OPENS_AS_HTML.match(head)
+    ):
+        raise UnreadableError("binary", f"labelled as text, but starts with {body[:12]!r}")
+
+
+def _seven_bit(body: bytes, content_type: str) -> bytes:
+    if b"\x1b$)C" in body:
+        return body.decode("iso2022_kr", "replace").encode()
+    if b"\x1b$B" in body or b"\x1b$@" in body or "2022-jp" in content_type.lower():
+        return body.decode("iso2022_jp_ext", "replace").encode()
+    return body
+
+
+def _decode(body: bytes, encoding: str) -> str:
+    return codecs.getincrementaldecoder(encoding)("replace").decode(body, False)
+
+
+def _encoding(body: bytes, content_type: str) -> str:
+    """The best reading of a payload that is not strict UTF-8: a label, unless the bytes speak against it."""
+    as_utf8 = _decode(body, "utf-8")
+    broken = as_utf8.count("\ufffd") - body.count("\ufffd".encode())
+    whole = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - broken
+    # Legacy text forms valid UTF-8 sequences by chance only, far less often than it breaks them.
+    if whole >= 2 * broken:
+        return "utf-8"
+
+    sample = b"\n".join(_FOREIGN_TEXT.findall(body, max(0, _first_foreign(body) - 24), 1 << 24)[:400])[:16384]
+    in_header = _HEADER_CHARSET.search(content_type)
+    in_page = _PAGE_CHARSET.search(body, 0, 16384)
+    labels = [in_header[1] if in_header else "", in_page[1].decode() if in_page else ""]
+    declared = [codec for codec in map(_codec, labels) if codec and _fits(sample, codec)]
+    if len(set(declared)) == 1 and declared[0] in _LATIN:
+        return declared[0]
+
+    detected = _codec(detect_encoding(sample, html5_compatible=False) or "")
+    if not declared:
+        if whole >= broken and not (detected in _MULTIBYTE and _fits(sample, detected)):
+            return "utf-8"
+        return detected or "cp1252"
+    if detected in declared:
+        return detected
+    if (
+        detected
+        and len(sample.translate(None, _ASCII_BYTES)) >= 100
+        and _overrules(sample, detected, declared[0])
+    ):
+        return detected
+    # Servers add ISO-8859-1 unasked, so the page's own label is the better one.
+    return declared[-1] if declared[0] == "cp1252" else declared[0]
+
+
+def _first_foreign(body: bytes) -> int:
+    return len(body) - len(body.lstrip(_ASCII_BYTES))
+
+
+def _overrules(sample: bytes, detected: str, declared: str) -> bool:
+    """Whether to believe the detector against a label that decodes without errors."""
+    if detected in _MULTIBYTE:
+        return _fits(sample, detected)
+    if declared in _MULTIBYTE:
+        return False
+    # The wrong single-byte table turns letters into signs, or swaps their case.
+    return _small_letters(sample, detected) > 1.5 * _small_letters(sample, declared)
+
+
+def _small_letters(sample: bytes, encoding: str) -> int:
+    return sum(
+        c.isalpha() and not c.isupper() for c in _decode(sample.translate(None, _ASCII_BYTES), encoding)
+    )
+
+
+def _fits(sample: bytes, encoding: str) -> bool:
+    foreign = len(sample.translate(None, _ASCII_BYTES))
+    # Latin alphabets scatter their accented letters among ASCII ones; whole words of them are another script.
+    if encoding in _LATIN and sum(map(len, _HIGH_RUN.findall(sample))) > max(8, foreign // 2):
+        letters = set(b"".join(_HIGH_RUN.findall(sample)))
+        return len(letters) < 6  # a rule drawn with one sign is no script
+    return _decode(sample, encoding).count("\ufffd") <= foreign // 50
+
+
+def _codec(label: str) -> str | None:
+    """Python's codec for a legacy web encoding; None for UTF-8, which has failed, and for anything else."""
+    label = label.lower().removeprefix("x-").replace("windows-874", "cp874")
+    for name in (label, label and map_encoding_to_html5(label, fallback_utf8=False)):
+        try:
+            codec = codecs.lookup(name or "").name
+        except LookupError:
+            continue
+        if (codec := _SUPERSETS.get(codec, codec)) in _LEGACY:
+            return codec
+    return None

@@ -1,0 +1,217 @@
+"""The inside of a block: escaped text, emphasis, code spans, links and images."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from itertools import groupby
+
+from ccrawl_dask.markdown.links import Targets
+from ccrawl_dask.markdown.page import BOLD, BREAK, CODE, FLAGS, IMAGE, ITALIC, LINK_SHIFT, STRUCK, Page
+
+_LINK = ~FLAGS
+_DELIMITERS = {BOLD: "**", ITALIC: "*", STRUCK: "~~"}
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\ufeff\ufffe\uffff]")
+# An underscore inside a word and an ampersand that starts no entity mean nothing, and stay readable.
+_SPECIAL = re.compile(
+    r"[\\`*\[\]<|~_&](?:(?<![_&])|(?<=&)(?=#?\w+;|#?\w*$)|(?<=_)(?:(?<![^\W_]_)|(?![^\W_])))"
+)
+_LINE_START = re.compile(r"[#>+=:-]|\d{1,9}(?=[.)](?: |$))")
+_BLOCK_MARKER = re.compile(r"#{1,6}(?: |$)|>|[+-](?: |$)|[=:-][ =:-]*$")
+_BACKTICKS = re.compile("`+")
+_SPACES = re.compile("  +")
+
+Span = tuple[int, str]  # a style, and Markdown that lacks only that style's marks
+
+
+def clean(text: str) -> str:
+    """Text in NFC without control characters, its white space untouched."""
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+
+
+def one_line(text: str) -> str:
+    """Clean text with each stretch of white space as one space."""
+    text = " ".join(text.split())
+    if not text.isprintable():
+        text = " ".join(_INVISIBLE.sub("", text).split())
+        if not text.strip("\u200b\u200c\u200d\u200e\u200f "):
+            return ""
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def escape(text: str) -> str:
+    """Make Markdown's inline signs mean themselves."""
+    return _SPECIAL.sub(_backslash, text)
+
+
+def _backslash(match: re.Match[str]) -> str:
+    return "\\" + match[0]
+
+
+def escape_start(line: str) -> str:
+    """Keep a line of text from opening a heading, list, quote, rule or table."""
+    match = _LINE_START.match(line)
+    if match is None:
+        return line
+    if match[0].isdigit():
+        return f"{match[0]}\\{line[match.end() :]}"
+    return "\\" + line if _BLOCK_MARKER.match(line) else line
+
+
+def longest_backticks(text: str) -> int:
+    """The length that a fence around this text must exceed."""
+    return max(map(len, _BACKTICKS.findall(text)), default=0)
+
+
+class Inline:
+    """Renders the runs of one page."""
+
+    def __init__(self, page: Page, targets: Targets, links: bool) -> None:
+        self._page = page
+        self._targets = targets
+        self._links = links
+
+    def lines(self, start: int, end: int, without: int = 0) -> list[str]:
+        """The lines of a block, as `<br>` divides them. `without` names styles that would add nothing."""
+        styles = self._page.styles
+        if end - start == 1 and not styles[start]:
+            text = one_line(self._page.texts[start])
+            return [escape(text)] if text else []
+        breaks = [run for run in range(start, end) if styles[run] & BREAK]
+        edges = zip([start - 1, *breaks], [*breaks, end], strict=True)
+        return [line for before, stop in edges if (line := self._line(before + 1, stop, without))]
+
+    def _line(self, start: int, end: int, without: int) -> str:
+        page = self._page
+        wanted = ~without if self._links else FLAGS & ~without
+        targets: dict[int, str] = {}
+        runs = []
+        for run in range(start, end):
+            style = page.styles[run] & wanted
+            if link := style & _LINK:
+                if link not in targets:
+                    targets[link] = self._targets.resolve(
+                        page.links[(link >> LINK_SHIFT) - 1].attrs.get("href")
+                    )
+                if not targets[link]:
+                    style &= FLAGS
+            runs.append((style, self._image(run) if style & IMAGE else page.texts[run]))
+        spans = [_span(style, "".join([text for _, text in group])) for style, group in groupby(runs, _style)]
+        return _marked([span for span in spans if span[1]], targets, 0).strip()
+
+    def _image(self, run: int) -> str:
+        attributes = self._page.images[run].attrs
+        # Lazy loaders leave a placeholder in `src`.
+        sources = filter(None, map(attributes.get, ("data-src", "data-lazy-src", "data-original", "src")))
+        target = next(filter(None, map(self._targets.resolve, sources)), "")
+        return f"![{escape(one_line(attributes.get('alt') or ''))}]({target})" if target else ""
+
+
+def _style(span: Span) -> int:
+    return span[0]
+
+
+def _span(style: int, text: str) -> Span:
+    if style & IMAGE:
+        return style & ~(IMAGE | CODE), text
+    core = one_line(text)
+    if not core:
+        return style & ~CODE, " " if any(map(str.isspace, text)) else ""
+    if not style & CODE:
+        core = escape(core)
+    return style, (" " if text[0].isspace() else "") + core + (" " if text[-1].isspace() else "")
+
+
+def _marked(spans: list[Span], targets: dict[int, str], outer: int) -> str:
+    """Wrap each stretch of spans in its marks, the one that reaches furthest outermost."""
+    pieces: list[Span] = []
+    place = 0
+    while place < len(spans):
+        style, text = spans[place]
+        mark, end = _widest_mark(spans, place) if style & ~CODE else (style, place + 1)
+        if mark & ~CODE:
+            inner = [(style & ~mark, text) for style, text in spans[place:end]]
+            text = _marked(inner, targets, outer | mark)
+        if pieces and mark == CODE == pieces[-1][0]:
+            text = pieces.pop()[1] + text
+        pieces.append((mark, text))
+        place = end
+
+    out: list[str] = []
+    for place, (mark, text) in enumerate(pieces):
+        before = out[-1][-1] if out else " "
+        if mark and (core := text.strip()):
+            lead, trail = " " * (text[0] == " "), " " * (text[-1] == " ")
+            if mark == CODE:
+                core = _code_span(core, touching=before == "`" and not lead)
+            elif mark & _LINK:
+                if before == "!" and not lead:
+                    out[-1] = out[-1][:-1] + "\\!"
+                core = f"[{core}]({targets[mark]})"
+            else:
+                after = pieces[place + 1] if place + 1 < len(pieces) else (0, " ")
+                # What a marked piece will start with is not known yet, so assume the worst.
+                following = "a" if after[0] and after[1][0] != " " else after[1][0]
+                core = _emphasis(core, mark, lead or before, trail or following, bool(outer & FLAGS))
+            text = lead + core + trail
+        if text := text.removeprefix(" ") if before == " " and out else text:
+            out.append(text)
+    return "".join(out)
+
+
+def _widest_mark(spans: list[Span], place: int) -> tuple[int, int]:
+    style = spans[place][0]
+    best = 0, place
+    for field in (BOLD, ITALIC, STRUCK, _LINK):
+        if mark := style & field:
+            end = place + 1
+            while end < len(spans) and spans[end][0] & field == mark:
+                end += 1
+            # Emphasis may not end inside a link, which would cut the link in two.
+            while (
+                field != _LINK
+                and place < end < len(spans)
+                and 0 < spans[end][0] & _LINK == spans[end - 1][0] & _LINK
+            ):
+                end -= 1
+            if end > best[1]:
+                best = mark, end
+    return best
+
+
+def _code_span(code: str, touching: bool) -> str:
+    fence = "`" * (longest_backticks(code) + 1)
+    pad = " " if "`" in (code[0], code[-1]) else ""
+    return f"{' ' * touching}{fence}{pad}{_SPACES.sub(' ', code)}{pad}{fence}"
+
+
+def _is_sign(character: str) -> bool:
+    return unicodedata.category(character)[0] in "PS"
+
+
+def _emphasis(text: str, mark: int, before: str, after: str, nested: bool) -> str:
+    """Emphasise where CommonMark will read it back, and leave the text plain where it would not.
+
+    A delimiter between a letter and punctuation does not count, which scripts without spaces meet all
+    the time: there the punctuation moves outside.
+    """
+    open_left, open_right = before == " " or _is_sign(before), after == " " or _is_sign(after)
+    if before in "*~" or (nested and not (before == " " and open_right)):
+        return text
+    start, end = 0, len(text)
+    while not open_left and start < end and (text[start] == " " or _is_sign(text[start])):
+        if text[start] in "\\`*~[!":
+            return text
+        start += 1
+    while not open_right and start < end and (text[end - 1] == " " or _is_sign(text[end - 1])):
+        if (
+            text[end - 1] in "`*~"
+            or text[end - 2 : end - 1] == "\\"
+            or (text[end - 1] == ")" and "](" in text)
+        ):
+            return text
+        end -= 1
+    core = text[start:end]
+    if not any(map(str.isalnum, core)) or (before != " " and core[0] in "*~"):
+        return text
+    return f"{text[:start]}{_DELIMITERS[mark]}{core}{_DELIMITERS[mark]}{text[end:]}"

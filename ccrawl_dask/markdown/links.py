@@ -1,0 +1,56 @@
+"""Link and image targets: absolute, harmless, and safe between Markdown's brackets."""
+
+from __future__ import annotations
+
+import re
+from urllib.parse import quote, urljoin, urlsplit
+
+MAX_TARGET = 8192  # servers refuse longer ones
+_SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):")
+_SCHEMES = frozenset(
+    {"http", "https", "ftp", "ftps", "mailto", "tel", "sms", "irc", "xmpp", "news", "magnet"}
+)
+_IGNORED = re.compile(r"[\x00-\x1f]")  # as browsers do: "java\nscript:" still runs
+_UNSAFE = re.compile(r"[\s()<>\\|`\"\x7f-\x9f\u1fef]|&(?=#?\w+;)")
+
+
+class Targets:
+    """Resolves the targets of one page."""
+
+    def __init__(self, url: str, base: str = "") -> None:
+        self._base = url
+        self._origin = ""
+        if base and (joined := self._absolute(base)).startswith(("http:", "https:", "ftp:")):
+            self._base = joined
+        try:
+            parts = urlsplit(self._base)
+        except ValueError:
+            self._base = ""
+        else:
+            if parts.scheme in ("http", "https"):
+                self._origin = f"{parts.scheme}://{parts.netloc}"
+
+    def resolve(self, target: str | None) -> str:
+        """The target as Markdown spells it; empty if it is a script, inline data or no URL at all."""
+        return _UNSAFE.sub(_escape, self._absolute(target or ""))
+
+    def _absolute(self, target: str) -> str:
+        target = target.strip()
+        if not target.isprintable():
+            target = _IGNORED.sub("", target).strip()
+        if target.startswith(("https://", "http://")):
+            pass
+        elif self._origin and target[:1] == "/" and target[:2] != "//" and "/." not in target:
+            target = self._origin + target
+        else:
+            try:
+                target = urljoin(self._base, target)
+            except ValueError:
+                return ""
+            if (scheme := _SCHEME.match(target)) and scheme[1].lower() not in _SCHEMES:
+                return ""
+        return target if len(target) <= MAX_TARGET else ""
+
+
+def _escape(match: re.Match[str]) -> str:
+    return "\\&" if match[0] == "&" else quote(match[0])

@@ -1,0 +1,229 @@
+"""One walk over the DOM, into flat lists that the model and the renderer both read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+
+from ccrawl_dask.markdown.limits import MAX_DEPTH, too_deep
+
+# A run's style: these flags, and above them one more than the index of its link.
+BOLD, ITALIC, STRUCK, CODE, BREAK, IMAGE, RULE = (1 << bit for bit in range(7))
+LINK_SHIFT = 8
+FLAGS = (1 << LINK_SHIFT) - 1
+
+_TEXT, _BLOCK, _LINK, _SKIP, _BR, _IMG, _HR, _PRE, _PLAIN = range(-9, 0)
+_NAMES = {
+    _BLOCK: "address article aside blockquote body button caption center dd details dialog dir div dl dt "
+    "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup legend li main menu nav noscript "
+    "ol p section summary table tbody td tfoot th thead tr ul",
+    _SKIP: "audio canvas datalist embed head iframe input link meta noembed noframes rp rt script "
+    "select source style svg template textarea title video",
+    _PRE: "pre xmp listing plaintext",
+    _LINK: "a",
+    _BR: "br",
+    _IMG: "img",
+    _HR: "hr",
+    BOLD: "b strong",
+    ITALIC: "i em",
+    STRUCK: "s del strike",
+    CODE: "code kbd samp tt",
+}
+
+
+def _tag_ids() -> tuple[dict[int, int], dict[int, str]]:
+    # Reading a node's number is quicker than reading its name.
+    probe = LexborHTMLParser("<p>text<!---->")
+    kinds, names = {}, {}
+    for kind, listed in _NAMES.items():
+        for name in listed.split():
+            number = probe.create_node(name).tag_id
+            kinds[number], names[number] = kind, "pre" if kind == _PRE else name
+    text, comment = probe.css("p")[0].iter(include_text=True)
+    return {**kinds, text.tag_id: _TEXT, comment.tag_id: _SKIP}, names
+
+
+_KINDS, _TAGS = _tag_ids()
+
+
+@dataclass(frozen=True)
+class Page:
+    """A page as runs of text, grouped into blocks, which lie in nested block-level elements.
+
+    Everything is in document order, so an element holds a range of blocks and a block a range of runs.
+    """
+
+    # One entry an element; the first is the body.
+    nodes: list[LexborNode] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+    parents: list[int] = field(default_factory=list)
+    starts: list[int] = field(default_factory=list)
+    ends: list[int] = field(default_factory=list)
+    # One entry a run.
+    texts: list[str] = field(default_factory=list)
+    styles: list[int] = field(default_factory=list)
+    # (element, first run, end of runs)
+    blocks: list[tuple[int, int, int]] = field(default_factory=list)
+    # For each block, the innermost element around its first text, which may be an inline one.
+    openers: list[LexborNode] = field(default_factory=list)
+    # Images and rules that stand alone, shaped like blocks, by the block that follows them.
+    figures: dict[int, list[tuple[int, int, int]]] = field(default_factory=dict)
+    links: list[LexborNode] = field(default_factory=list)
+    images: dict[int, LexborNode] = field(default_factory=dict)  # by run
+
+    def text(self, block: int) -> str:
+        """A block's text, with its white space as the page has it."""
+        _, start, end = self.blocks[block]
+        return "".join(self.texts[start:end])
+
+
+def parse(html: bytes) -> LexborHTMLParser:
+    """The DOM of UTF-8 markup that has passed the limits."""
+    return LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+
+
+def title_of(tree: LexborHTMLParser) -> str:
+    """The document's title, not that of a drawing in it."""
+    node = tree.head.css_first("title") if tree.head else None
+    node = node or tree.css_first("title:not(svg title)")
+    return node.text() if node else ""
+
+
+def base_of(tree: LexborHTMLParser) -> str:
+    """The target of the page's `<base>`, or nothing."""
+    bases = (node.attrs.get("href") for node in tree.tags("base"))
+    return next((href for href in bases if href), "")
+
+
+def read_page(tree: LexborHTMLParser, images: bool = False) -> Page:
+    """Cut the body into blocks. One loop with local names, because this is the hottest code of a run."""
+    page = Page([], ["body"], [-1], [0], [0])
+    body = tree.body
+    if body is None:
+        return page
+    nodes, tags, parents, starts, ends = page.nodes, page.tags, page.parents, page.starts, page.ends
+    texts, styles, blocks, links = page.texts, page.styles, page.blocks, page.links
+    kind_of = _KINDS.get
+    nodes.append(body)
+    stack: list[tuple[LexborNode, int, int]] = [(body, 0, _BLOCK)]
+    node = body.first_child
+    element = style = mark = 0  # `mark` is the first run that no block holds yet
+    has_text = False
+
+    def end_block() -> None:
+        nonlocal mark, has_text
+        if has_text:
+            blocks.append((element, mark, len(texts)))
+        else:
+            page.figures.setdefault(len(blocks), []).append((element, mark, len(texts)))
+        mark, has_text = len(texts), False
+
+    while True:
+        if node is None:
+            node, style, kind = stack.pop()
+            if kind == _BLOCK:
+                if has_text or mark < len(texts):
+                    end_block()
+                ends[element] = len(blocks)
+                if not stack:
+                    return page
+                element = parents[element]
+            node = node.next
+            continue
+        number = node.tag_id
+        kind = kind_of(number, _PLAIN)
+        if kind == _TEXT:
+            text = node.text_content
+            if has_text:
+                texts.append(text or "")
+                styles.append(style)
+            elif text and not text.isspace():
+                has_text = True
+                page.openers.append(stack[-1][0])
+                texts.append(text)
+                styles.append(style)
+        elif kind in (_BLOCK, _PRE):
+            if has_text or mark < len(texts):
+                end_block()
+            parents.append(element)
+            element = len(nodes)
+            nodes.append(node)
+            tags.append(_TAGS[number])
+            starts.append(len(blocks))
+            ends.append(0)
+            stack.append((node, style, _BLOCK))
+            if len(stack) > MAX_DEPTH:
+                raise too_deep()
+            if kind == _BLOCK:
+                node = node.first_child
+                continue
+            if (text := _preformatted(node)).strip():
+                has_text = True
+                page.openers.append(node)
+                texts.append(text)
+                styles.append(CODE)
+            node = None
+            continue
+        elif kind >= _PLAIN or kind == _LINK:
+            child = node.first_child
+            if child is not None:
+                stack.append((node, style, kind))
+                if kind > 0:
+                    style |= kind
+                elif kind == _LINK and "href" in node.attrs:
+                    links.append(node)
+                    style = style & FLAGS | len(links) << LINK_SHIFT
+                node = child
+                continue
+        elif kind == _BR:
+            if has_text and _ends_in_break(texts, styles):
+                end_block()
+            elif has_text:
+                texts.append("\n")
+                styles.append(style | BREAK)
+        elif kind == _IMG and images:
+            page.images[len(texts)] = node
+            texts.append("")
+            styles.append(style | IMAGE)
+        elif kind == _HR:
+            if mark < len(texts):
+                end_block()
+            texts.append("")
+            styles.append(RULE)
+            end_block()
+        node = node.next
+
+
+def _ends_in_break(texts: list[str], styles: list[int]) -> bool:
+    run = len(texts) - 1
+    while not styles[run] & BREAK and (styles[run] & IMAGE or not texts[run].strip()):
+        run -= 1
+    return bool(styles[run] & BREAK)
+
+
+def _preformatted(pre: LexborNode) -> str:
+    """The text of a `<pre>`, in which highlighters end lines with `<br>` or give each a `<div>`."""
+    if pre.css_first("br,div,p,li,button,script,style,svg") is None:
+        return pre.text()
+    pieces = ["\n"]
+    stack: list[tuple[LexborNode, int]] = []
+    node = pre.first_child
+    while node is not None or stack:
+        if node is None:
+            node, kind = stack.pop()
+        else:
+            kind = _SKIP if node.tag == "button" else _KINDS.get(node.tag_id, _PLAIN)
+            if kind == _TEXT:
+                pieces.append(node.text_content or "")
+            elif kind == _BR:
+                pieces.append("\n")
+            elif kind != _SKIP:
+                stack.append((node, kind))
+                node = node.first_child
+                continue
+        node = node.next
+        if kind == _BLOCK and not pieces[-1].endswith("\n"):
+            following = node.text_content if node is not None else None
+            pieces.append("" if following and following.startswith("\n") else "\n")
+    return "".join(pieces[1:])
