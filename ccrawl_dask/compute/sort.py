@@ -1,0 +1,153 @@
+"""A global sort in bounded memory: sample the keys, cut each run at the same boundaries, shuffle, merge."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from dask.system import CPU_COUNT
+
+from ccrawl_dask.compute.shuffle import shuffle
+from ccrawl_dask.compute.staging import (
+    DEFAULT_MAX_BUFFER,
+    Run,
+    Staged,
+    Transform,
+    compute_all,
+    keep,
+    new_shelf,
+    shelve,
+)
+from ccrawl_dask.compute.tasks import current_client
+
+Keys = Sequence[tuple[str, str]]  # (column, "ascending" or "descending")
+
+# Whatever the budget allows: a task holds about three copies of its piece, and a process must fit in 1 GB.
+MAX_PIECE_BYTES = 96 << 20
+MAX_PIECE_ROWS = 500_000
+# Runs times targets is the number of cuts. Keeping cuts this long keeps their cost linear in the rows.
+MIN_CUT_ROWS = 200
+SAMPLES_PER_PIECE = 128  # pieces then come within about a quarter of their intended size
+
+
+def sort(
+    staged: Staged,
+    by: Keys,
+    *,
+    together: int | None = None,
+    finish: Transform | None = None,
+    schema: pa.Schema | None = None,
+    max_buffer: int = DEFAULT_MAX_BUFFER,
+    consume: bool = False,
+) -> Staged:
+    """Sort now, with nulls last. Rows equal in every key come in no promised order.
+
+    Rows equal in the first `together` keys (by default, all) share a piece, however many they are.
+    `finish` runs on each sorted piece and gives `schema`. With `consume`, `staged` is released midway,
+    which saves a third of the scratch space.
+    """
+    rows = piece_rows([staged], max_buffer)
+    return gather_ranges(
+        staged.runs(rows),
+        staged.schema,
+        by[:together],
+        rows,
+        finish=partial(_sort_and_finish, by, finish),
+        result=schema,
+        max_buffer=max_buffer,
+        consume=[staged] if consume else [],
+    )
+
+
+def piece_rows(inputs: Sequence[Staged], max_buffer: int) -> int:
+    """How many of these rows one task may hold, so that all tasks together keep within `max_buffer`."""
+    client = current_client()
+    threads = max(1, sum(client.nthreads().values())) if client else CPU_COUNT
+    total = sum(sum(staged.rows) for staged in inputs)
+    width = max(sum(size.nbytes for size in staged.sizes) / max(1, sum(staged.rows)) for staged in inputs)
+    least = min(math.isqrt(total * MIN_CUT_ROWS), total // 4)
+    most = min(MAX_PIECE_ROWS, int(MAX_PIECE_BYTES / max(1, width)))
+    share = max_buffer // (2 * threads)  # a task holds its input and its output
+    return max(1, min(most, max(least, share)))
+
+
+def gather_ranges(
+    runs: Sequence[Run],
+    schema: pa.Schema,
+    by: Keys,
+    rows: int,
+    *,
+    finish: Transform | None = None,
+    result: pa.Schema | None = None,
+    max_buffer: int,
+    consume: Sequence[Staged] = (),
+) -> Staged:
+    """Pieces of about `rows` rows that each hold one range of the keys, in the order of the ranges.
+
+    Within a piece the rows are in no order; the other arguments are those of `shuffle`.
+    """
+    total = sum(run.rows for run in runs)
+    if total <= rows:
+        result = result or schema
+        shelf = new_shelf(1, max_buffer)
+        store = partial(shelve, shelf, result, finish or pa.table)
+        merged = keep([_joined(runs).task("merge", store)], result, shelf)
+        for staged in consume:
+            staged.release()
+        return merged
+    bounds = _boundaries(runs, by, -(-total // rows))
+    route = partial(_cut_at, bounds, by)
+    return shuffle(
+        runs, schema, route, len(bounds) + 1, finish=finish, result=result, max_buffer=max_buffer, consume=consume
+    )
+
+
+def sort_table(table: pa.Table, by: Keys) -> pa.Table:
+    """One table in order, with nulls last."""
+    table = table.combine_chunks()
+    return table.take(pc.sort_indices(table, sort_keys=list(by)))
+
+
+def _boundaries(runs: Sequence[Run], by: Keys, pieces: int) -> pa.Table:
+    share = min(1.0, SAMPLES_PER_PIECE * pieces / sum(run.rows for run in runs))
+    names = [name for name, _ in by]
+    tasks = [run.task("sample-keys", _sample, share, seed, columns=names) for seed, run in enumerate(runs)]
+    sample = sort_table(pa.concat_tables(compute_all(tasks)), by)
+    bounds = sample.take(np.arange(1, pieces) * len(sample) // pieces)
+    return sort_table(bounds.group_by(names, use_threads=False).aggregate([]), by)
+
+
+def _sample(keys: pa.Table, share: float, seed: int) -> pa.Table:
+    # At random: a stride could fall in step with a pattern in the rows.
+    return keys.filter(np.random.default_rng(seed).random(len(keys)) < share).combine_chunks()
+
+
+def _cut_at(bounds: pa.Table, by: Keys, table: pa.Table) -> tuple[pa.Table, list[int]]:
+    # The sort is stable, so a boundary lands just before the rows that equal it.
+    keys = pa.concat_tables([bounds, table.select(bounds.column_names)]).combine_chunks()
+    order = pc.sort_indices(keys, sort_keys=list(by)).to_numpy().astype(np.int64) - len(bounds)
+    edges = np.flatnonzero(order < 0) - np.arange(len(bounds))
+    return table.take(order[order >= 0]), [0, *edges.tolist(), len(table)]
+
+
+def _sort_and_finish(by: Keys, finish: Transform | None, table: pa.Table) -> pa.Table:
+    table = sort_table(table, by)
+    return finish(table) if finish else table
+
+
+def _joined(runs: Sequence[Run]) -> Run:
+    readers = [(run.read, len(run.handles)) for run in runs]
+    handles = tuple(handle for run in runs for handle in run.handles)
+    return Run(partial(_read_all, readers), handles, sum(run.rows for run in runs))
+
+
+def _read_all(readers: list[tuple[Callable[..., pa.Table], int]], columns: list[str] | None, *pieces: object) -> pa.Table:
+    tables, used = [], 0
+    for read, count in readers:
+        tables.append(read(columns, *pieces[used : used + count]))
+        used += count
+    return pa.concat_tables(tables)

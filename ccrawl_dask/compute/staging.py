@@ -1,0 +1,257 @@
+"""Run a graph once and keep its rows, so that later steps can read them as often as they need."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import dask
+import pyarrow as pa
+
+from ccrawl_dask.compute.pieces import Piece, Shelf, Size, pack
+from ccrawl_dask.compute.scratch import clear_abandoned, scratch_root, writing_to
+from ccrawl_dask.compute.tasks import current_client
+from ccrawl_dask.errors import IncompleteError
+from ccrawl_dask.schema import to_frame, to_table
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+    from dask.delayed import Delayed
+
+DEFAULT_MAX_BUFFER = 5_000_000
+MEMORY_ALLOWANCE = 16 << 20  # compressed bytes of one step that may stay off the disk
+SMALL = 256 << 10  # a result of this many compressed bytes is held by the caller, and outlives the cluster
+
+Transform = Callable[[pa.Table], pa.Table]
+
+
+@dataclass(frozen=True)
+class Run:
+    """Staged rows that one task can hold. In that task, `read(columns, *pieces)` gives them."""
+
+    read: Callable[..., pa.Table]
+    handles: tuple[Any, ...]  # pieces, or futures of them
+    rows: int
+
+    def task(self, name: str, fn: Callable[..., Any], *args: Any, columns: list[str] | None = None) -> Delayed:
+        """`fn(table, *args)` as one task, so that unpacked rows never wait in memory between two."""
+        return task(name, partial(_with_table, self.read, columns, fn, len(args)), *args, *self.handles)
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A table in compressed pieces, on the workers or in scratch files. They are freed with the object."""
+
+    schema: pa.Schema
+    handles: tuple[Any, ...]
+    sizes: tuple[Size, ...]
+    shelf: Shelf
+
+    @property
+    def rows(self) -> list[int]:
+        """The number of rows in each piece. There is at least one piece, and any may be empty."""
+        return [size.rows for size in self.sizes]
+
+    def pieces(self) -> list[Delayed]:
+        """Each piece as a delayed Arrow table. Computing one does not run the upstream graph."""
+        return [run.task("read-staged", _same) for run in self._whole_pieces()]
+
+    def frame(self, convert: Callable[[pa.Table], pd.DataFrame] = to_frame) -> dd.DataFrame:
+        """The rows as a Dask dataframe, one partition a piece."""
+        import dask.dataframe as dd
+
+        parts = [run.task("read-staged", convert) for run in self._whole_pieces()]
+        with dask.config.set({"dataframe.convert-string": False}):
+            meta = convert(self.schema.empty_table())
+            return dd.from_delayed(parts, meta=meta, verify_meta=False, prefix="staged")
+
+    def map(self, fn: Transform, schema: pa.Schema | None = None) -> Staged:
+        """Run `fn` on each piece now, and stage what it gives, which has `schema` if that differs."""
+        schema = schema or self.schema
+        shelf = new_shelf(len(self.handles))
+        store = partial(shelve, shelf, schema, fn)
+        return keep([run.task("map-staged", store) for run in self._whole_pieces()], schema, shelf)
+
+    def runs(self, rows: int, *, in_order: bool = False) -> list[Run]:
+        """Every row, in runs of at most `rows`: small pieces are joined and large ones split.
+
+        Unless `in_order`, pieces are joined with others on the same worker.
+        """
+        numbers = [number for number, size in enumerate(self.sizes) if size.rows]
+        if not in_order:
+            numbers.sort(key=self._holders().__getitem__)
+        groups: list[list[tuple[int, int, int]]] = [[]]
+        room = rows
+        for number in numbers:
+            total = self.sizes[number].rows
+            cuts = -(-total // rows)
+            for cut in range(cuts):
+                start, stop = total * cut // cuts, total * (cut + 1) // cuts
+                if stop - start > room:
+                    groups.append([])
+                    room = rows
+                groups[-1].append((number, start, stop))
+                room -= stop - start
+        return [self._run(group) for group in groups]
+
+    def release(self) -> None:
+        """Free the pieces now. Nothing may be computed from them afterwards."""
+        for handle in self.handles:
+            if not isinstance(handle, Piece):
+                handle.release()
+        self.shelf.clear()
+
+    def _whole_pieces(self) -> list[Run]:
+        return [self._run([(number, 0, size.rows)]) for number, size in enumerate(self.sizes)]
+
+    def _run(self, slices: list[tuple[int, int, int]]) -> Run:
+        layout = [(start, stop, self.sizes[number].rows) for number, start, stop in slices]
+        handles = tuple(self.handles[number] for number, _, _ in slices)
+        return Run(partial(_read, self.schema, layout), handles, sum(stop - start for start, stop, _ in layout))
+
+    def _holders(self) -> list[str]:
+        if isinstance(self.handles[0], Piece):
+            return [""] * len(self.handles)
+        holders = self.handles[0].client.who_has(list(self.handles))
+        return [min(holders.get(handle.key, ()), default="") for handle in self.handles]
+
+
+def stage(frame: dd.DataFrame, schema: pa.Schema, prepare: Transform | None = None) -> Staged:
+    """Compute `frame` now, exactly once, and keep its rows with the columns of `schema`.
+
+    `prepare` runs on each partition first, as a table of `schema`, and gives the same columns.
+    Only the death of a worker makes any of the upstream graph run again.
+    """
+    return stage_with(frame, schema, partial(_prepared, schema, prepare or _same))
+
+
+def stage_with(
+    frame: dd.DataFrame,
+    schema: pa.Schema,
+    convert: Callable[[pd.DataFrame], pa.Table],
+    *,
+    max_buffer: int = DEFAULT_MAX_BUFFER,
+    on_rows: Callable[[int], None] | None = None,
+) -> Staged:
+    """As `stage`, with `convert` making each partition's table and `on_rows` hearing the count so far."""
+    clear_abandoned()
+    parts = frame.to_delayed()
+    shelf = new_shelf(len(parts), max_buffer)
+    store = partial(shelve, shelf, schema, convert)
+    return keep([task("stage", store, part) for part in parts], schema, shelf, on_rows)
+
+
+def new_shelf(pieces: int, max_buffer: int = DEFAULT_MAX_BUFFER) -> Shelf:
+    """A shelf on which this many pieces together keep within the budget."""
+    return Shelf(max_buffer // pieces, MEMORY_ALLOWANCE // pieces, on_workers=current_client() is not None)
+
+
+def shelve(shelf: Shelf, schema: pa.Schema, fn: Callable[..., pa.Table], *args: Any) -> Piece:
+    """Put the table that `fn(*args)` gives on the shelf."""
+    table = fn(*args)
+    return shelf.put(pack(table if table.schema == schema else table.select(schema.names).cast(schema)))
+
+
+def task(name: str, fn: Callable[..., Any], *args: Any) -> Delayed:
+    """One call, shown under `name` on the dashboard."""
+    return dask.delayed(fn, name=name, traverse=False)(*args, dask_key_name=f"{name}-{uuid.uuid4().hex}")
+
+
+def keep(
+    tasks: Sequence[Delayed], schema: pa.Schema, shelf: Shelf, on_rows: Callable[[int], None] | None = None
+) -> Staged:
+    """Compute tasks that each give a `Piece`, and hold the pieces where they are made."""
+    client = current_client()
+    if client is None:
+        try:
+            pieces = dask.compute(*tasks, scheduler="threads")
+        except BaseException:
+            shelf.clear()
+            raise
+        if on_rows:
+            on_rows(sum(piece.size.rows for piece in pieces))
+        return Staged(schema, pieces, tuple(piece.size for piece in pieces), shelf)
+
+    from distributed import as_completed
+
+    futures = client.compute([*tasks, *(task("measure", _size, piece) for piece in tasks)])
+    handles, measures = futures[: len(tasks)], futures[len(tasks) :]
+    try:
+        with _naming_a_full_disk(client):
+            sizes, rows = {}, 0
+            for batch in as_completed(measures, loop=client.loop).batches():
+                for future, size in zip(batch, client.gather(batch), strict=True):
+                    sizes[future.key] = size
+                    rows += size.rows
+                if on_rows:
+                    on_rows(rows)
+            if sum(size.stored for size in sizes.values()) <= SMALL:
+                handles = [Piece(piece.blobs()) for piece in client.gather(handles)]
+    except BaseException:
+        for future in futures:
+            future.release()
+        raise
+    return Staged(schema, tuple(handles), tuple(sizes[future.key] for future in measures), shelf)
+
+
+def compute_all(tasks: Sequence[Delayed]) -> list[Any]:
+    """The results of tasks that each give something small."""
+    client = current_client()
+    return client.gather(client.compute(tasks)) if client else list(dask.compute(*tasks, scheduler="threads"))
+
+
+def changed_input() -> IncompleteError:
+    """The error for a piece that was lost and came back different."""
+    return IncompleteError(
+        "A worker was lost, and its share of the input gave other rows when it was read again. "
+        "Run the same command again."
+    )
+
+
+@contextmanager
+def _naming_a_full_disk(client: Any) -> Iterator[None]:
+    import errno
+
+    from distributed.shuffle._exceptions import P2POutOfDiskError
+
+    workers = client.scheduler_info()["workers"].values()
+    folder = min((worker["local_directory"] for worker in workers), default=scratch_root())
+    with writing_to(f"{folder} or another worker's folder"):
+        try:
+            yield
+        except P2POutOfDiskError as error:
+            raise OSError(errno.ENOSPC, "the shuffle ran out of disk") from error
+
+
+def _prepared(schema: pa.Schema, prepare: Transform, frame: pd.DataFrame) -> pa.Table:
+    return prepare(to_table(frame, schema))
+
+
+def _read(
+    schema: pa.Schema, layout: list[tuple[int, int, int]], columns: list[str] | None, *pieces: Piece
+) -> pa.Table:
+    tables = []
+    for piece, (start, stop, rows) in zip(pieces, layout, strict=True):
+        if piece.size.rows != rows:
+            raise changed_input()
+        tables.append(piece.read(schema, start, stop, columns))
+    return pa.concat_tables(tables) if tables else schema.empty_table().select(columns or schema.names)
+
+
+def _with_table(
+    read: Callable[..., pa.Table], columns: list[str] | None, fn: Callable[..., Any], count: int, *args: Any
+) -> Any:
+    return fn(read(columns, *args[count:]), *args[:count])
+
+
+def _size(piece: Piece) -> Size:
+    return piece.size
+
+
+def _same(table: pa.Table) -> pa.Table:
+    return table
