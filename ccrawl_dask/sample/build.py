@@ -39,7 +39,7 @@ def build_archive(
     block_lines: int = 4,
     shard_blocks: int = 7,
     parquet_files: int = 2,
-    row_group_rows: int = 16,
+    row_group_rows: int = 6,
     wet: bool = True,
 ) -> list[Capture]:
     """Write an archive of `{crawl id: pages}` under `root`. The same arguments give the same bytes.

@@ -148,10 +148,11 @@ def _filter(text: str) -> Callable[[Row], bool]:
     negated = text.startswith("!")
     text = text.removeprefix("!")
     kind = text[:1] if text[:1] in ("=", "~") else ""
-    field, _, wanted = text.removeprefix(kind).partition(":")
+    text = text.removeprefix(kind)
+    field, wanted = text.split(":", 1) if ":" in text else ("", text)
     literal = re.escape(wanted)
     pattern = re.compile({"=": rf"{literal}\Z", "~": wanted, "": rf"(?s).*{literal}"}[kind])
-    return lambda row: bool(pattern.match(row.get(field, ""))) != negated
+    return lambda row: bool(pattern.match(row.get(field, "") if field else json.dumps(row))) != negated
 
 
 def _rows_reply(rows: list[Row], params: dict[str, str]) -> Reply:
