@@ -15,7 +15,8 @@ _MAX_CHARACTERS = 100
 _MAX_SIZE = 2**62
 
 _SIZE = re.compile(
-    r"\+?(?P<number>[0-9.,][0-9_.,' ]*(?:e[+-]?[0-9]{1,2})?) ?(?:(?P<prefix>[kmgtp])(?P<binary>i)?)?(?:b|bytes?)?"
+    r"\+?(?P<number>[0-9.,][0-9_.,' ]*(?:e[+-]?[0-9]{1,2})?)"
+    r" ?(?:(?P<prefix>[kmgtp])(?P<binary>i)?)?(?:b|bytes?)?"
 )
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[,' ][0-9]{3})+(?:\.[0-9]+)?")
 _DECIMAL = re.compile(r"(?:[0-9]+(?:_[0-9]+)*(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[+-]?[0-9]+)?")
@@ -72,8 +73,9 @@ _MONTHS = {
 _WEEKDAY = re.compile(r"^(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? ")
 _TIME = re.compile(
     r"(?P<day>.+?)(?:t|_|,? (?:at )?)"
-    r"(?P<clock>[0-9]{1,2}(?::[0-9]{2}){1,2}|(?<=t)(?:[0-9]{2}){1,3}|[0-9]{1,2}(?= ?[ap]m))(?P<fraction>[.,][0-9]+)?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>[0-9]{1,2}?)(?::?(?P<minutes>[0-5][0-9]))?)?"
+    r"(?P<clock>[0-9]{1,2}(?::[0-9]{2}){1,2}|(?<=t)(?:[0-9]{2}){1,3}|[0-9]{1,2}(?= ?[ap]m))"
+    r"(?P<fraction>[.,][0-9]+)? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
+    r"(?:(?P<sign>[+-])(?P<hours>[0-9]{1,2}?)(?::?(?P<minutes>[0-5][0-9]))?)?"
 )
 _YEARS = range(1900, 3000)
 

@@ -1,0 +1,1 @@
+"""The columnar index, read as Parquet through ranged requests."""

@@ -1,0 +1,1 @@
+"""The one reader of the files that people bring: locations, captures and URL lists."""

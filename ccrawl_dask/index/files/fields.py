@@ -1,0 +1,91 @@
+"""What each kind of input must hold, and the names that its columns go by."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of input.
+
+    A row needs every `required` field. An unreadable value is an error in a `strict` field and null in any
+    other, so that a malformed date does not cost a location its document.
+    """
+
+    noun: str
+    required: tuple[str, ...]
+    strict: tuple[str, ...]
+
+
+LOCATIONS = Kind("location", ("filename", "offset", "length"), ("offset", "length"))
+SAVED_CAPTURES = Kind("capture", ("url", "timestamp"), ("timestamp", "status", "offset", "length"))
+INDEX_ROWS = Kind("index row", ("url", "timestamp"), ("timestamp",))
+URLS = Kind("URL", ("url",), ())
+
+# Where a file has two names for one field the earlier wins: beside `warc_record_length`, a plain `length`
+# is the length of something else.
+_NAMES = {
+    "crawl": "crawl crawl_id",
+    "urlkey": "urlkey url_surtkey surt",
+    "timestamp": "timestamp fetch_time warc_date",
+    "url": "url warc_target_uri target_uri original uri",
+    "mime": "mime content_mime_type mimetype",
+    "mime-detected": "mime-detected content_mime_detected",
+    "status": "fetch_status status statuscode http_status",
+    "digest": "content_digest digest warc_payload_digest payload_digest",
+    "length": "warc_record_length warc_length record_length length",
+    "offset": "warc_record_offset warc_offset record_offset offset",
+    "filename": "warc_filename warc_file warc_path filename file",
+    "languages": "languages content_languages language",
+    "encoding": "encoding charset content_charset",
+    "redirect": "redirect fetch_redirect",
+    "truncated": "truncated content_truncated",
+    "input_url": "input_url",
+}
+_URL_LIST_NAMES = {"url": _NAMES["url"] + " input_url urls page_url link links href address website domain"}
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.lower())
+
+
+def _ranked(names: dict[str, str]) -> dict[str, tuple[str, int]]:
+    return {
+        _bare(name): (field, rank)
+        for field, known in names.items()
+        for rank, name in enumerate(known.split())
+    }
+
+
+_FIELDS, _URL_LIST_FIELDS = _ranked(_NAMES), _ranked(_URL_LIST_NAMES)
+
+
+@lru_cache(maxsize=1024)
+def field_of(name: str, kind: Kind) -> tuple[str, int] | None:
+    """The field that a column holds, whatever its case and punctuation, and the rank of that name for it."""
+    return (_URL_LIST_FIELDS if kind == URLS else _FIELDS).get(_bare(name))
+
+
+def find_fields(names: Iterable[str], kind: Kind) -> dict[str, list[int]]:
+    """For each field present, the positions of its best-named columns: several only if a name repeats."""
+    best: dict[str, tuple[int, list[int]]] = {}
+    for position, name in enumerate(names):
+        if found := field_of(name, kind):
+            field, rank = found
+            if field not in best or rank < best[field][0]:
+                best[field] = (rank, [position])
+            elif rank == best[field][0]:
+                best[field][1].append(position)
+    return {field: positions for field, (_, positions) in best.items()}
+
+
+def describe_required(kind: Kind) -> str:
+    """The fields that a row needs, for a message."""
+    return {
+        LOCATIONS: "filename, offset and length (or warc_filename, warc_record_offset, warc_record_length)",
+        URLS: "url",
+    }.get(kind, "url and timestamp (or fetch_time)")

@@ -1,0 +1,177 @@
+"""JSON Lines and CDXJ, which is JSON Lines with a urlkey and a timestamp before each object."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from ccrawl_dask.errors import UsageError
+from ccrawl_dask.index.files.fields import INDEX_ROWS, URLS, Kind, field_of, find_fields
+from ccrawl_dask.index.files.lines import first_bytes, joined, split_lines
+from ccrawl_dask.index.files.rows import Cells, Place, check_rows
+from ccrawl_dask.schema import CAPTURES, TEXT
+
+CDXJ_START = re.compile(r"(\S+) ([0-9]{4,17}) (?=\{)")
+_NUMBERS = ("offset", "length", "status", "timestamp")
+# Arrow's parser is fastest while a chunk fits in the processor's cache. A longer line takes the careful path.
+_CHUNK_BYTES = 1 << 20
+# Numbers stay as they were written, because 1.2E+09 and 1200000000 are the same float.
+_DECODER = json.JSONDecoder(
+    parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple, strict=False
+)
+
+
+def parse_index_lines(data: bytes, name: str, crawl: str | None = None) -> pa.Table:
+    """The captures in a block of CDXJ or a page of JSON Lines. Any other line is a `UsageError`."""
+    schema = CAPTURES if crawl is None else CAPTURES.remove(0)
+    place = Place(name)
+    cells = JsonLines().parse(split_lines(data), INDEX_ROWS, place, CAPTURES.names)
+    rows = check_rows(cells, INDEX_ROWS, place, schema)
+    if rows.skipped:
+        raise UsageError(f"{rows.first_skipped}: this is not an index row")
+    if crawl is None:
+        return rows.table
+    return rows.table.add_column(0, CAPTURES.field(0), pa.repeat(pa.scalar(crawl, TEXT), len(rows.table)))
+
+
+@dataclass(frozen=True)
+class JsonLines:
+    """One object a line, with or without CDXJ's key before it."""
+
+    def parse(self, lines: pa.Array, kind: Kind, place: Place, fields: Collection[str]) -> Cells:
+        """The cells of a block."""
+        cells = _all_at_once(lines, kind, fields) if len(lines) else None
+        return cells or _line_by_line(lines.to_pylist(), kind, place)
+
+    def is_cut(self, line: str, ended: bool, kind: Kind) -> bool:
+        """Whether a file's last line is the start of a row; `ended` if a newline follows it."""
+        if read_object(line) is not None:
+            return False
+        line = line.strip()
+        if not ended:
+            return "{" in line or ")/" in line or not re.search(r"\s", line)
+        key = re.match(r'\{\s*"([^"]*)"', line)
+        return bool(CDXJ_START.match(line) or (key and field_of(key[1], kind))) and not line.endswith("}")
+
+
+def read_object(line: str) -> tuple[tuple[str, object], ...] | None:
+    """The keys and values on a line, or None if it holds no object."""
+    line = line.strip().lstrip("\ufeff\x1e").removesuffix(",")
+    start = None if line.startswith("{") else CDXJ_START.match(line)
+    try:
+        pairs = _DECODER.decode(line[start.end() :] if start else line)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(pairs, tuple):
+        return None
+    if start:
+        pairs = tuple(pair for pair in pairs if pair[0] not in ("urlkey", "timestamp"))
+        return (("urlkey", start[1]), ("timestamp", start[2]), *pairs)
+    return pairs
+
+
+def _all_at_once(lines: pa.Array, kind: Kind, fields: Collection[str]) -> Cells | None:
+    """The cells by Arrow's parser, or None unless every line is a row with the same types as the first."""
+    columns = {}
+    if first_bytes(lines)[0] != ord("{"):
+        parts = pc.split_pattern(lines, " ", max_splits=2)
+        if len(parts.values) != 3 * len(lines):
+            return None
+        columns["urlkey"], columns["timestamp"], lines = (pc.list_element(parts, n) for n in range(3))
+        if (
+            pc.ascii_is_decimal(columns["timestamp"]).false_count
+            or pc.binary_length(lines).to_numpy().min() < 1
+        ):
+            return None
+    table = _read_objects(lines, kind)
+    if table is None:
+        return None
+    names = table.column_names
+    for field, (position, *_) in find_fields(names, kind).items():
+        if field in columns or field not in fields:
+            continue
+        column = table.column(position).combine_chunks()
+        if pa.types.is_floating(column.type) or pa.types.is_nested(column.type):
+            return None
+        # Rows that name one field differently, as when two files were joined.
+        if column.null_count and sum((field_of(name, kind) or "?")[0] == field for name in names) > 1:
+            return None
+        columns[field] = column
+    return Cells(columns, np.arange(len(lines)))
+
+
+def _read_objects(lines: pa.Array, kind: Kind) -> pa.Table | None:
+    if (first_bytes(lines) != ord("{")).any():
+        return None
+    try:
+        first = json.loads(lines[0].as_py())
+        # Without this Arrow would turn text that looks like a date into one.
+        texts = [(name, pa.string()) for name, value in first.items() if isinstance(value, str)]
+        table = pyarrow.json.read_json(
+            pa.BufferReader(joined(lines)),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=_CHUNK_BYTES),
+            pyarrow.json.ParseOptions(explicit_schema=pa.schema(texts)),
+        )
+    except (ValueError, RecursionError, pa.ArrowException):
+        return None
+    for column in table.schema:
+        found = field_of(column.name, kind)
+        if found and found[0] != "timestamp" and pa.types.is_timestamp(column.type):
+            return None
+    return table if len(table) == len(lines) else None
+
+
+def _line_by_line(lines: list[str], kind: Kind, place: Place) -> Cells:
+    rows, numbers, junk = [], [], []
+    for number, line in enumerate(lines):
+        if not line.strip():
+            continue
+        pairs = read_object(line)
+        if pairs is None and kind != URLS:
+            junk.append(number)
+            continue
+        try:
+            rows.append({"url": line} if pairs is None else _row(pairs, kind))
+        except ValueError as error:
+            raise UsageError(f"{place.at(number)}: {error}") from None
+        numbers.append(number)
+    columns = {field: _column([row.get(field) for row in rows]) for field in set().union(*rows)}
+    return Cells(columns, np.array(numbers, np.int64), junk)
+
+
+def _row(pairs: tuple[tuple[str, object], ...], kind: Kind) -> dict[str, str]:
+    row: dict[str, str] = {}
+    ranks: dict[str, int] = {}
+    for name, value in pairs:
+        found = field_of(name, kind)
+        if not found or value is None:
+            continue
+        field, rank = found
+        text = value if isinstance(value, str) else _text(value, field)
+        if rank == ranks.get(field) and text != row[field]:
+            raise ValueError(f"{field} is given twice, with different values")
+        if rank <= ranks.get(field, rank):
+            row[field], ranks[field] = text, rank
+    return row
+
+
+def _text(value: object, field: str) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if field not in _NUMBERS and isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return ",".join(value)
+    return "[...]" if field in _NUMBERS else ""
+
+
+def _column(values: list[str | None]) -> pa.Array:
+    try:
+        return pa.array(values, TEXT)
+    except UnicodeEncodeError:  # half of a surrogate pair, which JSON can spell and UTF-8 cannot
+        return pa.array([value and value.encode(errors="replace").decode() for value in values], TEXT)

@@ -1,0 +1,49 @@
+"""A block of bytes as lines of text."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from ccrawl_dask.schema import TEXT
+
+
+def line_ends(data: bytes) -> np.ndarray:
+    """The position after each newline."""
+    return np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+
+
+def split_lines(data: bytes) -> pa.Array:
+    """The lines of a block, each with its line end, in one buffer. Only `\\n` ends a line."""
+    if data and not data.endswith(b"\n"):
+        data += b"\n"
+    bounds = np.concatenate([[0], line_ends(data)]).astype(np.int64)
+    lines = pa.Array.from_buffers(TEXT, len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
+    try:
+        lines.validate(full=True)
+    except pa.ArrowInvalid:
+        return pa.array([decode(line) + "\n" for line in data.split(b"\n")[:-1]], TEXT)
+    return lines
+
+
+def decode(line: bytes) -> str:
+    """UTF-8, or else cp1252, which is what Windows saves and is almost never valid UTF-8 by chance."""
+    for encoding in ("utf-8", "cp1252"):
+        try:
+            return line.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+    return line.decode("latin-1")
+
+
+def joined(lines: pa.Array) -> pa.Buffer:
+    """The bytes of all the lines, without a copy."""
+    _, offsets, data = lines.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(lines) + 1, lines.offset * 8)
+    return data[bounds[0] : bounds[-1]]
+
+
+def first_bytes(lines: pa.Array) -> np.ndarray:
+    """The first byte of each line."""
+    _, offsets, data = lines.buffers()
+    return np.frombuffer(data, np.uint8)[np.frombuffer(offsets, np.int64, len(lines), lines.offset * 8)]
