@@ -1,4 +1,4 @@
-"""One piece of a staged table: compressed Arrow blobs, held in memory or in a scratch file."""
+"""One piece of a staged table: compressed blobs, held in memory or in a scratch file."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import os
 import threading
 import uuid
 import weakref
+import zlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate
@@ -13,23 +15,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from ccrawl_dask.compute.blobs import Blob
 from ccrawl_dask.compute.scratch import Scratch, writing_to
 from ccrawl_dask.errors import CcrawlError
 
-# The least that must be unpacked to read a row, and small enough to stay in the processor's cache.
-BLOB_ROWS = 32_768
-
 # Where this process last wrote as a Dask worker. Pieces from other workers arrive outside any task.
 _worker_folder: Path | None = None
-
-
-class Blob(NamedTuple):
-    """Some rows, as one compressed Arrow stream."""
-
-    data: bytes
-    rows: int
-    nbytes: int  # unpacked
 
 
 class Size(NamedTuple):
@@ -38,30 +31,18 @@ class Size(NamedTuple):
     rows: int
     nbytes: int  # unpacked
     stored: int
+    fingerprint: int = 0
 
 
-def pack(table: pa.Table) -> list[Blob]:
-    """Compress a table; an empty one gives no blob."""
-    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
-    blobs = []
-    for start in range(0, len(table), BLOB_ROWS):
-        rows = table.slice(start, BLOB_ROWS).combine_chunks()
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-            writer.write_table(rows)
-        blobs.append(Blob(sink.getvalue().to_pybytes(), len(rows), rows.nbytes))
-    return blobs
-
-
-def unpack(blobs: Sequence[Blob], schema: pa.Schema, columns: Sequence[str] | None = None) -> pa.Table:
-    """The rows of `blobs`. Columns that are not asked for are not decompressed."""
-    names = schema.names if columns is None else list(columns)
-    if not blobs:
-        return schema.empty_table().select(names)
-    fields = sorted(schema.get_field_index(name) for name in names)
-    options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
-    tables = [pa.ipc.open_stream(blob.data, options=options).read_all() for blob in blobs]
-    return pa.concat_tables(tables).select(names)
+def fingerprint(table: pa.Table) -> int:
+    """A cheap number that changes when rows change or swap places, but not with their layout in memory."""
+    crc = 0
+    for column in table.columns:
+        if pa.types.is_large_string(column.type):
+            column = pc.binary_length(column)
+        if pa.types.is_integer(column.type):
+            crc = zlib.crc32(column.fill_null(0).to_numpy(), crc)
+    return crc
 
 
 class Piece:
@@ -70,12 +51,14 @@ class Piece:
     With a `folder` they live in a file, which goes when this object does.
     """
 
-    def __init__(self, blobs: Sequence[Blob], folder: Path | None = None, owner: object = None) -> None:
+    def __init__(
+        self, blobs: Sequence[Blob], mark: int = 0, folder: Path | None = None, owner: object = None
+    ) -> None:
         self._name = uuid.uuid4().hex
         self._owner = owner  # keeps the folder alive
         self._sizes = [Size(blob.rows, blob.nbytes, len(blob.data)) for blob in blobs]
         self._offsets = [0, *accumulate(size.stored for size in self._sizes)]
-        self.size = Size(sum(b.rows for b in blobs), sum(b.nbytes for b in blobs), self._offsets[-1])
+        self.size = Size(sum(b.rows for b in blobs), sum(b.nbytes for b in blobs), self._offsets[-1], mark)
         self._path = folder / f"piece-{self._name}" if folder else None
         self._held = [] if folder else list(blobs)
         if self._path:
@@ -95,15 +78,14 @@ class Piece:
         except FileNotFoundError as error:
             raise CcrawlError(f"The scratch file {self._path} was removed while still in use.") from error
 
-    def read(self, schema: pa.Schema, start: int, stop: int, columns: Sequence[str] | None) -> pa.Table:
-        """The rows from `start` up to `stop`."""
+    def around(self, start: int, stop: int) -> tuple[list[Blob], int]:
+        """The blobs that hold the rows from `start` up to `stop`, and how many rows they hold before those."""
         edges = [0, *accumulate(size.rows for size in self._sizes)]
-        first = sum(edge <= start for edge in edges[1:])
-        last = sum(edge < stop for edge in edges[:-1])
-        return unpack(self.blobs(first, last), schema, columns).slice(start - edges[first], stop - start)
+        first = bisect_right(edges, start) - 1
+        return self.blobs(first, bisect_left(edges, stop)), start - edges[first]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (self.blobs(), self._path is not None)
+        return _arrive, (self.blobs(), self.size.fingerprint, self._path is not None)
 
     def __sizeof__(self) -> int:
         # Dask weighs a transfer by this, and so leaves a large piece's tasks on the worker that holds it.
@@ -122,20 +104,20 @@ class Shelf:
         self._lock = threading.Lock()
         self._scratch: Scratch | None = None
 
-    def put(self, blobs: Sequence[Blob]) -> Piece:
-        """Keep `blobs` as one piece."""
+    def put(self, blobs: Sequence[Blob], mark: int = 0) -> Piece:
+        """Keep `blobs` as one piece, whose fingerprint is `mark`."""
         global _worker_folder
         rows, stored = self._allowance
         if sum(blob.rows for blob in blobs) <= rows and sum(len(blob.data) for blob in blobs) <= stored:
-            return Piece(blobs)
+            return Piece(blobs, mark)
         if self._on_workers:
             from distributed import get_worker
 
             _worker_folder = Path(get_worker().local_directory)
-            return Piece(blobs, _worker_folder)
+            return Piece(blobs, mark, _worker_folder)
         with self._lock:
             self._scratch = self._scratch or Scratch()
-        return Piece(blobs, self._scratch.path, self._scratch)
+        return Piece(blobs, mark, self._scratch.path, self._scratch)
 
     def clear(self) -> None:
         """Remove this process's scratch files now, without waiting for their pieces to be collected."""
@@ -146,12 +128,12 @@ class Shelf:
         return Shelf, (*self._allowance, self._on_workers)
 
 
-def _arrive(blobs: list[Blob], on_disk: bool) -> Piece:
+def _arrive(blobs: list[Blob], mark: int, on_disk: bool) -> Piece:
     if on_disk and _worker_folder:
         # An error here would break Dask's connection; a task that writes will report the full disk.
         with suppress(OSError, CcrawlError):
-            return Piece(blobs, _worker_folder)
-    return Piece(blobs)
+            return Piece(blobs, mark, _worker_folder)
+    return Piece(blobs, mark)
 
 
 def _unlink(path: Path, owner: int) -> None:

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import dask
 import pyarrow as pa
 
-from ccrawl_dask.compute.pieces import Blob, Piece, Shelf, pack, unpack
+from ccrawl_dask.compute.blobs import Blob, pack_slices, unpack
+from ccrawl_dask.compute.pieces import Piece, Shelf
 from ccrawl_dask.compute.staging import Run, Staged, Transform, compute_all, keep, new_shelf, shelve, task
 from ccrawl_dask.compute.tasks import current_client
 from ccrawl_dask.schema import empty_frame, to_frame
@@ -84,13 +85,8 @@ def _between_workers(
 
 
 def _cut(route: Route, table: pa.Table) -> tuple[list[int], list[Blob]]:
-    table, edges = route(table)
-    targets, blobs = [], []
-    for target in range(len(edges) - 1):
-        for blob in pack(table.slice(edges[target], edges[target + 1] - edges[target])):
-            targets.append(target)
-            blobs.append(blob)
-    return targets, blobs
+    cuts = pack_slices(*route(table))
+    return [target for target, cut in enumerate(cuts) for _ in cut], [blob for cut in cuts for blob in cut]
 
 
 def _cut_to_parcels(route: Route, table: pa.Table) -> pd.DataFrame:
@@ -100,7 +96,9 @@ def _cut_to_parcels(route: Route, table: pa.Table) -> pd.DataFrame:
 
 
 def _open_parcels(receive: Callable[[list[Blob]], Piece], parcels: pd.DataFrame) -> Piece:
-    return receive([Blob(*row) for row in zip(*(parcels[name].tolist() for name in Blob._fields), strict=True)])
+    return receive(
+        [Blob(*row) for row in zip(*(parcels[name].tolist() for name in Blob._fields), strict=True)]
+    )
 
 
 def _cut_to_shelf(route: Route, shelf: Shelf, table: pa.Table) -> tuple[list[int], Piece]:
@@ -108,7 +106,9 @@ def _cut_to_shelf(route: Route, shelf: Shelf, table: pa.Table) -> tuple[list[int
     return targets, shelf.put(blobs)
 
 
-def _collect(receive: Callable[[list[Blob]], Piece], sent: list[tuple[list[int], Piece]], target: int) -> Piece:
+def _collect(
+    receive: Callable[[list[Blob]], Piece], sent: list[tuple[list[int], Piece]], target: int
+) -> Piece:
     blobs = []
     for targets, piece in sent:
         blobs += piece.blobs(bisect_left(targets, target), bisect_right(targets, target))

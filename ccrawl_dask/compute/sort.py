@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -91,18 +91,25 @@ def gather_ranges(
     Within a piece the rows are in no order; the other arguments are those of `shuffle`.
     """
     total = sum(run.rows for run in runs)
-    if total <= rows:
+    if len(runs) == 1 and total <= rows:
         result = result or schema
         shelf = new_shelf(1, max_buffer)
         store = partial(shelve, shelf, result, finish or pa.table)
-        merged = keep([_joined(runs).task("merge", store)], result, shelf)
+        merged = keep([runs[0].task("merge", store)], result, shelf)
         for staged in consume:
             staged.release()
         return merged
-    bounds = _boundaries(runs, by, -(-total // rows))
+    bounds = _boundaries(runs, by, max(1, -(-total // rows)))
     route = partial(_cut_at, bounds, by)
     return shuffle(
-        runs, schema, route, len(bounds) + 1, finish=finish, result=result, max_buffer=max_buffer, consume=consume
+        runs,
+        schema,
+        route,
+        len(bounds) + 1,
+        finish=finish,
+        result=result,
+        max_buffer=max_buffer,
+        consume=consume,
     )
 
 
@@ -113,7 +120,7 @@ def sort_table(table: pa.Table, by: Keys) -> pa.Table:
 
 
 def _boundaries(runs: Sequence[Run], by: Keys, pieces: int) -> pa.Table:
-    share = min(1.0, SAMPLES_PER_PIECE * pieces / sum(run.rows for run in runs))
+    share = min(1.0, SAMPLES_PER_PIECE * pieces / max(1, sum(run.rows for run in runs)))
     names = [name for name, _ in by]
     tasks = [run.task("sample-keys", _sample, share, seed, columns=names) for seed, run in enumerate(runs)]
     sample = sort_table(pa.concat_tables(compute_all(tasks)), by)
@@ -137,17 +144,3 @@ def _cut_at(bounds: pa.Table, by: Keys, table: pa.Table) -> tuple[pa.Table, list
 def _sort_and_finish(by: Keys, finish: Transform | None, table: pa.Table) -> pa.Table:
     table = sort_table(table, by)
     return finish(table) if finish else table
-
-
-def _joined(runs: Sequence[Run]) -> Run:
-    readers = [(run.read, len(run.handles)) for run in runs]
-    handles = tuple(handle for run in runs for handle in run.handles)
-    return Run(partial(_read_all, readers), handles, sum(run.rows for run in runs))
-
-
-def _read_all(readers: list[tuple[Callable[..., pa.Table], int]], columns: list[str] | None, *pieces: object) -> pa.Table:
-    tables, used = [], 0
-    for read, count in readers:
-        tables.append(read(columns, *pieces[used : used + count]))
-        used += count
-    return pa.concat_tables(tables)

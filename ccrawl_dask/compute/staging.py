@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 import dask
 import pyarrow as pa
 
-from ccrawl_dask.compute.pieces import Piece, Shelf, Size, pack
+from ccrawl_dask.compute.blobs import pack, unpack
+from ccrawl_dask.compute.pieces import Piece, Shelf, Size, fingerprint
 from ccrawl_dask.compute.scratch import clear_abandoned, scratch_root, writing_to
-from ccrawl_dask.compute.tasks import current_client
+from ccrawl_dask.compute.tasks import abandon, current_client
 from ccrawl_dask.errors import IncompleteError
 from ccrawl_dask.schema import to_frame, to_table
 
@@ -38,7 +40,9 @@ class Run:
     handles: tuple[Any, ...]  # pieces, or futures of them
     rows: int
 
-    def task(self, name: str, fn: Callable[..., Any], *args: Any, columns: list[str] | None = None) -> Delayed:
+    def task(
+        self, name: str, fn: Callable[..., Any], *args: Any, columns: list[str] | None = None
+    ) -> Delayed:
         """`fn(table, *args)` as one task, so that unpacked rows never wait in memory between two."""
         return task(name, partial(_with_table, self.read, columns, fn, len(args)), *args, *self.handles)
 
@@ -61,14 +65,11 @@ class Staged:
         """Each piece as a delayed Arrow table. Computing one does not run the upstream graph."""
         return [run.task("read-staged", _same) for run in self._whole_pieces()]
 
-    def frame(self, convert: Callable[[pa.Table], pd.DataFrame] = to_frame) -> dd.DataFrame:
+    def frame(
+        self, convert: Callable[[pa.Table], pd.DataFrame] = to_frame, name: str = "staged"
+    ) -> dd.DataFrame:
         """The rows as a Dask dataframe, one partition a piece."""
-        import dask.dataframe as dd
-
-        parts = [run.task("read-staged", convert) for run in self._whole_pieces()]
-        with dask.config.set({"dataframe.convert-string": False}):
-            meta = convert(self.schema.empty_table())
-            return dd.from_delayed(parts, meta=meta, verify_meta=False, prefix="staged")
+        return frame_of(self._whole_pieces(), self.schema, convert, name)
 
     def map(self, fn: Transform, schema: pa.Schema | None = None) -> Staged:
         """Run `fn` on each piece now, and stage what it gives, which has `schema` if that differs."""
@@ -101,18 +102,19 @@ class Staged:
 
     def release(self) -> None:
         """Free the pieces now. Nothing may be computed from them afterwards."""
-        for handle in self.handles:
-            if not isinstance(handle, Piece):
-                handle.release()
+        if not isinstance(self.handles[0], Piece):
+            abandon(self.handles[0].client, self.handles)
         self.shelf.clear()
 
     def _whole_pieces(self) -> list[Run]:
         return [self._run([(number, 0, size.rows)]) for number, size in enumerate(self.sizes)]
 
     def _run(self, slices: list[tuple[int, int, int]]) -> Run:
-        layout = [(start, stop, self.sizes[number].rows) for number, start, stop in slices]
+        layout = [(start, stop, self.sizes[number]) for number, start, stop in slices]
         handles = tuple(self.handles[number] for number, _, _ in slices)
-        return Run(partial(_read, self.schema, layout), handles, sum(stop - start for start, stop, _ in layout))
+        return Run(
+            partial(_read, self.schema, layout), handles, sum(stop - start for start, stop, _ in layout)
+        )
 
     def _holders(self) -> list[str]:
         if isinstance(self.handles[0], Piece):
@@ -146,6 +148,17 @@ def stage_with(
     return keep([task("stage", store, part) for part in parts], schema, shelf, on_rows)
 
 
+def frame_of(
+    runs: Sequence[Run], schema: pa.Schema, convert: Callable[[pa.Table], pd.DataFrame], name: str
+) -> dd.DataFrame:
+    """A Dask dataframe with one partition a run. It keeps the runs' pieces alive."""
+    import dask.dataframe as dd
+
+    parts = [run.task("read-staged", convert) for run in runs]
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(parts, meta=convert(schema.empty_table()), verify_meta=False, prefix=name)
+
+
 def new_shelf(pieces: int, max_buffer: int = DEFAULT_MAX_BUFFER) -> Shelf:
     """A shelf on which this many pieces together keep within the budget."""
     return Shelf(max_buffer // pieces, MEMORY_ALLOWANCE // pieces, on_workers=current_client() is not None)
@@ -154,7 +167,9 @@ def new_shelf(pieces: int, max_buffer: int = DEFAULT_MAX_BUFFER) -> Shelf:
 def shelve(shelf: Shelf, schema: pa.Schema, fn: Callable[..., pa.Table], *args: Any) -> Piece:
     """Put the table that `fn(*args)` gives on the shelf."""
     table = fn(*args)
-    return shelf.put(pack(table if table.schema == schema else table.select(schema.names).cast(schema)))
+    if table.schema != schema:
+        table = table.select(schema.names).cast(schema)
+    return shelf.put(pack(table), fingerprint(table))
 
 
 def task(name: str, fn: Callable[..., Any], *args: Any) -> Delayed:
@@ -191,10 +206,9 @@ def keep(
                 if on_rows:
                     on_rows(rows)
             if sum(size.stored for size in sizes.values()) <= SMALL:
-                handles = [Piece(piece.blobs()) for piece in client.gather(handles)]
+                handles = [Piece(piece.blobs(), piece.size.fingerprint) for piece in client.gather(handles)]
     except BaseException:
-        for future in futures:
-            future.release()
+        abandon(client, futures)
         raise
     return Staged(schema, tuple(handles), tuple(sizes[future.key] for future in measures), shelf)
 
@@ -205,18 +219,8 @@ def compute_all(tasks: Sequence[Delayed]) -> list[Any]:
     return client.gather(client.compute(tasks)) if client else list(dask.compute(*tasks, scheduler="threads"))
 
 
-def changed_input() -> IncompleteError:
-    """The error for a piece that was lost and came back different."""
-    return IncompleteError(
-        "A worker was lost, and its share of the input gave other rows when it was read again. "
-        "Run the same command again."
-    )
-
-
 @contextmanager
 def _naming_a_full_disk(client: Any) -> Iterator[None]:
-    import errno
-
     from distributed.shuffle._exceptions import P2POutOfDiskError
 
     workers = client.scheduler_info()["workers"].values()
@@ -233,14 +237,23 @@ def _prepared(schema: pa.Schema, prepare: Transform, frame: pd.DataFrame) -> pa.
 
 
 def _read(
-    schema: pa.Schema, layout: list[tuple[int, int, int]], columns: list[str] | None, *pieces: Piece
+    schema: pa.Schema, layout: list[tuple[int, int, Size]], columns: list[str] | None, *pieces: Piece
 ) -> pa.Table:
-    tables = []
-    for piece, (start, stop, rows) in zip(pieces, layout, strict=True):
-        if piece.size.rows != rows:
-            raise changed_input()
-        tables.append(piece.read(schema, start, stop, columns))
-    return pa.concat_tables(tables) if tables else schema.empty_table().select(columns or schema.names)
+    found = []
+    for piece, (start, stop, size) in zip(pieces, layout, strict=True):
+        # Later steps refer to rows by their place, so a piece that was computed again must be the same.
+        if (piece.size.rows, piece.size.fingerprint) != (size.rows, size.fingerprint):
+            raise IncompleteError(
+                "A worker was lost, and its share of the input gave other rows when it was read again. "
+                "Run the same command again."
+            )
+        found.append(piece.around(start, stop))
+    if all(stop - start == size.rows for start, stop, size in layout):  # one array a column, with no copy
+        return unpack([blob for blobs, _ in found for blob in blobs], schema, columns)
+    return pa.concat_tables(
+        unpack(blobs, schema, columns).slice(skipped, stop - start)
+        for (blobs, skipped), (start, stop, _) in zip(found, layout, strict=True)
+    )
 
 
 def _with_table(
