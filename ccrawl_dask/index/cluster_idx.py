@@ -1,0 +1,101 @@
+"""Finding blocks in a ZipNum index's `cluster.idx` by ranged reads."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ccrawl_dask.errors import CcrawlError
+
+# About a hundred lines: one window usually holds a probe's line, and a real file takes 14 of them.
+WINDOW = 16 << 10
+_MAX_WINDOW = 4 << 20
+_MAX_LINE = 1 << 20
+_MAX_BLOCK = 64 << 20  # real blocks are about 200 kB
+
+# Sorts after every key.
+LAST_KEY = b"\xff"
+
+_LINE = re.compile(rb"([^ \t]+) [^\t]*\t([\w-][\w.-]*)\t(\d{1,15})\t(\d{1,15})\t\d+\r?")
+
+
+class Block(NamedTuple):
+    shard: str
+    offset: int
+    length: int
+
+
+class Entry(NamedTuple):
+    """A block, which may hold any key from `first` to `last`, both included: a key can span blocks."""
+
+    block: Block
+    first: bytes
+    last: bytes
+
+
+class ClusterIndex:
+    """`read(offset, length)` gives those bytes, fewer at the end of the file, and the file's size."""
+
+    def __init__(
+        self, name: str, read: Callable[[int, int], tuple[bytes, int]], window: int = WINDOW
+    ) -> None:
+        self._name, self._read, self._window = name, read, window
+        head, self._size = read(0, window)
+        if not self._size:
+            raise CcrawlError(f"{name} is empty")
+        self._windows = {0: head}
+
+    def between(self, start: bytes, end: bytes) -> Iterator[Entry]:
+        """In order, the blocks that can hold a key from `start` up to but not including `end`."""
+        entries = self._entries(self._seek(start))
+        following = next(entries, None)
+        while following and following[0] < end:
+            (first, block), following = following, next(entries, None)
+            last = following[0] if following else LAST_KEY
+            if last >= start:
+                yield Entry(block, first, last)
+
+    def _seek(self, key: bytes) -> int:
+        """An offset near `key` whose next whole line has a lesser key, or 0."""
+        low, high = 0, -(-self._size // self._window)
+        while high - low > 1:
+            middle = (low + high) // 2
+            probe = next(self._entries(middle * self._window), None)
+            low, high = (middle, high) if probe and probe[0] < key else (low, middle)
+        return low * self._window
+
+    def _entries(self, offset: int) -> Iterator[tuple[bytes, Block]]:
+        lines, previous = self._lines(offset), b""
+        if offset:
+            offset += len(next(lines, b"")) + 1  # it may have begun before the offset
+        for line in lines:
+            if line.strip():
+                fields = _LINE.fullmatch(line)
+                if fields is None or not 0 < int(fields[4]) <= _MAX_BLOCK:
+                    raise CcrawlError(
+                        f"{self._name}: the line at byte {offset} names no block: {line[:200]!r}"
+                    )
+                if fields[1] < previous:
+                    raise CcrawlError(f"{self._name}: the line at byte {offset} is out of order")
+                previous = fields[1]
+                yield fields[1], Block(fields[2].decode(), int(fields[3]), int(fields[4]))
+            offset += len(line) + 1
+
+    def _lines(self, offset: int) -> Iterator[bytes]:
+        rest, started = b"", offset
+        while offset < self._size:
+            data = self._windows.get(offset)
+            if data is None:
+                # A long scan reads ever more at once, and only the small windows are worth keeping.
+                windows = max(1, min(offset - started, _MAX_WINDOW) // self._window)
+                data = self._read(offset, windows * self._window)[0]
+                if windows == 1:
+                    self._windows[offset] = data
+            if not data or len(rest) > _MAX_LINE:
+                raise CcrawlError(f"{self._name}: the line before byte {offset} does not end")
+            offset += len(data)
+            *lines, rest = (rest + data).split(b"\n")
+            yield from lines
+        if rest:
+            yield rest

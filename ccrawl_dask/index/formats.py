@@ -1,0 +1,252 @@
+"""Tables as JSON Lines, CSV, Parquet, bare URLs, or columns for a terminal."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ccrawl_dask.archive.config import is_url, redact
+from ccrawl_dask.errors import IncompleteError, UsageError
+from ccrawl_dask.schema import TEXT
+
+_SUFFIXES = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet", ".txt": "url"}
+_BATCH_ROWS = 20_000
+_ROW_GROUP_ROWS = 100_000
+_PLAIN = bytes(set(range(0x20, 0x7F)) - set(b'"\\'))
+_CONTROLS = r"[\x00-\x1f\x7f-\x9f]"
+_TERMINAL_COLUMNS = ("crawl", "timestamp", "status", "mime", "languages", "url")
+
+
+class Writer:
+    """Writes tables of one schema to a binary stream, which it leaves open."""
+
+    _CUT_LINE = b'"incomplete'
+
+    def __init__(self, stream: IO[bytes], schema: pa.Schema) -> None:
+        self.stream, self.schema, self.rows = stream, schema, 0
+
+    def write(self, table: pa.Table) -> None:
+        for start in range(0, len(table), _BATCH_ROWS):
+            batch = table.select(self.schema.names).slice(start, _BATCH_ROWS)
+            self._write(batch)
+            self.rows += len(batch)
+        self.stream.flush()
+
+    def finish(self, whole: bool = True) -> None:
+        """End the output. If not `whole`, say so where the format has room for it."""
+        if not whole:
+            self.abandon()
+
+    def abandon(self) -> None:
+        """End the output so that no reader takes it for finished."""
+        if self.rows:
+            self.stream.write(self._CUT_LINE)
+
+    def _write(self, table: pa.Table) -> None:
+        raise NotImplementedError
+
+
+class _JsonLines(Writer):
+    """Each line's end is held back until the next line, so that the last can still be marked."""
+
+    _CUT_LINE = b'\n{"incomplete": "'
+
+    def _write(self, table: pa.Table) -> None:
+        pieces: list[Any] = []
+        for name in table.column_names:
+            opening = "," if pieces else "\n{"
+            pieces += [f"{opening}{json.dumps(name)}:", _json_values(table[name].combine_chunks())]
+        self.stream.write(_content(_joined(*pieces, "}"))[0 if self.rows else 1 :])
+
+    def finish(self, whole: bool = True) -> None:
+        if self.rows:
+            # Still JSON to every reader, but our own refuses a stream that ends so.
+            self.stream.write(b"\n" if whole else b" \t")
+
+
+class _Csv(Writer):
+    def _write(self, table: pa.Table) -> None:
+        from pyarrow import csv
+
+        # A spreadsheet shows a cell that starts with an apostrophe as text.
+        columns = [
+            pc.replace_substring_regex(column, r"^(\s*[-=+@]|[\t\r])", r"'\1")
+            if column.type == TEXT
+            else column
+            for column in table.columns
+        ]
+        sink = pa.BufferOutputStream()
+        csv.write_csv(pa.table(columns, schema=table.schema), sink, csv.WriteOptions(include_header=False))
+        self.stream.write((b"" if self.rows else self._header()) + sink.getvalue().to_pybytes())
+
+    def _header(self) -> bytes:
+        return ",".join(self.schema.names).encode() + b"\n"
+
+    def finish(self, whole: bool = True) -> None:
+        if not self.rows:
+            self.stream.write(self._header())
+        super().finish(whole)
+
+
+class _Parquet(Writer):
+    def __init__(self, stream: IO[bytes], schema: pa.Schema) -> None:
+        from pyarrow import parquet
+
+        super().__init__(stream, schema)
+        self._sink = _Detachable(stream)
+        self._writer = parquet.ParquetWriter(
+            self._sink,
+            schema,
+            compression="zstd",
+            use_dictionary=[
+                name for name in schema.names if name not in ("urlkey", "url", "digest", "offset")
+            ],
+        )
+        self._waiting: list[pa.Table] = []
+
+    def _write(self, table: pa.Table) -> None:
+        self._waiting.append(table)
+        if sum(map(len, self._waiting)) >= _ROW_GROUP_ROWS:
+            self._write_group()
+
+    def _write_group(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        if waiting:
+            self._writer.write_table(pa.concat_tables(waiting).cast(self.schema))
+
+    def finish(self, whole: bool = True) -> None:
+        self._write_group()
+        self._writer.close()
+
+    def abandon(self) -> None:
+        self._sink.stream = None
+        with contextlib.suppress(OSError, pa.ArrowException):
+            self._writer.close()
+
+
+class _Detachable:
+    """pyarrow writes a footer however it is closed, and a footer makes a cut file readable."""
+
+    closed = False
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self.stream: IO[bytes] | None = stream
+
+    def write(self, data: bytes) -> None:
+        if self.stream is not None:
+            self.stream.write(data)
+
+
+class _Urls(Writer):
+    def _write(self, table: pa.Table) -> None:
+        urls = table["url" if "url" in table.column_names else "input_url"].combine_chunks()
+        self.stream.write(_content(_joined(_printable(urls), "\n")))
+
+
+class _Columns(Writer):
+    """Columns only ever widen, because rows are shown as they come."""
+
+    def _write(self, table: pa.Table) -> None:
+        names = _TERMINAL_COLUMNS if "timestamp" in table.column_names else table.column_names
+        if not self.rows:
+            self._widths = dict.fromkeys(names, 0)
+        cells: list[Any] = []
+        for name in names:
+            heading = pa.array([] if self.rows else [name.upper()], TEXT)
+            column = pa.concat_arrays([heading, _printable(table[name].combine_chunks())])
+            self._widths[name] = max(self._widths[name], pc.max(pc.utf8_length(column)).as_py())
+            cells += [column, "\n"] if name == names[-1] else [pc.utf8_rpad(column, self._widths[name] + 2)]
+        self.stream.write(_content(_joined(*cells)))
+
+
+WRITERS: dict[str, type[Writer]] = {
+    "table": _Columns,
+    "jsonl": _JsonLines,
+    "csv": _Csv,
+    "parquet": _Parquet,
+    "url": _Urls,
+}
+
+
+def _joined(*pieces: Any) -> pa.Array:
+    texts = [pa.scalar(piece, TEXT) if isinstance(piece, str) else piece for piece in (*pieces, "")]
+    return pc.binary_join_element_wise(*texts)
+
+
+def _content(texts: pa.Array) -> bytes:
+    """The values of a `TEXT` array, end to end."""
+    _, offsets, data = texts.buffers()
+    edges = memoryview(offsets).cast("B").cast("q")
+    return bytes(memoryview(data or b"")[edges[texts.offset] : edges[texts.offset + len(texts)]])
+
+
+def _json_values(column: pa.Array) -> pa.Array:
+    if pa.types.is_integer(column.type):
+        return column.cast(TEXT).fill_null("null")
+    column = column.cast(TEXT)
+    values = _joined('"', column, '"')
+    if _content(column).translate(None, _PLAIN):
+        awkward = pc.match_substring_regex(column, r'[^ -~]|["\\]').fill_null(False)
+        escaped = pa.array(map(json.dumps, column.filter(awkward).to_pylist()), TEXT)
+        values = pc.replace_with_mask(values, awkward, escaped)
+    return values.fill_null("null")
+
+
+def _printable(column: pa.Array) -> pa.Array:
+    """A crawled URL must not be able to drive the terminal, or to pass for two lines."""
+    return pc.replace_substring_regex(column.cast(TEXT).fill_null("-"), _CONTROLS, "\ufffd")
+
+
+@contextlib.contextmanager
+def open_file(
+    path: str, schema: pa.Schema, format: str | None = None, storage_options: dict[str, Any] | None = None
+) -> Iterator[Writer]:
+    """A writer whose file gets its name only once it is whole. The format is by default its suffix's.
+
+    After an `IncompleteError` the rows so far are left in `PATH.partial`; after any other error, nothing.
+    """
+    import fsspec
+
+    name = path.lower().removesuffix(".gz")
+    make = WRITERS[format or _SUFFIXES.get(os.path.splitext(name)[1], "jsonl")]
+    try:
+        if is_url(path):
+            files, target = fsspec.url_to_fs(path, **(storage_options or {}))
+        else:
+            files, target = (
+                fsspec.filesystem("file", auto_mkdir=True),
+                os.path.realpath(os.path.expanduser(path)),
+            )
+        if files.isdir(target):
+            raise ValueError("it is a folder")
+        draft = target + ".partial"
+        stream = files.open(draft, "wb", compression=None if name == path.lower() else "gzip")
+    except (OSError, ValueError, ImportError, NotImplementedError) as error:
+        raise UsageError(f"cannot write {redact(path)}: {error}") from None
+    writer, kept = make(stream, schema), False
+    try:
+        try:
+            yield writer
+        except IncompleteError as error:
+            writer.finish(whole=False)
+            stream.close()
+            kept = writer.rows > 0
+            if kept:
+                raise IncompleteError(f"{error}\nThe rows so far are in {redact(path)}.partial.") from None
+            raise
+        writer.finish()
+        stream.close()
+        files.mv(draft, target)
+        kept = True
+    finally:
+        if not kept:
+            with contextlib.suppress(OSError, ValueError), contextlib.closing(stream):
+                writer.abandon()
+            with contextlib.suppress(OSError):
+                files.rm_file(draft)

@@ -1,0 +1,305 @@
+"""One search, from its source through its filters and reductions, as a frame or a stream of tables."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import logging
+import uuid
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from ccrawl_dask.archive.config import Archive, redact
+from ccrawl_dask.compute.tasks import Task, computed, in_order, partitions, thread_count
+from ccrawl_dask.errors import UnavailableError
+from ccrawl_dask.index import cdx, zipnum
+from ccrawl_dask.index.cache import Cache
+from ccrawl_dask.index.crawls import choose_crawls
+from ccrawl_dask.index.formats import open_file
+from ccrawl_dask.index.options import Selection
+from ccrawl_dask.index.parts import WHOLE, Gaps, Part, incomplete
+from ccrawl_dask.index.query import Query
+from ccrawl_dask.schema import CAPTURES, INPUT_URL, empty_frame, to_frame, to_table
+from ccrawl_dask.spellings import parse_date
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+    from dask.delayed import Delayed
+
+    from ccrawl_dask.index.url_list import UrlList
+
+log = logging.getLogger("ccrawl_dask")
+
+# Starting a cluster takes as long as reading about this many blocks, or partitions, in one process.
+_FEW_BLOCKS = 300
+_FEW_PARTITIONS = 8
+_FEW_URLS = 5_000
+
+
+def search(
+    pattern: str | None = None,
+    *,
+    crawls: str | int | Iterable[str | int] | None = None,
+    via: str = "auto",
+    urls: Any = None,
+    archive: Archive | None = None,
+    storage_options: dict[str, Any] | None = None,
+    **options: Any,
+) -> dd.DataFrame:
+    """The captures that an index has for a URL, a pattern, a list of URLs or some filters.
+
+    Args:
+        pattern: A URL, `example.com/blog/*` or `*.example.com`.
+        crawls: `"latest"`, `"all"`, ids, years, or a number of the newest. By default the crawls that
+            the dates call for, or else the latest.
+        via: `"zipnum"`, `"cdx"` or `"columnar"`. `"auto"` is zipnum, or columnar when there is no URL.
+        urls: URLs to look up: a file, a list, or a pandas or Dask series or frame. Rows get `input_url`.
+        archive: Endpoints, rate and retries; by default Common Crawl's.
+        storage_options: Passed to fsspec for the files that options name.
+        **options: Any other flag of `ccrawl-dask search`, with underscores: `status=200`, `lang="vie"`,
+            `from_="2024-03"`, `input=[...]`, `at=...`, `limit=10`. docs/search.md lists them.
+
+    Returns:
+        A plain Dask dataframe. Finding the index's blocks or pages happens now and reading them is lazy,
+        except that a URL list, a reduction or a limit does all its reading now.
+
+    Raises:
+        IncompleteError: A page or block never arrived, now or when the frame is computed. The same call
+            again requests only what is missing.
+
+    Examples:
+        >>> from ccrawl_dask.sample import open_sample
+        >>> with open_sample() as sample:
+        ...     captures = search("*.news.example", status=200, archive=sample.archive).compute()
+        >>> set(captures["status"].tolist())
+        {200}
+    """
+    selection = Selection.of(pattern=pattern, crawls=crawls, via=via, urls=urls, **options)
+    return Search(selection, archive or Archive(), storage_options).frame()
+
+
+@dataclass
+class Search:
+    """One run of a selection.
+
+    Attributes:
+        gaps: Unless strict, what never arrives is passed over, and `tables` raises only at its end.
+        on_large: Called before the heavy work when there is enough of it for a cluster.
+        figures: Filled with what the run counts.
+    """
+
+    selection: Selection
+    archive: Archive
+    storage_options: dict[str, Any] | None = None
+    gaps: Gaps = field(default_factory=Gaps)
+    on_large: Callable[[], None] = lambda: None
+    figures: dict[str, Any] = field(default_factory=dict)
+    _cache: Cache | None = None
+
+    def frame(self) -> dd.DataFrame:
+        """The answer as a Dask dataframe."""
+        if self.selection.limit:
+            calls = [partial(pa.concat_tables, [table]) for table in self.tables() if len(table)]
+            return _from_calls(calls, self.schema, "captures")
+        frame = self._reduced(self._source())
+        if self.selection.reduces or self.selection.route == "urls":
+            self._conclude()
+        return frame
+
+    def tables(self) -> Generator[pa.Table]:
+        """The answer a table at a time, reading no further than the limit needs."""
+        left = self.selection.limit
+        try:
+            with contextlib.closing(self._stream()) as tables:
+                for table in tables:
+                    yield table.slice(0, left)
+                    if left is not None and (left := left - len(table)) <= 0:
+                        break
+            self._conclude()
+        finally:
+            if self._cache:
+                self._cache.clear_unless_incomplete()
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """The answer's columns."""
+        route = self.selection.route
+        carries = route == "urls" or (route == "input" and INPUT_URL.name in self._saved.columns)
+        return CAPTURES.append(INPUT_URL) if carries else CAPTURES
+
+    @cached_property
+    def _query(self) -> Query:
+        return self.selection.query(self.storage_options)
+
+    @cached_property
+    def _crawls(self) -> list[str]:
+        chosen = self.selection
+        at = chosen.at and parse_date(chosen.at)
+        dates = {"from_": self._query.from_, "to": self._query.to, "at": at}
+        self.figures["crawls"] = choose_crawls(
+            self.archive, chosen.crawls, not_after=chosen.not_after, **dates
+        )
+        return list(self.figures["crawls"])
+
+    @cached_property
+    def _saved(self) -> dd.DataFrame:
+        from ccrawl_dask.index.files.read import read_captures
+
+        return read_captures(list(self.selection.input or ()), storage_options=self.storage_options)
+
+    def _stream(self) -> Generator[pa.Table]:
+        route, limit = self.selection.route, self.selection.limit
+        if self.selection.reduces or route in ("input", "columnar") or (route == "urls" and not limit):
+            frame = self._reduced(self._source())
+            with contextlib.closing(partitions(frame, ahead=1 if limit else None)) as frames:
+                yield from (to_table(part, self.schema) for part in frames)
+        elif route == "urls":
+            tasks = self._url_tasks(self._url_list(), limit)
+            yield from (table.select(self.schema.names) for table in computed(tasks, ahead=1))
+        elif limit or route == "cdx":
+            # One request at a time leaves a cluster nothing to do, and later crawls may never be needed.
+            yield from (part.read(reader, limit) for part, reader in self._parts(gradually=bool(limit)))
+        else:
+            reads = [Task("read-zipnum", read) for read in self._reads()]
+            yield from in_order(reads, ahead=2 * thread_count())
+
+    def _source(self) -> dd.DataFrame:
+        route = self.selection.route
+        if route == "urls":
+            return self._listed()
+        if route in ("zipnum", "cdx"):
+            reads = self._reads()
+            if self._cache and not self.selection.reduces:
+                reads = [partial(_read_and_tidy, read, self._cache, len(reads)) for read in reads]
+            if not reads:
+                self._conclude()
+            return _from_calls(reads, CAPTURES, f"read-{route}")
+        if route == "input":
+            frame = self._saved
+            if self._query.columns:
+                frame = frame.map_partitions(filter_captures, self._query, self.schema, meta=frame._meta)
+        elif self._crawls:
+            from ccrawl_dask.index.columnar.search import search_columnar
+
+            frame = search_columnar(self._query, self._crawls, self.archive)
+        else:
+            frame = _from_calls([], CAPTURES, "captures")
+        if frame.npartitions > _FEW_PARTITIONS and (self.selection.reduces or not self.selection.limit):
+            self.on_large()
+        return frame
+
+    def _reduced(self, frame: dd.DataFrame) -> dd.DataFrame:
+        chosen = self.selection
+        if not chosen.reduces:
+            return frame
+        from ccrawl_dask.index.missing import missing_from
+        from ccrawl_dask.index.reduce import dedup, latest, nearest
+
+        budget = chosen.max_buffer
+        if chosen.missing_from:
+            frame = missing_from(
+                frame, chosen.missing_from, storage_options=self.storage_options, max_buffer=budget
+            )
+        if chosen.at:
+            frame = nearest(frame, chosen.at, not_after=chosen.not_after, per=chosen.per, max_buffer=budget)
+        if chosen.latest_only:
+            frame = latest(frame, per=chosen.per, max_buffer=budget)
+        return dedup(frame, max_buffer=budget) if chosen.dedup else frame
+
+    def _plans(self, plan: Callable[[str], pa.Table], *identity: Any) -> Iterator[tuple[str, Part, Any]]:
+        """Each part in turn, with its crawl and its row of the plan. A crawl is planned when it is reached."""
+        address = self.archive.index_url if self.selection.route == "cdx" else self.archive.data_url
+        asked = [self.selection.route, redact(address), dataclasses.asdict(self._query), self._crawls]
+        self._cache = cache = Cache.open(*asked, *identity)
+        for order, crawl in enumerate(self._crawls):
+            try:
+                rows = cache.remember(f"{order}.plan", partial(plan, crawl))
+            except UnavailableError as error:
+                cache.mark_incomplete()
+                self.gaps.add(f"{crawl}, all of it: {error}")
+                continue
+            for number, row in enumerate(rows.to_pylist()):
+                yield crawl, Part(f"{order}-{number}", row["units"], cache, self.gaps), row
+
+    def _parts(self, gradually: bool = False) -> Iterator[tuple[Part, Any]]:
+        route: Any = cdx if self.selection.route == "cdx" else zipnum
+        for crawl, part, _ in self._plans(partial(route.plan, self.archive, self._query)):
+            yield part, partial(route.read, self.archive, self._query, crawl, gradually=gradually)
+
+    def _reads(self) -> list[Callable[[], pa.Table]]:
+        parts = list(self._parts())
+        units = itertools.accumulate(len(part) for part, _ in parts)
+        if self.selection.route == "zipnum" and any(count > _FEW_BLOCKS for count in units):
+            self.on_large()
+        return [partial(part.read, reader) for part, reader in parts]
+
+    def _url_list(self) -> UrlList:
+        from ccrawl_dask.index.url_list import UrlList, numbered
+
+        lines = numbered(self.selection.urls, self.storage_options)
+        if self._crawls and (lines.npartitions > 1 or len(lines) > _FEW_URLS):
+            self.on_large()
+        return UrlList.sorted(lines, self.selection.max_buffer)
+
+    def _url_tasks(self, urls: UrlList, limit: int | None) -> Iterator[Delayed]:
+        for crawl, part, row in self._plans(partial(urls.plan, self.archive), urls.fingerprint()):
+            yield urls.task(self.archive, self._query, crawl, part, row["low"], row["high"], limit)
+
+    def _listed(self) -> dd.DataFrame:
+        from ccrawl_dask.index.url_list import UNMATCHED, staged_matches
+
+        path = self.selection.unmatched
+        opening = open_file(path, UNMATCHED, None, self.storage_options) if path else contextlib.nullcontext()
+        # Opened first, so that a path that cannot be written is refused before the work.
+        with contextlib.suppress(_UnaccountedError), opening as file:
+            urls = self._url_list()
+            matches = staged_matches(list(self._url_tasks(urls, None)), self.selection.max_buffer)
+            if self.gaps.named():
+                log.warning(
+                    "part of the index is missing, so no line of the list is counted or listed as absent"
+                )
+                raise _UnaccountedError
+            self.figures.update(urls.account(matches, file.write if file else lambda table: None))
+        return matches.frame()[self.schema.names]
+
+    def _conclude(self) -> None:
+        if gaps := self.gaps.named():
+            if self._cache:
+                self._cache.mark_incomplete()
+            raise incomplete(gaps)
+        if self._cache:
+            self._cache.clear()
+
+
+class _UnaccountedError(Exception):
+    """Discards the file of unmatched lines."""
+
+
+def filter_captures(frame: pd.DataFrame, query: Query, schema: pa.Schema) -> pd.DataFrame:
+    return to_frame(query.keep(to_table(frame, schema)))
+
+
+def _read_and_tidy(read: Callable[[], pa.Table], cache: Cache, parts: int) -> pa.Table:
+    """A lazy frame has no last step, so the part that completes the query clears its cache."""
+    table = read()
+    if cache.count(WHOLE) >= parts:
+        cache.clear()
+    return table
+
+
+def _from_calls(calls: Sequence[Callable[[], pa.Table]], schema: pa.Schema, label: str) -> dd.DataFrame:
+    import dask.dataframe as dd
+
+    return dd.from_map(
+        _call, calls or [schema.empty_table], meta=empty_frame(schema), label=label, token=uuid.uuid4().hex
+    )
+
+
+def _call(call: Callable[[], pa.Table]) -> pd.DataFrame:
+    return to_frame(call())
