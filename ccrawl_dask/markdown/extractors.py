@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from ccrawl_dask.errors import UnreadableError
 
 # Raise it with any change to decoding, block cutting or rendering that changes the output.
 REVISION = 1
+MODEL_FILE = Path(__file__).parent / "main" / "model.npz"
 
 _PRE = re.compile(r"(<pre>.*?</pre>)", re.S)
 _BARE_LINE_END = re.compile(r"(?<!<br>)\n")
@@ -36,11 +40,15 @@ class Extractor:
 
 
 def _main(source: Source) -> tuple[str, str]:
-    return _raw(source)
+    from ccrawl_dask.markdown.main.extract import extract
+    from ccrawl_dask.markdown.main.model import load_model
+
+    return extract(source.utf8, source.url, source.links, source.images, load_model())
 
 
+@cache
 def _main_version() -> str:
-    return f"{REVISION}"
+    return f"{REVISION}+{hashlib.sha256(MODEL_FILE.read_bytes()).hexdigest()[:8]}"
 
 
 def _raw(source: Source) -> tuple[str, str]:
@@ -97,6 +105,7 @@ def _title(source: Source) -> str:
     return title_of(parse(source.utf8))
 
 
+@cache
 def _version_of(package: str) -> str:
     from importlib.metadata import version
 

@@ -90,9 +90,7 @@ class Inline:
             style = page.styles[run] & wanted
             if link := style & _LINK:
                 if link not in targets:
-                    targets[link] = self._targets.resolve(
-                        page.links[(link >> LINK_SHIFT) - 1].attrs.get("href")
-                    )
+                    targets[link] = self._targets.resolve(page.links[(link >> LINK_SHIFT) - 1])
                 if not targets[link]:
                     style &= FLAGS
             runs.append((style, self._image(run) if style & IMAGE else page.texts[run]))

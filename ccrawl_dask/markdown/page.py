@@ -13,13 +13,14 @@ BOLD, ITALIC, STRUCK, CODE, BREAK, IMAGE, RULE = (1 << bit for bit in range(7))
 LINK_SHIFT = 8
 FLAGS = (1 << LINK_SHIFT) - 1
 
-_TEXT, _BLOCK, _LINK, _SKIP, _BR, _IMG, _HR, _PRE, _PLAIN = range(-9, 0)
+_TEXT, _BLOCK, _LINK, _SKIP, _BR, _IMG, _HR, _PRE, _CONTROL, _EMBED, _PLAIN = range(-11, 0)
 _NAMES = {
     _BLOCK: "address article aside blockquote body button caption center dd details dialog dir div dl dt "
     "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup legend li main menu nav noscript "
     "ol p section summary table tbody td tfoot th thead tr ul",
-    _SKIP: "audio canvas datalist embed head iframe input link meta noembed noframes rp rt script "
-    "select source style svg template textarea title video",
+    _SKIP: "datalist head link meta noembed noframes rp rt script source style svg template title",
+    _CONTROL: "input select textarea",
+    _EMBED: "audio canvas embed iframe video",
     _PRE: "pre xmp listing plaintext",
     _LINK: "a",
     _BR: "br",
@@ -69,7 +70,10 @@ class Page:
     openers: list[LexborNode] = field(default_factory=list)
     # Images and rules that stand alone, shaped like blocks, by the block that follows them.
     figures: dict[int, list[tuple[int, int, int]]] = field(default_factory=dict)
-    links: list[LexborNode] = field(default_factory=list)
+    links: list[str] = field(default_factory=list)
+    # For each image or player, and each form field, the block that it lies in or before.
+    media: list[int] = field(default_factory=list)
+    controls: list[int] = field(default_factory=list)
     images: dict[int, LexborNode] = field(default_factory=dict)  # by run
 
     def text(self, block: int) -> str:
@@ -171,8 +175,8 @@ def read_page(tree: LexborHTMLParser, images: bool = False) -> Page:
                 stack.append((node, style, kind))
                 if kind > 0:
                     style |= kind
-                elif kind == _LINK and "href" in node.attrs:
-                    links.append(node)
+                elif kind == _LINK and (href := node.attrs.get("href")) is not None:
+                    links.append(href)
                     style = style & FLAGS | len(links) << LINK_SHIFT
                 node = child
                 continue
@@ -182,10 +186,14 @@ def read_page(tree: LexborHTMLParser, images: bool = False) -> Page:
             elif has_text:
                 texts.append("\n")
                 styles.append(style | BREAK)
-        elif kind == _IMG and images:
-            page.images[len(texts)] = node
-            texts.append("")
-            styles.append(style | IMAGE)
+        elif kind in (_IMG, _EMBED):
+            page.media.append(len(blocks))
+            if images and kind == _IMG:
+                page.images[len(texts)] = node
+                texts.append("")
+                styles.append(style | IMAGE)
+        elif kind == _CONTROL:
+            page.controls.append(len(blocks))
         elif kind == _HR:
             if mark < len(texts):
                 end_block()
@@ -218,7 +226,7 @@ def _preformatted(pre: LexborNode) -> str:
                 pieces.append(node.text_content or "")
             elif kind == _BR:
                 pieces.append("\n")
-            elif kind != _SKIP:
+            elif kind not in (_SKIP, _CONTROL, _EMBED):
                 stack.append((node, kind))
                 node = node.first_child
                 continue

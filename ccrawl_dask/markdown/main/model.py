@@ -1,0 +1,50 @@
+"""The learned weights, and their file: plain arrays, with no pickle."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from ccrawl_dask.errors import CcrawlError
+from ccrawl_dask.markdown.extractors import MODEL_FILE
+from ccrawl_dask.markdown.main.features import Regions, numbers_of
+from ccrawl_dask.markdown.main.measures import Floats, Measures
+from ccrawl_dask.markdown.main.network import Operations, graph_of, logits
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Model:
+    """The markup words that the network knows, each with its row of `weights["words"]`, and its weights."""
+
+    vocabulary: dict[str, int]
+    weights: dict[str, Floats]
+
+    def chances(self, regions: Regions, measures: Measures) -> Floats:
+        """For each block, the probability that it is content."""
+        graph = graph_of(regions, measures.size, self.vocabulary)
+        odds = logits(Operations(self.weights), graph, numbers_of(regions, measures))[:, 0]
+        return (1 + np.tanh(odds / 2)) / 2
+
+    def save(self, path: Path) -> None:
+        """Write the model; equal models give equal bytes."""
+        words = np.frombuffer(" ".join(self.vocabulary).encode(), np.uint8)
+        np.savez_compressed(path, allow_pickle=False, format=FORMAT, vocabulary=words, **self.weights)
+
+
+@cache
+def load_model(path: Path = MODEL_FILE) -> Model:
+    """The model in this file; by default the one that ships in the package."""
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = dict(file)
+    except (OSError, ValueError) as error:
+        raise CcrawlError(f"cannot read the extraction model {path}: {error}") from error
+    if arrays.pop("format", None) != FORMAT:
+        raise CcrawlError(f"{path} is not an extraction model of format {FORMAT}")
+    words = arrays.pop("vocabulary").tobytes().decode().split(" ")
+    return Model({word: row for row, word in enumerate(words, 1)}, arrays)

@@ -1,0 +1,1 @@
+"""Training the `main` extractor's model: `python -m training DATA`."""

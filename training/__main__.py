@@ -1,0 +1,34 @@
+"""Retrain the model that ships in the package."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import click
+
+from ccrawl_dask.errors import UsageError
+from ccrawl_dask.markdown.extractors import MODEL_FILE
+
+
+@click.command(help=__doc__)
+@click.argument("data", envvar="CCRAWL_DASK_TEST_DATA", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), default=MODEL_FILE)
+def main(data: Path, out: Path) -> None:
+    # Before numpy loads: threads would change the order of sums, and with it the model.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", VECLIB_MAXIMUM_THREADS="1")
+    from training.examples import example_of
+    from training.fit import Recipe, fit
+    from training.pages import read_pages
+
+    try:
+        examples = list(filter(None, map(example_of, read_pages(data))))
+    except UsageError as error:
+        raise click.UsageError(str(error)) from error
+    model = fit(examples, Recipe())
+    model.save(out)
+    click.echo(f"{out}: {len(examples):,} pages, {len(model.vocabulary):,} markup words")
+
+
+if __name__ == "__main__":
+    main()
