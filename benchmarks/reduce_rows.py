@@ -60,9 +60,10 @@ class _Crawl:
         warc = np.arange(_WARCS)
         self.opened = warc // 900 * 11_000
         self.warcs = _join(
-            f"crawl-data/{self.name}/segments/", _text(1_700_000_000_000 + number * 10**9 + warc // 900 * 7919),
+            f"crawl-data/{self.name}/segments/", _text((1700 + number) * 10**9 + warc // 900 * 7919),
             ".", _text(warc // 900), "/warc/CC-MAIN-", self._stamps(self.opened),
-            "-", self._stamps(self.opened + 10_800), "-", pc.utf8_lpad(_text(warc % 900), 5, "0"), ".warc.gz",
+            "-", self._stamps(self.opened + 10_800),
+            "-", pc.utf8_lpad(_text(warc % 900), 5, "0"), ".warc.gz",
         )  # fmt: skip
 
     def rows(self, start: int, stop: int) -> pa.Table:

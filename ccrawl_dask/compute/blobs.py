@@ -10,6 +10,7 @@ from __future__ import annotations
 import marshal
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,7 @@ def pack_slices(table: pa.Table, edges: Sequence[int]) -> list[list[Blob]]:
 
     return [
         [blob(start, min(end, start + BLOB_ROWS)) for start in range(begin, end, BLOB_ROWS)]
-        for begin, end in zip(edges, edges[1:], strict=False)
+        for begin, end in pairwise(edges)
     ]
 
 

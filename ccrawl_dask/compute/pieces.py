@@ -79,7 +79,7 @@ class Piece:
             raise CcrawlError(f"The scratch file {self._path} was removed while still in use.") from error
 
     def around(self, start: int, stop: int) -> tuple[list[Blob], int]:
-        """The blobs that hold the rows from `start` up to `stop`, and how many rows they hold before those."""
+        """The blobs with the rows from `start` up to `stop`, and how many rows they hold before those."""
         edges = [0, *accumulate(size.rows for size in self._sizes)]
         first = bisect_right(edges, start) - 1
         return self.blobs(first, bisect_left(edges, stop)), start - edges[first]

@@ -135,17 +135,17 @@ def stage(frame: dd.DataFrame, schema: pa.Schema, prepare: Transform | None = No
 def stage_with(
     frame: dd.DataFrame,
     schema: pa.Schema,
-    convert: Callable[[pd.DataFrame], pa.Table],
-    *,
+    convert: Callable[..., pa.Table],
+    *args: Any,
     max_buffer: int = DEFAULT_MAX_BUFFER,
     on_rows: Callable[[int], None] | None = None,
 ) -> Staged:
-    """As `stage`, with `convert` making each partition's table and `on_rows` hearing the count so far."""
+    """As `stage`, with `convert(partition, *args)` making each table and `on_rows` hearing the count so far."""
     clear_abandoned()
     parts = frame.to_delayed()
     shelf = new_shelf(len(parts), max_buffer)
     store = partial(shelve, shelf, schema, convert)
-    return keep([task("stage", store, part) for part in parts], schema, shelf, on_rows)
+    return keep([task("stage", store, part, *args) for part in parts], schema, shelf, on_rows)
 
 
 def frame_of(

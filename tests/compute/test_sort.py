@@ -2,6 +2,8 @@ import gc
 import os
 import signal
 import uuid
+from contextlib import suppress
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -133,16 +135,13 @@ def test_a_piece_that_comes_back_in_another_order_is_refused():
 
 
 def die_once(marker, piece):
-    try:
+    with suppress(FileExistsError):
         marker.touch(exist_ok=False)
-    except FileExistsError:
-        return piece
-    os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGKILL)
+    return piece
 
 
 def test_a_worker_killed_in_the_middle_of_the_shuffle_loses_nothing(tmp_path):
-    from functools import partial
-
     from distributed import Client, LocalCluster
 
     settings = {
