@@ -19,6 +19,7 @@ from ccrawl_dask.index.files.rows import Cells, Place
 from ccrawl_dask.schema import TEXT
 
 _FILLER = ' \t\r\n",;|\ufeff\u00a0\x1a'
+_GLUED = re.compile(r"(?<=arc\.gz)(?=[^ ]{1,4096} [0-9]{14} )")
 _MAX_CELL = 64 << 20
 _CHUNK_BYTES = 1 << 20
 
@@ -149,16 +150,23 @@ class Delimited:
             if not filled[number] and reader.line_num == number + 1:
                 continue
             try:
-                row = self._row(cells, positions, kind)
+                found = [self._row(row, positions, kind) for row in self._unglued(cells)]
             except ValueError as error:
                 raise UsageError(f"{place.at(number)}: {error}") from None
-            if row is None:
-                junk.append(number)
-            else:
-                rows.append(row)
-                numbers.append(number)
+            for row in found:
+                if row is None:
+                    junk.append(number)
+                else:
+                    rows.append(row)
+                    numbers.append(number)
         columns = {field: pa.array([row[n] for row in rows], TEXT) for n, field in enumerate(positions)}
         return Cells(columns, np.array(numbers, np.int64), junk)
+
+    def _unglued(self, cells: list[str]) -> list[list[str]]:
+        """pywb ends a ZipNum block of CDX without a newline, which joins its last row to the next block's."""
+        if self.quoted or len(cells) <= self.width:
+            return [cells]
+        return [row.split(" ") for row in _GLUED.split(" ".join(cells))]
 
     def _row(self, cells: list[str], positions: dict[str, int], kind: Kind) -> list[str] | None:
         """The wanted cells, or None for a line of prose."""

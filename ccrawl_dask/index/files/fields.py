@@ -46,7 +46,9 @@ _NAMES = {
     "truncated": "truncated content_truncated",
     "input_url": "input_url",
 }
-_URL_LIST_NAMES = {"url": _NAMES["url"] + " input_url urls page_url link links href address website domain"}
+_URL_LIST_NAMES = {
+    "url": _NAMES["url"] + " input_url urls page_url link links href address website host domain"
+}
 
 
 def _bare(name: str) -> str:

@@ -1,0 +1,55 @@
+"""The index's columns under the names that captures use, and which of them each filter reads."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ccrawl_dask.errors import UsageError
+from ccrawl_dask.index.query import Condition, Query
+
+COLUMN_OF = {
+    "urlkey": "url_surtkey",
+    "timestamp": "fetch_time",
+    "url": "url",
+    "mime": "content_mime_type",
+    "mime-detected": "content_mime_detected",
+    "status": "fetch_status",
+    "digest": "content_digest",
+    "length": "warc_record_length",
+    "offset": "warc_record_offset",
+    "filename": "warc_filename",
+    "languages": "content_languages",
+    "encoding": "content_charset",
+    "redirect": "fetch_redirect",
+    "truncated": "content_truncated",
+    # No column of a capture. It answers the filters on hosts for a small part of the URL's bytes.
+    "host": "url_host_name",
+}
+_ALWAYS = ("urlkey", "timestamp", "url", "filename", "offset", "length")
+_WIDE = {"urlkey", "url"}
+
+
+def check_columns(query: Query, crawl: str, name: str, present: Collection[str]) -> None:
+    """Refuse a filter that the file cannot answer, which would otherwise match nothing."""
+    # A declared type answers the filter on types, as it does by the other routes.
+    for field in sorted(query.columns - {"mime-detected"}):
+        if COLUMN_OF[field] not in present:
+            raise UsageError(
+                f"{crawl} has no column {COLUMN_OF[field]}, so it cannot be filtered by {field}; "
+                "leave out that filter or that crawl"
+            )
+    if lacking := [COLUMN_OF[field] for field in _ALWAYS if COLUMN_OF[field] not in present]:
+        raise UsageError(f"{name} is no file of the columnar index: it has no column {', '.join(lacking)}")
+
+
+def filter_steps(query: Query, present: Collection[str]) -> list[list[Condition]]:
+    """The filters on narrow columns and then those on wide ones, which only survivors need."""
+    by_host = Query(domains=query.domains, hosts=query.hosts, tlds=query.tlds)
+    # A file's path names its subset.
+    others = replace(query, domains=frozenset(), hosts=frozenset(), tlds=frozenset(), subsets=())
+    host = "host" if COLUMN_OF["host"] in present else "url"
+    conditions = [*others.conditions(), *(((host,), test) for _, test in by_host.conditions())]
+    narrow = [condition for condition in conditions if _WIDE.isdisjoint(condition[0])]
+    wide = [condition for condition in conditions if not _WIDE.isdisjoint(condition[0])]
+    return [step for step in (narrow, wide) if step]
