@@ -140,7 +140,7 @@ def stage_with(
     max_buffer: int = DEFAULT_MAX_BUFFER,
     on_rows: Callable[[int], None] | None = None,
 ) -> Staged:
-    """As `stage`, with `convert(partition, *args)` making each table and `on_rows` hearing the count so far."""
+    """As `stage`, but `convert(partition, *args)` makes each table, and `on_rows` hears the count so far."""
     clear_abandoned()
     parts = frame.to_delayed()
     shelf = new_shelf(len(parts), max_buffer)
