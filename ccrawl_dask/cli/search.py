@@ -153,7 +153,7 @@ def run_search(
     strict: bool,
     **options: Any,
 ) -> None:
-    """Write the captures that the flags of `filter_options`, `reduction_options` and `output_options` ask for."""
+    """Write the captures that the flags of this module's option groups ask for."""
     import pyarrow as pa
 
     from ccrawl_dask.cli.rows import open_rows

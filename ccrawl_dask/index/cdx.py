@@ -146,7 +146,7 @@ def _cluster_lock() -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext()
     from distributed import Lock
 
-    return Lock("ccrawl-dask-cdx")  # type: ignore[no-any-return]
+    return Lock("ccrawl-dask-cdx")
 
 
 def _no_captures(status: int, body: bytes) -> bool:

@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import itertools
 import logging
-import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -213,7 +212,7 @@ class Search:
         return dedup(frame, max_buffer=budget) if chosen.dedup else frame
 
     def _plans(self, plan: Callable[[str], pa.Table], *identity: Any) -> Iterator[tuple[str, Part, Any]]:
-        """Each part in turn, with its crawl and its row of the plan. A crawl is planned when it is reached."""
+        """Each part with its crawl and its row of the plan. A crawl is planned when it is reached."""
         address = self.archive.index_url if self.selection.route == "cdx" else self.archive.data_url
         asked = [self.selection.route, redact(address), dataclasses.asdict(self._query), self._crawls]
         self._cache = cache = Cache.open(*asked, *identity)
@@ -296,9 +295,7 @@ def _read_and_tidy(read: Callable[[], pa.Table], cache: Cache, parts: int) -> pa
 def _from_calls(calls: Sequence[Callable[[], pa.Table]], schema: pa.Schema, label: str) -> dd.DataFrame:
     import dask.dataframe as dd
 
-    return dd.from_map(
-        _call, calls or [schema.empty_table], meta=empty_frame(schema), label=label, token=uuid.uuid4().hex
-    )
+    return dd.from_map(_call, calls or [schema.empty_table], meta=empty_frame(schema), label=label)
 
 
 def _call(call: Callable[[], pa.Table]) -> pd.DataFrame:

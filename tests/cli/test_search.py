@@ -1,0 +1,184 @@
+import csv
+import io
+import json
+import os
+import re
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from ccrawl_dask.cli import search as cli
+from ccrawl_dask.cli.rows import open_rows
+from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
+from ccrawl_dask.index import search as library
+from ccrawl_dask.index.files.read import read_locations
+from ccrawl_dask.index.formats import WRITERS
+from ccrawl_dask.index.options import Selection
+from ccrawl_dask.sample import CRAWLS, Status, matching
+from ccrawl_dask.schema import CAPTURES
+from tests.commands import flags, run, start
+from tests.indexes import CRAWL, cached_files, places, write_index
+
+AWKWARD = ['=HYPERLINK("x")', "-1", "@a", "a\\b\n\x1b[2J", "phở\u2028", "", None]
+
+
+@pytest.fixture
+def indexed(tmp_path, served):
+    rows = [row for row in write_index(tmp_path / "index") if ".test" in row["url"]]
+    server = served(tmp_path / "index")
+    return rows, server, ["search", "*.test", "-c", CRAWL, "--retries", 0, *flags(server)]
+
+
+def written(format):
+    stream = io.BytesIO()
+    writer = WRITERS[format](stream, CAPTURES)
+    for url in AWKWARD[:2], AWKWARD[2:]:
+        writer.write(pa.Table.from_pylist([{"url": text, "status": 200} for text in url], CAPTURES))
+    writer.finish()
+    return stream.getvalue()
+
+
+def test_awkward_text_stays_text_in_every_format():
+    assert [json.loads(line)["url"] for line in written("jsonl").decode().splitlines()] == AWKWARD
+    assert pq.read_table(io.BytesIO(written("parquet")))["url"].to_pylist() == AWKWARD
+    cells = [row["url"] for row in csv.DictReader(io.StringIO(written("csv").decode()))]
+    assert cells == [*(f"'{text}" for text in AWKWARD[:3]), *AWKWARD[3:6], ""]
+    assert written("url").count(b"\n") == written("table").count(b"\n") - 1 == len(AWKWARD)
+    assert b"\x1b" not in written("url") + written("table")
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet", "new folder/a.jsonl.gz"])
+def test_a_saved_answer_reads_back_with_no_request(indexed, tmp_path, name):
+    _, server, command = indexed
+    direct = run(*command).rows
+    assert run(*command, "--out", tmp_path / name).code == 0
+    server.reset()
+    assert run("search", "--input", tmp_path / name, tmp_path / name, *flags(server)).rows == direct * 2
+    assert server.log == []
+
+
+def test_no_match_is_3_and_an_outage_is_not(sample):
+    command = ["search", "nowhere.example", "-c", CRAWLS[0], "--retries", 0, *flags(sample.server)]
+    for via in ("zipnum", "cdx"):
+        sample.server.fault = None
+        assert run(*command, "--via", via).code == 3
+        sample.server.fault = Status(504)
+        assert run(*command, "--via", via).code == 75
+
+
+@pytest.mark.parametrize("extra", [[], ["--latest-only"]])
+@pytest.mark.parametrize(("via", "lost"), [("zipnum", "cdx-00002.gz"), ("cdx", "page 2")])
+def test_the_rest_comes_out_and_a_rerun_requests_only_what_is_missing(
+    indexed, private_cache, via, lost, extra
+):
+    _, server, command = indexed
+    command += ["--via", via, *extra]
+    whole = run(*command).rows
+    server.fault = matching("cdx-00002|page=2$", Status(504))
+    result = run(*command)
+    assert result.code == 75
+    assert CRAWL in result.errors and lost in result.errors
+    assert len(whole) - 28 <= len(result.rows) < len(whole)
+    server.reset()
+    assert run(*command).rows == whole
+    assert [bool(re.search("cdx-00002|page=2$", one.path + one.query)) for one in server.log] == [True]
+    assert cached_files(private_cache) == []
+
+
+def test_one_lost_block_costs_only_its_own_rows_even_on_a_cluster(indexed, client):
+    rows, server, command = indexed
+    server.fault = matching(
+        "cdx-00002", lambda one: Status(504) if one.range.startswith("bytes=0-") else None
+    )
+    result = run(*command)
+    assert (result.code, len(result.rows)) == (75, len(rows) - 4)
+    assert "byte 0 of cdx-00002.gz" in result.errors
+
+
+def test_strict_stops_at_once_and_a_partial_file_keeps_another_name(indexed, tmp_path):
+    rows, server, command = indexed
+    command += ["--via", "cdx", "--out", tmp_path / "rows.parquet"]
+    server.fault = matching("page=2$", Status(504))
+    assert run(*command, "--strict").code == 75
+    assert server.log[-1].params["page"] == "2"
+    assert run(*command).code == 75
+    assert [path.name for path in tmp_path.glob("rows*")] == ["rows.parquet.partial"]
+    server.reset()
+    assert run(*command).code == 0
+    assert [path.name for path in tmp_path.glob("rows*")] == ["rows.parquet"]
+    assert places(pq.read_table(tmp_path / "rows.parquet").to_pylist()) == places(rows)
+
+
+@pytest.mark.parametrize(
+    ("format", "error"),
+    [
+        ("jsonl", IncompleteError),
+        ("jsonl", KeyboardInterrupt),
+        ("csv", IncompleteError),
+        ("parquet", CcrawlError),
+    ],
+)
+def test_the_other_end_of_a_pipe_refuses_the_rows_of_a_failed_search(tmp_path, format, error):
+    reading, writing = os.pipe()
+    row = {"url": "http://a.test/", "filename": "a.warc.gz", "offset": 0, "length": 100}
+    with pytest.raises(error), open_rows(format, f"/dev/fd/{writing}", CAPTURES) as rows:
+        rows.write(pa.Table.from_pylist([row], CAPTURES))
+        raise error
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        (tmp_path / "piped").write_bytes(data := pipe.read())
+    if (format, error) == ("jsonl", IncompleteError):
+        assert [json.loads(line)["url"] for line in data.splitlines()] == [row["url"]]
+    with pytest.raises(UsageError):
+        read_locations(tmp_path / "piped").compute()
+
+
+def test_one_url_is_answered_without_dask(sample):
+    url = "https://news.example/kinh-te/gia-gao"
+    environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    output, imports = start("search", url, *flags(sample.server), env=environment).communicate()
+    assert output.endswith(b"}\n") and json.loads(output.splitlines()[0])["crawl"] == CRAWLS[0]
+    assert b"pyarrow" in imports and not re.search(rb"\| +(dask|distributed)\n", imports)
+    assert len(sample.server.log) == 3
+
+
+def test_a_large_search_gets_a_cluster_and_reports_all_its_requests(
+    indexed, tmp_path, monkeypatch, shared_cluster
+):
+    from distributed import Client
+
+    rows, server, command = indexed
+    opened = []
+    monkeypatch.setattr(library, "_FEW_BLOCKS", 10)
+    monkeypatch.setattr(
+        "ccrawl_dask.job.cluster.open_cluster", lambda *_: opened.append(1) or Client(shared_cluster)
+    )
+    assert places(run(*command, "--report", tmp_path / "report.json").rows) == places(rows)
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (opened, report["requests"], report["captures"]) == ([1], len(server.log), len(rows))
+
+
+def test_reductions_follow_the_filters_and_what_a_dataset_lacks(sample):
+    held = set(pq.read_table(sample.root / "existing" / "data")["url"].to_pylist())
+    command = ["search", "*.news.example", "-c", "all", "--status", 200, *flags(sample.server)]
+    newest = {}
+    for row in sorted(run(*command).rows, key=lambda row: row["timestamp"]):
+        newest[row["url"]] = row["timestamp"]
+    rows = run(*command, "--latest-only", "--missing-from", sample.root / "existing").rows
+    assert rows and not held & {row["url"] for row in rows}
+    assert all(row["timestamp"] == newest[row["url"]] for row in rows)
+    assert len(run(*command, "--at", "2030", "-n", 2).rows) == 2
+
+
+def test_crawls_lists_them_newest_first(sample):
+    assert [row["id"] for row in run("crawls", *flags(sample.server)).rows] == list(CRAWLS)
+
+
+def test_an_option_has_one_name_and_is_documented():
+    manual = (Path(__file__).parents[2] / "docs" / "search.md").read_text()
+    options = {option.name: option.opts for option in cli.command.params}
+    for name in Selection.model_fields.keys() - {"pattern"}:
+        flag = "--" + name.rstrip("_").replace("_", "-")
+        assert flag in options[name] and f"`{flag}" in manual
