@@ -1,1 +1,82 @@
-"""Turn the Common Crawl pages you choose into Markdown datasets, on Dask."""
+"""Turn the Common Crawl pages you choose into Markdown datasets, on Dask.
+
+`search` or `read_locations` gives captures; `nearest`, `latest`, `dedup` and `missing_from` reduce them;
+`estimate` prices them; `export_markdown` writes them as a dataset. `fetch` and `to_markdown` are the same
+stages as lazy frames, and `run` does it all from a job file.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
+from ccrawl_dask.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from ccrawl_dask.archive.config import Archive
+    from ccrawl_dask.dataset.api import export_markdown
+    from ccrawl_dask.dataset.estimate import estimate
+    from ccrawl_dask.dataset.frames import fetch, to_markdown
+    from ccrawl_dask.dataset.pictures import preview
+    from ccrawl_dask.dataset.read import read_dataset
+    from ccrawl_dask.dataset.report import Report
+    from ccrawl_dask.index.files.read import read_locations
+    from ccrawl_dask.index.missing import missing_from
+    from ccrawl_dask.index.reduce import dedup, latest, nearest
+    from ccrawl_dask.index.search import search
+    from ccrawl_dask.job.run import run
+    from ccrawl_dask.markdown.convert import html_to_markdown
+
+__all__ = [
+    "Archive",
+    "CcrawlError",
+    "IncompleteError",
+    "Report",
+    "UsageError",
+    "dedup",
+    "estimate",
+    "export_markdown",
+    "fetch",
+    "html_to_markdown",
+    "latest",
+    "missing_from",
+    "nearest",
+    "preview",
+    "read_dataset",
+    "read_locations",
+    "run",
+    "search",
+    "to_markdown",
+]
+
+# Imported on first use, because `--help` and the conversion child must not pay for Dask.
+_MODULES = {
+    "Archive": "archive.config",
+    "Report": "dataset.report",
+    "dedup": "index.reduce",
+    "estimate": "dataset.estimate",
+    "export_markdown": "dataset.api",
+    "fetch": "dataset.frames",
+    "html_to_markdown": "markdown.convert",
+    "latest": "index.reduce",
+    "missing_from": "index.missing",
+    "nearest": "index.reduce",
+    "preview": "dataset.pictures",
+    "read_dataset": "dataset.read",
+    "read_locations": "index.files.read",
+    "run": "job.run",
+    "search": "index.search",
+    "to_markdown": "dataset.frames",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = value = getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -74,8 +74,11 @@ SKIPPED = pa.schema(
 )
 
 
-def to_frame(table: pa.Table) -> pd.DataFrame:
-    """A frame whose dtypes follow from the schema alone, never from the values, as Dask's `meta` needs."""
+def to_frame(table: pa.Table, nullable: bool = False) -> pd.DataFrame:
+    """A frame whose dtypes follow from the schema alone, never from the values, as Dask's `meta` needs.
+
+    64-bit integers may hold nulls only if `nullable`.
+    """
     import pandas as pd
 
     dtypes = {
@@ -85,6 +88,8 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
         pa.binary(): pd.ArrowDtype(pa.binary()),
         pa.large_binary(): pd.ArrowDtype(pa.large_binary()),
     }
+    if nullable:
+        dtypes |= {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     return table.to_pandas(types_mapper=dtypes.get, use_threads=False, ignore_metadata=True)
 
 

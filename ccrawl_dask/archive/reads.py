@@ -11,12 +11,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ccrawl_dask.archive import loop, retry, stores
-from ccrawl_dask.archive.attempt import BadReplyError, Collector, past_end
+from ccrawl_dask.archive.attempt import Collector, past_end
 from ccrawl_dask.archive.config import Archive, is_http, redact
 from ccrawl_dask.archive.gate import Gate
 from ccrawl_dask.errors import UnreadableError
-
-__all__ = ["BadReplyError", "ask", "read_file", "read_range", "read_ranges", "read_window", "traffic"]
 
 T = TypeVar("T")
 _AT_ONCE = 16
@@ -28,11 +26,18 @@ class Traffic:
 
     requests: int = 0
     bytes: int = 0
+    # For progress only: work that is done again after a worker's death counts twice.
+    records: int = 0
 
 
 def traffic(archive: Archive) -> Traffic:
     """The whole cluster's traffic so far through an archive from `for_run`."""
     return Traffic(**loop.wait(Gate(archive).budget.call("count", archive.run_id, {})))
+
+
+def count_records(archive: Archive, records: int) -> None:
+    """Add to the `records` of the run's traffic, without waiting."""
+    loop.start(Gate(archive).budget.call("count", archive.run_id, {"records": records}))
 
 
 def read_range(archive: Archive, name: str, offset: int, length: int) -> bytes:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import json
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +13,7 @@ import click
 from ccrawl_dask.archive.config import DATA_URL, INDEX_URL, RETRIES, TIMEOUT, Archive
 from ccrawl_dask.job.connection import Connection
 
-__all__ = ["Connection", "archive_options", "given"]
+__all__ = ["Connection", "archive_flags", "archive_options", "given", "tell"]
 
 _OPTIONS = [
     click.option(
@@ -62,3 +64,11 @@ def archive_options(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(connection=connection, **options)
 
     return archive_flags(with_connection)
+
+
+def tell(text: str, *rows: object) -> None:
+    """Show a result: `text` on a terminal; in a pipe the rows as JSON Lines, and `text` as a message."""
+    piped = not sys.stdout.isatty()
+    click.echo(text, err=piped)
+    for row in rows * piped:
+        click.echo(json.dumps(row))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import itertools
 import sys
 import uuid
@@ -93,6 +94,7 @@ def some_client() -> Iterator[Client]:
             n_workers=1,
             threads_per_worker=CPU_COUNT,
             processes=False,
+            protocol="tcp://",
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             local_directory=str(folder),
@@ -160,10 +162,8 @@ def abandon(client: Client, futures: Iterable[Any]) -> None:
 def progress_bar(total: int | None, unit: str, desc: str, show: bool | None = None) -> tqdm[Any]:
     """A bar on standard error or in the notebook. By default it shows only where a person is looking."""
     in_notebook = "ipykernel" in sys.modules
-    if in_notebook:
-        from tqdm.auto import tqdm
-    else:
-        from tqdm import tqdm  # type: ignore[no-redef]
+    # `tqdm.auto` complains about a missing widget library, and so is asked only where widgets can show.
+    tqdm = importlib.import_module("tqdm.auto" if in_notebook else "tqdm").tqdm
     if show is None:
         show = in_notebook or sys.stderr.isatty()
     return tqdm(total=total, unit=unit, desc=desc, disable=not show, dynamic_ncols=True, smoothing=0.05)

@@ -35,6 +35,10 @@ _LOCAL_CONFIG = {
     # Without this, a worker that is killed a few times is never replaced.
     "distributed.deploy.lost-worker-timeout": "1h",
     "distributed.scheduler.allowed-failures": 10,
+    # The defaults let a shuffle hold a gigabyte in each worker.
+    "distributed.p2p.comm.buffer": "32MiB",
+    "distributed.p2p.storage.buffer": "32MiB",
+    "distributed.p2p.threads": 1,
 }
 
 

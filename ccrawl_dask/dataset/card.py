@@ -1,0 +1,62 @@
+"""The dataset card, `README.md`, which `datasets` and the Hugging Face Hub also read."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from ccrawl_dask.dataset.manifest import Manifest
+from ccrawl_dask.dataset.report import Report
+from ccrawl_dask.version import __version__
+
+_TAGGED_LANGUAGES = 20
+
+
+def card(manifest: Manifest, report: Report) -> str:
+    # No `num_examples`: one that is out of date makes `datasets` refuse the dataset.
+    header = {
+        "configs": [{"config_name": "default", "data_files": [{"split": "train", "path": "data/*.parquet"}]}],
+        "language": [code for code in report.languages if code][:_TAGGED_LANGUAGES],
+        "tags": ["common-crawl", "markdown"],
+    }
+    incomplete = f"**Incomplete**: {report.final_parts:,} of {report.parts:,} parts were finished when this was written.\n"
+    sections = [
+        f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n",
+        "# Web pages as Markdown\n",
+        *([] if report.complete else [incomplete]),
+        f"{report.documents:,} documents from {report.locations:,} locations, written by ccrawl_dask {__version__} "
+        f"with the extractor {_code(manifest.options['extractor'])}. Each row names the WARC record that it came "
+        "from, and `skipped/` lists every location that gave no document, with the reason.\n",
+        f"Crawls: {', '.join(map(_code, report.crawls)) or 'none named'}.\n",
+        "## Job\n",
+        _table("Setting", "Value", {**manifest.source, **manifest.options}),
+        "## Counts\n",
+        _table("Outcome", "Locations", {"documents": report.documents, **report.skipped}),
+        "## Languages\n",
+        _table(
+            "Language", "Documents", {code or "unknown": count for code, count in report.languages.items()}
+        ),
+        "The pages remain their authors'. Content from Common Crawl is under its "
+        "[Terms of Use](https://commoncrawl.org/terms-of-use).\n",
+    ]
+    return "\n".join(sections)
+
+
+def _table(key: str, value: str, rows: Mapping[str, Any]) -> str:
+    lines = [f"| {key} | {value} |", "| --- | --- |"]
+    for name, cell in rows.items():
+        if cell is not None:
+            text = f"{cell:,}" if type(cell) is int else _code(cell).replace("|", "\\|")
+            lines.append(f"| {name} | {text} |")
+    return "\n".join(lines) + "\n"
+
+
+def _code(value: object) -> str:
+    """A code span on one line, which no text can break out of."""
+    text = value if isinstance(value, str) and value.isprintable() else json.dumps(value)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

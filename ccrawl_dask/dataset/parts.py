@@ -1,0 +1,108 @@
+"""Cutting locations into parts, with repeats and copies marked. The result depends on the set alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+import dask
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ccrawl_dask.compute.staging import Staged
+from ccrawl_dask.compute.tasks import computed
+from ccrawl_dask.warc.plan import KEY, compact, equals_previous, sorted_by, tables
+
+# repeat: the same location as the row before. copy: an earlier location has this digest. later: a later one has.
+_MARKS = ("repeat", "copy", "later")
+Key = tuple[str, int, int]
+
+
+def planned_parts(staged: Staged, part_size: int, dedup_digest: bool) -> Iterator[pa.Table]:
+    """Each part's rows in file and offset order: `part_size` distinct locations, and their repeats."""
+    schema = pa.schema([*staged.schema, *((name, pa.bool_()) for name in _MARKS)])
+    ordered = sorted_by(staged, finish=_mark_repeats, schema=schema)
+    staged.release()
+    if dedup_digest:
+        ordered = _mark_copies(ordered)
+    try:
+        yield from _cut(tables(ordered), part_size)
+    finally:
+        ordered.release()
+
+
+def to_fetch(part: pa.Table) -> pa.Table:
+    """The rows of a part that are fetched from the start, each with its `rank` in the part."""
+    return ranked(part).filter(pc.invert(pc.or_(part["repeat"], part["copy"])))
+
+
+def ranked(part: pa.Table) -> pa.Table:
+    return part.append_column("rank", pa.array(np.arange(len(part))))
+
+
+def _mark_repeats(table: pa.Table) -> pa.Table:
+    repeat = equals_previous(table, KEY)
+    # A repeat is not also a copy.
+    digests = pc.if_else(repeat, pa.scalar(None, table["digest"].type), table["digest"])
+    table = _with(table, "digest", digests).append_column("repeat", pa.array(repeat))
+    unmarked = pa.array(np.zeros(len(table), bool))
+    return table.append_column("copy", unmarked).append_column("later", unmarked)
+
+
+def _mark_copies(ordered: Staged) -> Staged:
+    if not any(computed([dask.delayed(_has_digests)(piece) for piece in ordered.pieces()], 64)):
+        return ordered
+    # One digest may have more copies than fit in memory, so its rows may span pieces. The rows at the
+    # pieces' ends tell each piece whether a digest goes on in another.
+    by_digest = sorted_by(ordered, ("digest", *KEY))
+    ordered.release()
+    ends: dict[str, list[Key]] = {}
+    for rows in computed([dask.delayed(_end_rows)(piece) for piece in by_digest.pieces()], 64):
+        for digest, key in rows:
+            ends.setdefault(digest, []).append(key)
+    marked = by_digest.map(partial(_mark, {digest: (keys[0], keys[-1]) for digest, keys in ends.items()}))
+    by_digest.release()
+    try:
+        return sorted_by(marked, (*KEY, "repeat"))
+    finally:
+        marked.release()
+
+
+def _has_digests(table: pa.Table) -> bool:
+    return bool(table["digest"].null_count < len(table))
+
+
+def _end_rows(table: pa.Table) -> list[tuple[str, Key]]:
+    rows = table[:1].to_pylist() + table[-1:].to_pylist()
+    return [(row["digest"], (row["filename"], row["offset"], row["length"])) for row in rows if row["digest"]]
+
+
+def _mark(ends: dict[str, tuple[Key, Key]], table: pa.Table) -> pa.Table:
+    copy = equals_previous(table, ["digest"])
+    later = np.roll(copy, -1)
+    for digest, key in _end_rows(table[:1])[:1]:
+        copy[0] = key != ends[digest][0]
+    for digest, key in _end_rows(table[-1:])[:1]:
+        later[-1] = key != ends[digest][1]
+    return _with(_with(table, "copy", pa.array(copy)), "later", pa.array(later))
+
+
+def _with(table: pa.Table, name: str, column: pa.Array) -> pa.Table:
+    return table.set_column(table.schema.get_field_index(name), name, column)
+
+
+def _cut(pieces: Iterator[pa.Table], part_size: int) -> Iterator[pa.Table]:
+    held: list[pa.Table] = []
+    seen = 0
+    for piece in pieces:
+        firsts = np.flatnonzero(~piece["repeat"].to_numpy())
+        start = 0
+        for cut in firsts[-seen % part_size :: part_size].tolist():
+            if held or cut:
+                yield compact(pa.concat_tables([*held, piece[start:cut]]))
+            held, start = [], cut
+        held.append(piece[start:])
+        seen += len(firsts)
+    if held:
+        yield compact(pa.concat_tables(held))

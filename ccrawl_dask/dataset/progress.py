@@ -1,0 +1,47 @@
+"""Showing how far a run is: a bar where a person is looking, and a line now and then in a log."""
+
+from __future__ import annotations
+
+import logging
+import time
+
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.archive.reads import traffic
+from ccrawl_dask.compute.tasks import progress_bar
+from ccrawl_dask.spellings import format_size
+
+log = logging.getLogger("ccrawl_dask")
+_BAR_SECONDS, _LINE_SECONDS = 0.4, 30.0
+
+
+class Progress:
+    """Records, bytes, rate and time left. `total` is None when the records cannot be counted ahead."""
+
+    def __init__(self, archive: Archive, total: int | None, show: bool | None = None) -> None:
+        self._archive, self._total, self._silent = archive, total, show is False
+        self._bar = progress_bar(total, " records", "fetching", show)
+        self._started = self._shown_at = time.monotonic()
+
+    def update(self, passed_over: int = 0, note: str = "", last: bool = False) -> None:
+        """`passed_over` is the part of the total that needs no fetching."""
+        bar, now = self._bar, time.monotonic()
+        due = now - self._shown_at > (_LINE_SECONDS if bar.disable else _BAR_SECONDS)
+        if self._silent or not (due or (last and not bar.disable)):
+            return
+        self._shown_at, wire, seconds = now, traffic(self._archive), now - self._started
+        total = None if self._total is None else self._total - passed_over
+        done = wire.records if total is None else min(wire.records, total)
+        bytes_read = f"{format_size(wire.bytes)} at {format_size(wire.bytes / seconds)}/s{note}"
+        if bar.disable:
+            log.info(
+                "%s",
+                bar.format_meter(done, total or 0, seconds, ncols=0, unit=" records", postfix=bytes_read),
+            )
+        else:
+            bar.total = total
+            bar.set_postfix_str(bytes_read, refresh=False)
+            bar.update(done - bar.n)
+            bar.refresh()
+
+    def close(self) -> None:
+        self._bar.close()

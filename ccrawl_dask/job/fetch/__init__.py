@@ -1,0 +1,1 @@
+"""The `fetch` command: records themselves, to standard output, a folder or a WARC file."""

@@ -1,0 +1,52 @@
+"""A job's `search:` section as the source of an export."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.dataset.sources import Locations
+from ccrawl_dask.index.files.sources import list_sources
+from ccrawl_dask.index.options import Selection
+from ccrawl_dask.index.search import Search
+
+FILE_OPTIONS = ("urls", "input", "hosts_file", "domains_file", "missing_from")
+# They change how the answer is had, not what it is.
+_INCIDENTAL = ("via", "max_buffer", "unmatched", "crawls")
+# Larger inputs are told apart by their sizes alone.
+_MOST_HASHED = 1 << 30
+
+
+def searched(
+    selection: Selection, archive: Archive, storage_options: dict[str, Any] | None, on_sample: bool
+) -> Locations:
+    """The search's captures, described well enough that a resume need not search again."""
+    search = Search(selection, archive, storage_options)
+    query = selection.model_dump(by_alias=True, exclude_defaults=True, exclude={*_INCIDENTAL, *FILE_OPTIONS})
+    if selection.route != "input":
+        # As ids, because `latest` means another crawl next month.
+        query["crawls"] = search._crawls
+    if on_sample:
+        query["archive"] = "sample"
+    for name in FILE_OPTIONS:
+        if (paths := getattr(selection, name)) is not None:
+            query[name] = _describe_files(name, paths, storage_options)
+            if query[name] is None:
+                return Locations(search.frame, searched=True)
+    return Locations(search.frame, searched=True, query=query)
+
+
+def _describe_files(option: str, paths: Any, storage_options: dict[str, Any] | None) -> str | None:
+    """A fingerprint of the content; None for what can be read only once."""
+    if option == "urls" and not isinstance(paths, str):
+        return None
+    files = list_sources(paths, storage_options)
+    if any(file.size is None for file in files):
+        return None
+    digest = hashlib.sha256(repr([file.size for file in files]).encode())
+    if sum(file.size or 0 for file in files) <= _MOST_HASHED and option != "missing_from":
+        for file in files:
+            for block in file.chunks():
+                digest.update(block)
+    return f"{len(files)} file{'s' * (len(files) != 1)}, {digest.hexdigest()[:16]}"

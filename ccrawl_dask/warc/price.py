@@ -1,0 +1,98 @@
+"""What fetching a list would cost, worked out from the very spans that the run would request."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ccrawl_dask.archive.config import Archive, origin
+from ccrawl_dask.errors import UnreadableError
+from ccrawl_dask.spellings import format_size
+from ccrawl_dask.warc.payload import LARGEST
+from ccrawl_dask.warc.plan import Coalescing, starts_of_spans
+
+# Bytes a second assumed when the user names none: 200 Mbit/s.
+BANDWIDTH = 25_000_000
+
+
+@dataclass(frozen=True)
+class Price:
+    """The cost of a run with no retries."""
+
+    locations: int
+    requests: int
+    # Read off the wire, holes included.
+    warc_bytes: int
+    record_bytes: int
+    # The longer of the wait for the rate and the transfer. Conversion is not included.
+    seconds: float
+
+    @property
+    def times_fewer(self) -> float:
+        return self.locations / self.requests if self.requests else 1.0
+
+    @property
+    def amplification(self) -> float:
+        return self.warc_bytes / self.record_bytes if self.record_bytes else 1.0
+
+    def figures(self) -> dict[str, Any]:
+        return {**asdict(self), "times_fewer": self.times_fewer, "amplification": self.amplification}
+
+    def __str__(self) -> str:
+        return (
+            f"{self.locations:,} locations in {self.requests:,} requests ({self.times_fewer:.1f}x fewer), "
+            f"reading {format_size(self.warc_bytes)} for {format_size(self.record_bytes)} of records "
+            f"({self.amplification:.2f}x amplification), about {format_duration(self.seconds)}"
+        )
+
+
+def price(
+    batches: Iterable[pa.Table], coalescing: Coalescing | None, archive: Archive, bandwidth: int = BANDWIDTH
+) -> Price:
+    """Price tables of locations, none of which shares a span with another."""
+    locations = warc_bytes = record_bytes = 0
+    requests: dict[str, int] = {}
+    for table in batches:
+        if not len(table):
+            continue
+        starts = np.array(starts_of_spans(table, coalescing))
+        offsets, lengths = table["offset"].to_numpy(), table["length"].to_numpy()
+        sizes = np.maximum.reduceat(offsets + lengths, starts) - offsets[starts]
+        files = pc.dictionary_encode(table["filename"].take(starts).combine_chunks())
+        hosts = np.array([_host(archive, name) for name in files.dictionary.to_pylist()])
+        hosts = hosts[files.indices.to_numpy()]
+        # The spans that `Span.url` lets through.
+        sent = (hosts != "") & (np.minimum.reduceat(lengths, starts) <= LARGEST) & (sizes > 0)
+        for host, count in zip(*np.unique(hosts[sent], return_counts=True), strict=True):
+            requests[host] = requests.get(host, 0) + int(count)
+        locations += len(table)
+        warc_bytes += int(sizes[sent].sum())
+        record_bytes += int(lengths.sum())
+    waits = [count / rate for host, count in requests.items() if (rate := archive.rate_for(host))]
+    seconds = max([warc_bytes / bandwidth, *waits])
+    return Price(locations, sum(requests.values()), warc_bytes, record_bytes, seconds)
+
+
+def _host(archive: Archive, name: str) -> str:
+    try:
+        url = archive.url(name)
+    except UnreadableError:
+        return ""
+    return origin(url if url == name else archive.data_url)
+
+
+def format_duration(seconds: float) -> str:
+    """A time in the largest unit of which it has at least two.
+
+    >>> format_duration(200_000)
+    '2.3 days'
+    """
+    for unit, size in (("days", 86400), ("hours", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.1f} s"
