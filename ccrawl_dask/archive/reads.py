@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ccrawl_dask.archive import loop, retry, stores
+from ccrawl_dask.archive.attempt import BadReplyError as BadReplyError
 from ccrawl_dask.archive.attempt import Collector, past_end
 from ccrawl_dask.archive.config import Archive, is_http, redact
 from ccrawl_dask.archive.gate import Gate

@@ -23,7 +23,7 @@ def card(manifest: Manifest, report: Report) -> str:
         "language": [code for code in report.languages if code][:_TAGGED_LANGUAGES],
         "tags": ["common-crawl", "markdown"],
     }
-    incomplete = f"**Incomplete**: {report.final_parts:,} of {report.parts:,} parts were finished when this was written.\n"
+    incomplete = f"**Incomplete**: {report.final_parts:,} of {report.parts:,} parts were finished.\n"
     sections = [
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n",
         "# Web pages as Markdown\n",

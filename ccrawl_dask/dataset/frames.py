@@ -8,6 +8,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import dask.dataframe as dd
 import pandas as pd
