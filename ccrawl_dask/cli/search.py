@@ -169,10 +169,10 @@ def run_search(
             cluster.enter_context(_local_cluster(run))
 
         search = Search(selection, run.archive, None, Gaps(strict), start_cluster, run.figures)
-        columns = [field for field in search.schema if not locations or field.name in _LOCATION]
+        schema = pa.schema(field for field in search.schema if not locations or field.name in _LOCATION)
         with (
-            open_rows(output, out, pa.schema(columns)) as rows,
-            contextlib.closing(search.tables()) as tables,
+            open_rows(output, out, schema) as rows,
+            contextlib.closing(search.tables(schema)) as tables,
         ):
             try:
                 for table in tables:

@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from ccrawl_dask.archive.attempt import BadReplyError
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.archive.reads import BadReplyError, ask
+from ccrawl_dask.archive.reads import ask
 from ccrawl_dask.compute.tasks import current_worker, stop_if_cancelled
 from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.index.crawls import absent_crawl

@@ -11,8 +11,9 @@ from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import Any
 
+from ccrawl_dask.archive.attempt import BadReplyError
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.archive.reads import BadReplyError, ask
+from ccrawl_dask.archive.reads import ask
 from ccrawl_dask.errors import CcrawlError, UsageError
 from ccrawl_dask.index.query import words
 from ccrawl_dask.spellings import parse_date

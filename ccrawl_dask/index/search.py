@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import itertools
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -13,15 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from ccrawl_dask.archive.config import Archive, redact
-from ccrawl_dask.compute.tasks import Task, computed, in_order, partitions, thread_count
-from ccrawl_dask.errors import UnavailableError
-from ccrawl_dask.index import cdx, zipnum
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.compute.tasks import Task, computed, in_order, partitions, progress_bar, thread_count
 from ccrawl_dask.index.cache import Cache
 from ccrawl_dask.index.crawls import choose_crawls
 from ccrawl_dask.index.formats import open_file
 from ccrawl_dask.index.options import Selection
-from ccrawl_dask.index.parts import WHOLE, Gaps, Part, incomplete
+from ccrawl_dask.index.parts import Gaps, Part, Reader, incomplete
+from ccrawl_dask.index.planning import Planner, read_and_tidy
 from ccrawl_dask.index.query import Query
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, empty_frame, to_frame, to_table
 from ccrawl_dask.spellings import parse_date
@@ -111,13 +109,14 @@ class Search:
             self._conclude()
         return frame
 
-    def tables(self) -> Generator[pa.Table]:
-        """The answer a table at a time, reading no further than the limit needs."""
+    def tables(self, schema: pa.Schema | None = None) -> Generator[pa.Table]:
+        """The answer, or these columns of it, a table at a time. Reading stops at the limit."""
+        schema = schema or self.schema
         left = self.selection.limit
         try:
-            with contextlib.closing(self._stream()) as tables:
+            with contextlib.closing(self._stream(schema)) as tables:
                 for table in tables:
-                    yield table.slice(0, left)
+                    yield table.select(schema.names).slice(0, left)
                     if left is not None and (left := left - len(table)) <= 0:
                         break
             self._conclude()
@@ -137,7 +136,8 @@ class Search:
         return self.selection.query(self.storage_options)
 
     @cached_property
-    def _crawls(self) -> list[str]:
+    def crawls(self) -> list[str]:
+        """The ids of the crawls to read."""
         chosen = self.selection
         at = chosen.at and parse_date(chosen.at)
         dates = {"from_": self._query.from_, "to": self._query.to, "at": at}
@@ -146,47 +146,62 @@ class Search:
         )
         return list(self.figures["crawls"])
 
+    _crawls = property(lambda self: self.crawls)
+
     @cached_property
     def _saved(self) -> dd.DataFrame:
         from ccrawl_dask.index.files.read import read_captures
 
         return read_captures(list(self.selection.input or ()), storage_options=self.storage_options)
 
-    def _stream(self) -> Generator[pa.Table]:
+    def _stream(self, schema: pa.Schema) -> Generator[pa.Table]:
         route, limit = self.selection.route, self.selection.limit
-        if self.selection.reduces or route in ("input", "columnar") or (route == "urls" and not limit):
+        if self.selection.reduces or route == "input" or (route == "urls" and not limit):
             frame = self._reduced(self._source())
             with contextlib.closing(partitions(frame, ahead=1 if limit else None)) as frames:
-                yield from (to_table(part, self.schema) for part in frames)
+                yield from (to_table(part, schema) for part in frames)
+        elif route == "columnar":
+            from ccrawl_dask.index.columnar.search import stream_columnar
+
+            # No cluster: Arrow decodes outside the GIL, so threads do as well and need no start-up.
+            yield from stream_columnar(self._query, self.crawls, self.archive, schema)
         elif route == "urls":
-            tasks = self._url_tasks(self._url_list(), limit)
-            yield from (table.select(self.schema.names) for table in computed(tasks, ahead=1))
+            yield from computed(self._matches(self._url_list()), ahead=1)
         elif limit or route == "cdx":
             # One request at a time leaves a cluster nothing to do, and later crawls may never be needed.
-            yield from (part.read(reader, limit) for part, reader in self._parts(gradually=bool(limit)))
+            yield from (part.read(reader, limit) for part, reader in self._parts())
         else:
-            reads = [Task("read-zipnum", read) for read in self._reads()]
-            yield from in_order(reads, ahead=2 * thread_count())
+            reads = [Task("read-zipnum", partial(part.read, reader)) for part, reader in self._all_parts()]
+            show = None if len(reads) > _FEW_PARTITIONS else False
+            with (
+                progress_bar(len(reads), "part", "index", show) as bar,
+                contextlib.closing(in_order(reads, ahead=2 * thread_count())) as tables,
+            ):
+                for table in tables:
+                    bar.update()
+                    yield table
 
     def _source(self) -> dd.DataFrame:
         route = self.selection.route
         if route == "urls":
             return self._listed()
         if route in ("zipnum", "cdx"):
-            reads = self._reads()
-            if self._cache and not self.selection.reduces:
-                reads = [partial(_read_and_tidy, read, self._cache, len(reads)) for read in reads]
-            if not reads:
+            parts = self._all_parts()
+            if self.selection.reduces:
+                reads = [partial(part.read, reader) for part, reader in parts]
+            else:
+                reads = [partial(read_and_tidy, part, reader, len(parts)) for part, reader in parts]
+            if not parts:
                 self._conclude()
             return _from_calls(reads, CAPTURES, f"read-{route}")
         if route == "input":
             frame = self._saved
             if self._query.columns:
                 frame = frame.map_partitions(filter_captures, self._query, self.schema, meta=frame._meta)
-        elif self._crawls:
+        elif self.crawls:
             from ccrawl_dask.index.columnar.search import search_columnar
 
-            frame = search_columnar(self._query, self._crawls, self.archive)
+            frame = search_columnar(self._query, self.crawls, self.archive)
         else:
             frame = _from_calls([], CAPTURES, "captures")
         if frame.npartitions > _FEW_PARTITIONS and (self.selection.reduces or not self.selection.limit):
@@ -211,44 +226,35 @@ class Search:
             frame = latest(frame, per=chosen.per, max_buffer=budget)
         return dedup(frame, max_buffer=budget) if chosen.dedup else frame
 
-    def _plans(self, plan: Callable[[str], pa.Table], *identity: Any) -> Iterator[tuple[str, Part, Any]]:
-        """Each part with its crawl and its row of the plan. A crawl is planned when it is reached."""
-        address = self.archive.index_url if self.selection.route == "cdx" else self.archive.data_url
-        asked = [self.selection.route, redact(address), dataclasses.asdict(self._query), self._crawls]
-        self._cache = cache = Cache.open(*asked, *identity)
-        for order, crawl in enumerate(self._crawls):
-            try:
-                rows = cache.remember(f"{order}.plan", partial(plan, crawl))
-            except UnavailableError as error:
-                cache.mark_incomplete()
-                self.gaps.add(f"{crawl}, all of it: {error}")
-                continue
-            for number, row in enumerate(rows.to_pylist()):
-                yield crawl, Part(f"{order}-{number}", row["units"], cache, self.gaps), row
+    def _plan(self, urls: UrlList | None = None) -> tuple[Planner, Cache]:
+        chosen = self.selection
+        limit = None if chosen.reduces else chosen.limit
+        planner = Planner(chosen.route, self.archive, self._query, self.crawls, limit, self.gaps, urls)
+        self._cache = planner.open_cache()
+        return planner, self._cache
 
-    def _parts(self, gradually: bool = False) -> Iterator[tuple[Part, Any]]:
-        route: Any = cdx if self.selection.route == "cdx" else zipnum
-        for crawl, part, _ in self._plans(partial(route.plan, self.archive, self._query)):
-            yield part, partial(route.read, self.archive, self._query, crawl, gradually=gradually)
+    def _parts(self) -> Iterator[tuple[Part, Reader]]:
+        planner, cache = self._plan()
+        return planner.parts(cache)
 
-    def _reads(self) -> list[Callable[[], pa.Table]]:
+    def _matches(self, urls: UrlList) -> Iterator[Delayed]:
+        planner, cache = self._plan(urls)
+        return planner.matches(cache)
+
+    def _all_parts(self) -> list[tuple[Part, Reader]]:
         parts = list(self._parts())
-        units = itertools.accumulate(len(part) for part, _ in parts)
-        if self.selection.route == "zipnum" and any(count > _FEW_BLOCKS for count in units):
+        blocks = itertools.accumulate(len(part) for part, _ in parts)
+        if self.selection.route == "zipnum" and any(count > _FEW_BLOCKS for count in blocks):
             self.on_large()
-        return [partial(part.read, reader) for part, reader in parts]
+        return parts
 
     def _url_list(self) -> UrlList:
         from ccrawl_dask.index.url_list import UrlList, numbered
 
         lines = numbered(self.selection.urls, self.storage_options)
-        if self._crawls and (lines.npartitions > 1 or len(lines) > _FEW_URLS):
+        if self.crawls and (lines.npartitions > 1 or len(lines) > _FEW_URLS):
             self.on_large()
         return UrlList.sorted(lines, self.selection.max_buffer)
-
-    def _url_tasks(self, urls: UrlList, limit: int | None) -> Iterator[Delayed]:
-        for crawl, part, row in self._plans(partial(urls.plan, self.archive), urls.fingerprint()):
-            yield urls.task(self.archive, self._query, crawl, part, row["low"], row["high"], limit)
 
     def _listed(self) -> dd.DataFrame:
         from ccrawl_dask.index.url_list import UNMATCHED, staged_matches
@@ -258,7 +264,7 @@ class Search:
         # Opened first, so that a path that cannot be written is refused before the work.
         with contextlib.suppress(_UnaccountedError), opening as file:
             urls = self._url_list()
-            matches = staged_matches(list(self._url_tasks(urls, None)), self.selection.max_buffer)
+            matches = staged_matches(list(self._matches(urls)), self.selection.max_buffer)
             if self.gaps.named():
                 log.warning(
                     "part of the index is missing, so no line of the list is counted or listed as absent"
@@ -282,14 +288,6 @@ class _UnaccountedError(Exception):
 
 def filter_captures(frame: pd.DataFrame, query: Query, schema: pa.Schema) -> pd.DataFrame:
     return to_frame(query.keep(to_table(frame, schema)))
-
-
-def _read_and_tidy(read: Callable[[], pa.Table], cache: Cache, parts: int) -> pa.Table:
-    """A lazy frame has no last step, so the part that completes the query clears its cache."""
-    table = read()
-    if cache.count(WHOLE) >= parts:
-        cache.clear()
-    return table
 
 
 def _from_calls(calls: Sequence[Callable[[], pa.Table]], schema: pa.Schema, label: str) -> dd.DataFrame:

@@ -46,14 +46,30 @@ QUESTIONS = [
     ("*.a.test", {}, url_is(r"(\w+\.)?a\.test/.*")),
     ("*.www.a.test", {}, url_is(r"www\.a\.test/.*")),
     ("*.b.test", {"status": "200,3xx"}, lambda row: "//b." in row["url"] and row["status"] in (200, 301)),
-    ("*.test", {"lang": "vie", "status": 200}, lambda row: "vie" in (row["languages"] or "") and row["status"] == 200),
+    (
+        "*.test",
+        {"lang": "vie", "status": 200},
+        lambda row: "vie" in (row["languages"] or "") and row["status"] == 200,
+    ),
     ("*.test", {"lang": ["vie", "fra"], "main_lang": True}, lambda row: row["languages"] == "vie"),
     ("*.test", {"mime": "Text/HTML"}, lambda row: "text/html" in (row["mime"], row["mime-detected"])),
-    ("*.test", {"from_": "2024-02-12", "to": "2024-02-13"}, lambda row: row["timestamp"][6:8] in ("12", "13")),
-    ("*.test", {"url_contains": "?x=", "url_not_contains": "s:"}, lambda row: re.match(r"http:.*\?x=", row["url"])),
+    (
+        "*.test",
+        {"from_": "2024-02-12", "to": "2024-02-13"},
+        lambda row: row["timestamp"][6:8] in ("12", "13"),
+    ),
+    (
+        "*.test",
+        {"url_contains": "?x=", "url_not_contains": "s:"},
+        lambda row: re.match(r"http:.*\?x=", row["url"]),
+    ),
     ("*.test", {"host": "a.test"}, lambda row: urlsplit(row["url"]).hostname == "a.test"),
-    ("*.test", {"domain": "a.test", "subset": "warc"}, lambda row: re.search(r"[/.]a\.test.*/warc/", row["url"] + row["filename"])),
-]  # fmt: skip
+    (
+        "*.test",
+        {"domain": "a.test", "subset": "warc"},
+        lambda row: re.search(r"[/.]a\.test.*/warc/", row["url"] + row["filename"]),
+    ),
+]
 
 
 @pytest.mark.parametrize(("pattern", "options", "wanted"), QUESTIONS)
