@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from functools import partial
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def search_columnar(query: Query, crawls: Sequence[str], archive: Archive) -> dd.DataFrame:
-    """The captures that match, in the index's order. Only manifests and footers are read until it is computed.
+    """The captures that match, in the index's order. Building the frame reads only manifests and footers.
 
     The partitions of a large row group share the task that reads it. To go through them one at a time
     without reading it again for each, use `stream_columnar`.
@@ -66,7 +65,7 @@ def count_columnar(query: Query, crawls: Sequence[str], archive: Archive) -> int
 
 def _ahead() -> int | None:
     """Without a client every running scan is in this process's memory."""
-    return None if current_client() else min(max(os.cpu_count() or 1, 2), 4)
+    return None if current_client() else 4
 
 
 def _share(share: int, shares: int, blobs: list[Blob]) -> pd.DataFrame:

@@ -103,7 +103,8 @@ class Delimited:
     def _all_at_once(self, lines: pa.Array, positions: dict[str, int]) -> Cells | None:
         """The cells by Arrow's parser, or None unless every line is one row of the right width."""
         filled = _filled(lines)
-        if not filled.any():
+        # A line with a lone quote looks empty, but opens or closes a cell.
+        if not filled.any() or any(line.count('"') % 2 for line in lines.filter(~filled).to_pylist()):
             return None
         lines = lines if filled.all() else lines.filter(pa.array(filled))
         names = [str(position) for position in range(self.width)]

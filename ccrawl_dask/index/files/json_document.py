@@ -16,7 +16,8 @@ from ccrawl_dask.index.files.lines import decode
 # An array streams at any size. This bounds one item of it, or an object that holds a whole table.
 MAX_VALUE_CHARACTERS = 64 << 20
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
-_BETWEEN = re.compile(r"[\s,\ufeff]*")
+_BETWEEN = re.compile(r"(?:[\s,\ufeff]|(?://|#|```)[^\n]*\n|```$)*+")
+_PREAMBLE = re.compile(rb"(?:\s|(?://|#|```)[^\n]*\n)*+")
 _ARRAY = re.compile(rb'\s*\[\s*(?:[\[{"\]]|$)')
 _INDENTED = re.compile(rb'\s*\{\s*\n\s*"')
 _NESTED = re.compile(rb'\s*\{[^\n]*?"\s*:\s*[\[{]')
@@ -29,6 +30,7 @@ codecs.register_error(
 
 def is_document(head: bytes) -> bool:
     """Whether a file that starts so is an array, indented objects, or one object around a table."""
+    head = _PREAMBLE.sub(b"", head, count=1)
     return bool(
         _ARRAY.match(head) or _INDENTED.match(head) or (b"\n" not in head.strip() and _NESTED.match(head))
     )

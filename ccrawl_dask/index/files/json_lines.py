@@ -43,7 +43,9 @@ def parse_index_lines(data: bytes, name: str, crawl: str | None = None) -> pa.Ta
 
 @dataclass(frozen=True)
 class JsonLines:
-    """One object a line, with or without CDXJ's key before it."""
+    """One object a line, with or without CDXJ's key before it. `keyed` says which a file starts with."""
+
+    keyed: bool = False
 
     def parse(self, lines: pa.Array, kind: Kind, place: Place, fields: Collection[str]) -> Cells:
         """The cells of a block."""
@@ -56,7 +58,7 @@ class JsonLines:
             return False
         line = line.strip()
         if not ended:
-            return "{" in line or ")/" in line or not re.search(r"\s", line)
+            return self.keyed or line.startswith("{")
         key = re.match(r'\{\s*"([^"]*)"', line)
         return bool(CDXJ_START.match(line) or (key and field_of(key[1], kind))) and not line.endswith("}")
 
@@ -64,6 +66,7 @@ class JsonLines:
 def read_object(line: str) -> tuple[tuple[str, object], ...] | None:
     """The keys and values on a line, or None if it holds no object."""
     line = line.strip().lstrip("\ufeff\x1e").removesuffix(",")
+    line = line[:-2] + "}" if line.endswith(",}") else line
     start = None if line.startswith("{") else CDXJ_START.match(line)
     try:
         pairs = _DECODER.decode(line[start.end() :] if start else line)
@@ -94,11 +97,11 @@ def _all_at_once(lines: pa.Array, kind: Kind, fields: Collection[str]) -> Cells 
     if table is None:
         return None
     names = table.column_names
-    for field, (position, *_) in find_fields(names, kind).items():
+    for field, (position, *repeats) in find_fields(names, kind).items():
         if field in columns or field not in fields:
             continue
         column = table.column(position).combine_chunks()
-        if pa.types.is_floating(column.type) or pa.types.is_nested(column.type):
+        if repeats or pa.types.is_floating(column.type) or pa.types.is_nested(column.type):
             return None
         # Rows that name one field differently, as when two files were joined.
         if column.null_count and sum((field_of(name, kind) or "?")[0] == field for name in names) > 1:

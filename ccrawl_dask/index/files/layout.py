@@ -37,7 +37,7 @@ def recognise(lines: Sequence[str], kind: Kind, name: str) -> tuple[Layout, int 
     lines = lines[:MAX_TITLE_LINES]
     for number, line in enumerate(lines):
         if read_object(line) is not None or CDXJ_START.match(line):
-            return JsonLines(), None
+            return JsonLines(keyed=bool(CDXJ_START.match(line))), None
         words = line.split()
         if words[:1] == ["CDX"] and len(words) > 2 and all(len(word) == 1 for word in words[1:]):
             return _cdx(words[1:], kind, name), number
@@ -102,7 +102,8 @@ def _unnamed_urls(lines: Sequence[str], start: int, name: str) -> tuple[Layout, 
         if width < 2 or any(len(row) != width for row in rows):
             continue
         columns = [n for n in range(width) if 2 * sum(bool(_URL.match(row[n])) for row in rows) > len(rows)]
-        titled = start > 0 and len(split_cells(lines[start - 1], delimiter)) == width
+        above = split_cells(lines[start - 1], delimiter) if start else []
+        titled = len(above) == width and all(above[1:]) and not above[0].startswith("#")
         # URLs hold commas and semicolons, so one at the start of a line runs to its end unless more says not.
         is_table = titled or delimiter == "\t" or body[0].startswith('"') or ".csv" in name.lower()
         if not columns or (columns[0] == 0 and not is_table):

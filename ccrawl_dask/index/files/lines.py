@@ -7,10 +7,15 @@ import pyarrow as pa
 
 from ccrawl_dask.schema import TEXT
 
+# A mask this small is reused from the cache; one of a whole block costs ten times as much in fresh pages.
+_STEP = 1 << 16
+
 
 def line_ends(data: bytes) -> np.ndarray:
     """The position after each newline."""
-    return np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+    codes = np.frombuffer(data, np.uint8)
+    starts = range(0, len(codes) + 1, _STEP)
+    return np.concatenate([np.flatnonzero(codes[at : at + _STEP] == ord("\n")) + at + 1 for at in starts])
 
 
 def split_lines(data: bytes) -> pa.Array:

@@ -67,6 +67,7 @@ class _Partition:
 
 
 def _read(paths: Paths, kind: Kind, storage_options: dict[str, Any] | None) -> dd.DataFrame:
+    import dask
     import dask.dataframe as dd
 
     sources, reading = list_sources(paths, storage_options), Reading(kind)
@@ -78,13 +79,14 @@ def _read(paths: Paths, kind: Kind, storage_options: dict[str, Any] | None) -> d
     schema = CAPTURES.append(INPUT_URL) if any(piece.has_input_url for piece in pieces) else CAPTURES
     schema = URL_LINES if kind == URLS else schema
     reading.partitions = list(_grouped(pieces))
-    return dd.from_map(
-        _read_partition,
-        [_Partition(reading, number, group, schema) for number, group in enumerate(reading.partitions)],
-        meta=empty_frame(schema),
-        label=f"read-{kind.noun.lower()}s",
-        enforce_metadata=False,
-    )
+    with dask.config.set({"dataframe.convert-string": False}):  # they are Arrow strings already
+        return dd.from_map(
+            _read_partition,
+            [_Partition(reading, number, group, schema) for number, group in enumerate(reading.partitions)],
+            meta=empty_frame(schema),
+            label=f"read-{kind.noun.lower()}s",
+            enforce_metadata=False,
+        )
 
 
 def _read_partition(partition: _Partition, columns: list[str] | None = None) -> pd.DataFrame:

@@ -79,7 +79,7 @@ def as_utf8(chunks: Iterator[bytes], name: str) -> tuple[Iterator[bytes], bool]:
         head, chunks = peek(_transcode(chunks, encoding, name))
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{name} is a workbook or a zip archive: save it as CSV, or unpack it")
-    if b"\0" in head[:1024]:
+    if head.count(b"\0", 0, 1024) > 2:
         raise UsageError(f"{name} is neither text nor Parquet")
     if head.count(b"\r") > 2 * head.count(b"\n"):  # Excel's "CSV (Macintosh)"
         return (chunk.replace(b"\r", b"\n") for chunk in chunks), True

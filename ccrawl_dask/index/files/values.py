@@ -6,6 +6,7 @@ Each function tries the whole column at once, and looks at single values only wh
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
@@ -98,7 +99,7 @@ def _plain_integers(column: pa.Array) -> pa.Array:
 
 
 def _integer(text: str) -> int:
-    text = _unwrapped(text)
+    text = unicodedata.normalize("NFKC", _unwrapped(text))
     grouped = _GROUPED.fullmatch(text)
     if grouped and grouped[1] == "." and text.count(".") == 1 and "," not in text:
         raise ValueError(f"{_shown(text)} is ambiguous: a fraction, or thousands; write plain digits")

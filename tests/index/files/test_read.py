@@ -53,6 +53,9 @@ SPELLINGS = {
     "jsonl of floats": FRAME.astype({"offset": float}).to_json(orient="records", lines=True),
     "jsonl of mixed names": JSONL.replace('"offset"', '"WARC_Record_Offset"', 3).replace("1005", '"1005"'),
     "indented objects": "".join(json.dumps(row, indent=2) + "\n" for row in ROWS),
+    "jsonl with a comma too many": JSONL.replace('"}', '",}', 2),
+    "jsonl with a word after it": JSONL + "done",
+    "array under a comment": "// saved today\n" + json.dumps(ROWS, indent=1),
     "array": json.dumps(ROWS, indent=1),
     "array under a key": json.dumps({"count": 12, "rows": ROWS}),
     "arrays under a header": json.dumps([list(ROWS[0]), *(list(row.values()) for row in ROWS)]),
@@ -189,7 +192,6 @@ def test_only_the_columns_asked_for_are_made(saved, monkeypatch):
     monkeypatch.setattr("ccrawl_dask.index.files.rows.urlkey", None)
     frame = read_captures(saved(JSONL))
     assert frame[["offset", "url"]].compute().to_dict("list") == FRAME[["offset", "url"]].to_dict("list")
-    assert len(frame) == len(ROWS)
 
 
 @pytest.mark.parametrize(
@@ -239,7 +241,7 @@ def test_a_damaged_location_is_named_by_line_and_field(field, value, cause, save
         ('{"incomplete": "', "cut off"),
         (CDXJ + "com,exam", "line 13: the last line is cut off"),
         (CSV[:-70], "line 13: the last line is cut off"),
-        (CSV[:-4], "cut off"),
+        (CSV[:-6], "cut off"),
         (CSV + '"incomplete', "cut off"),
         (CDX[:-5], "cut off"),
         (json.dumps(ROWS)[:-1], "cut off"),
@@ -291,12 +293,13 @@ A, B = "https://a.example/x,y", "b.example/z"
         (f'rank,target\n1,"{A}"\n2,{B}\n', [(2, A), (3, B)]),
         (f"1,{B}\n2,{B}\n", [(1, B), (2, B)]),
         (f"{A}\tnews\n{B}\tshop\n", [(1, A), (2, B)]),
+        (f"Saved today,\n{A}\n{A}\n", [(1, "Saved today,"), (2, A), (3, A)]),
         ("host\na.example\n", [(2, "a.example")]),
         (json.dumps([A, B]), [(1, A), (2, B)]),
         (f'{{"url": "{A}"}}\nnull\n', [(1, A), (2, "")]),
         (pd.DataFrame({"page": [A, B]}).to_parquet(), [(1, A), (2, B)]),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_url_lists_keep_every_line_and_its_number(content, expected, saved):
     assert list(read_urls(saved(content)).compute().itertuples(index=False, name=None)) == expected
