@@ -221,7 +221,7 @@ def _match(
     part: Part,
     read: Callable[..., Any],
     limit: int | None,
-    layout: list[tuple[Callable[..., pa.Table], int, int]],
+    layout: list[tuple[Callable[..., Any], int, int]],
     low: int,
     high: int,
     *pieces: Any,
@@ -230,7 +230,7 @@ def _match(
         """A run at a time, because millions of URLs can fall between two keys of the index."""
         remaining = iter(pieces)
         for read_run, count, start in layout:
-            lines = read_run(["urlkey", "input_url", "repeat"], *itertools.islice(remaining, count))
+            lines = read_run(*itertools.islice(remaining, count)).select(["urlkey", "input_url", "repeat"])
             lines = lines.append_column("rank", pa.array(np.arange(start, start + len(lines))))
             lines = lines[max(low - start, 0) : high - start]
             yield lines.filter(pc.invert(lines["repeat"])).drop_columns("repeat")
