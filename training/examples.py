@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ccrawl_dask.markdown.main.extract import describe, visible_page
+from ccrawl_dask.markdown.main.extract import describe
 from ccrawl_dask.markdown.main.features import Regions, numbers_of
-from ccrawl_dask.markdown.main.measures import Floats
+from ccrawl_dask.markdown.main.measures import Floats, measure
+from ccrawl_dask.markdown.main.visible import read_visible
 from ccrawl_dask.markdown.page import parse, title_of
 from training import labels
 from training.pages import SNIPPETS, LabelledPage
@@ -33,12 +34,14 @@ class Example:
 def example_of(labelled: LabelledPage) -> Example | None:
     """None for a page with no text."""
     tree = parse(labelled.html.encode(errors="replace"))
-    page = visible_page(tree)
+    visible = read_visible(tree)
+    page = visible.page
     if not page.blocks:
         return None
-    regions, measures = describe(tree, page)
+    regions, measures = describe(tree, visible)
     script = list(SCRIPTS.values())[zlib.crc32(title_of(tree).encode()) % len(SCRIPTS)]
-    _, unspaced = describe(tree, replace(page, texts=[script(text).strip() or text for text in page.texts]))
+    rewritten = replace(page, texts=[script(text).strip() or text for text in page.texts])
+    unspaced = measure(rewritten, "", "")
     # The title and the description were not rewritten with the text.
     unspaced.counts[:, 4:6] = measures.counts[:, 4:6]
     unspaced = replace(unspaced, titled=measures.titled)

@@ -11,6 +11,7 @@ import numpy as np
 from ccrawl_dask.markdown.main.measures import Floats
 from ccrawl_dask.markdown.main.model import Model
 from ccrawl_dask.markdown.main.network import ROUNDS, graph_of, logits
+from ccrawl_dask.markdown.main.stems import Stems
 from training.examples import Example
 from training.pages import SNIPPETS
 from training.tape import Tape
@@ -20,11 +21,11 @@ from training.tape import Tape
 class Recipe:
     """The network's sizes, and how it is trained."""
 
-    epochs: int = 10
+    epochs: int = 8
     batch: int = 8
     rate: float = 0.006
     decay: float = 0.1
-    min_sites: int = 8  # a markup word that fewer sites use says more about the site than about the block
+    min_sites: int = 15  # a markup word that fewer sites use says more about the site than about the block
     word_dropout: float = 0.2
     dropout: float = 0.1
     unspaced: float = 0.25  # the share of passes that see the page in an unspaced script
@@ -103,10 +104,10 @@ def _views(flat: Floats, shapes: dict[str, tuple[int, ...]]) -> dict[str, Floats
     return {name: piece.reshape(shape) for (name, shape), piece in zip(shapes.items(), pieces, strict=True)}
 
 
-def _vocabulary(examples: Sequence[Example], min_sites: int) -> dict[str, int]:
-    uses = {(word, example.site) for example in examples for word in set(example.regions.words)}
+def _vocabulary(examples: Sequence[Example], min_sites: int) -> Stems:
+    uses = {(word, example.site) for example in examples for word in example.regions.words.tolist()}
     sites = Counter(word for word, _ in uses)
-    return {word: row for row, word in enumerate(sorted(w for w, n in sites.items() if n >= min_sites), 1)}
+    return np.array(sorted(word for word, count in sites.items() if count >= min_sites), np.uint64)
 
 
 def _loss_gradient(example: Example, odds: Floats, recipe: Recipe) -> Floats:

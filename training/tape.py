@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ccrawl_dask.markdown.main.measures import Floats, Indices
-from ccrawl_dask.markdown.main.network import Graph, Operations, range_weights
+from ccrawl_dask.markdown.main.network import Graph, Operations
 
 
 @dataclass
@@ -136,7 +136,7 @@ class Tape(Operations):
         count = len(rows.value)
         if "means" not in self._matrices:
             lows, highs = (self._sums(edge, None, count + 1)[1] for edge in (graph.lows, graph.highs))
-            self._matrices["means"] = (lows - highs) @ sparse.diags_array(1 / range_weights(graph).ravel())
+            self._matrices["means"] = (lows - highs) @ sparse.diags_array(1 / graph.range_weights.ravel())
 
         def back(gradient: Floats) -> Floats:
             changes = self._matrices["means"] @ gradient.reshape(graph.lows.size, -1)

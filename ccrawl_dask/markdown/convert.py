@@ -12,7 +12,7 @@ from ccrawl_dask.errors import CcrawlError, UnreadableError, UsageError
 from ccrawl_dask.markdown.decoding import to_utf8
 from ccrawl_dask.markdown.extractors import EXTRACTORS, Extractor, Source, custom
 from ccrawl_dask.markdown.language import identify
-from ccrawl_dask.markdown.limits import check_markup, check_size
+from ccrawl_dask.markdown.limits import check_size
 
 MAX_TITLE = 1000  # an unclosed <title> holds the whole page
 
@@ -93,6 +93,7 @@ def html_to_markdown(
 
 def to_text(body: bytes, url: str, content_type: str) -> str:
     """All of a page's text, a block a line. A payload of another text type is only decoded."""
+    from ccrawl_dask.markdown.nesting import check_markup
     from ccrawl_dask.markdown.page import parse, read_page
     from ccrawl_dask.markdown.render import plain_text
 
@@ -120,6 +121,8 @@ def _utf8(page: str | bytes, content_type: str) -> bytes:
 
 
 def _extract(page: str | bytes, url: str, content_type: str, conversion: Conversion) -> tuple[str, str]:
+    from ccrawl_dask.markdown.nesting import check_markup
+
     extractor = _extractor(conversion)
     utf8 = _utf8(page, content_type)
     if extractor.reads_html:

@@ -57,8 +57,8 @@ def _raw(source: Source) -> tuple[str, str]:
     from ccrawl_dask.markdown.render import render
 
     tree = parse(source.utf8)
-    targets = Targets(source.url, base_of(tree))
-    return render(read_page(tree, source.images), None, targets, source.links), title_of(tree)
+    page = read_page(tree, source.images)
+    return render(page, None, Targets(source.url, base_of(tree, page)), source.links), title_of(tree)
 
 
 def _resiliparse(source: Source) -> tuple[str, str]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from itertools import groupby
+from functools import reduce
+from operator import or_
 
 from ccrawl_dask.markdown.links import Targets
 from ccrawl_dask.markdown.page import BOLD, BREAK, CODE, FLAGS, IMAGE, ITALIC, LINK_SHIFT, STRUCK, Page
@@ -31,11 +32,13 @@ def clean(text: str) -> str:
 
 def one_line(text: str) -> str:
     """Clean text with each stretch of white space as one space."""
-    text = " ".join(text.split())
-    if not text.isprintable():
-        text = " ".join(_INVISIBLE.sub("", text).split())
-        if not text.strip("\u200b\u200c\u200d\u200e\u200f "):
-            return ""
+    text = text.strip()
+    if "  " in text or not text.isprintable():
+        text = " ".join(text.split())
+        if not text.isprintable():
+            text = " ".join(_INVISIBLE.sub("", text).split())
+            if not text.strip("\u200b\u200c\u200d\u200e\u200f "):
+                return ""
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
@@ -77,25 +80,44 @@ class Inline:
         if end - start == 1 and not styles[start]:
             text = one_line(self._page.texts[start])
             return [escape(text)] if text else []
-        breaks = [run for run in range(start, end) if styles[run] & BREAK]
-        edges = zip([start - 1, *breaks], [*breaks, end], strict=True)
-        return [line for before, stop in edges if (line := self._line(before + 1, stop, without))]
+        styles = styles[start:end]
+        present = reduce(or_, styles)
+        if not present & BREAK:
+            line = self._line(start, end, styles, present, without)
+            return [line] if line else []
+        breaks = [run for run, style in enumerate(styles) if style & BREAK]
+        lines = (
+            self._line(start + before + 1, start + stop, styles[before + 1 : stop], present, without)
+            for before, stop in zip([-1, *breaks], [*breaks, len(styles)], strict=True)
+        )
+        return list(filter(None, lines))
 
-    def _line(self, start: int, end: int, without: int) -> str:
-        page = self._page
-        wanted = ~without if self._links else FLAGS & ~without
+    def _line(self, start: int, end: int, styles: list[int], present: int, without: int) -> str:
+        texts = self._page.texts[start:end]
+        wanted = ~(without | BREAK) if self._links else FLAGS & ~(without | BREAK)
+        if not present & wanted:
+            return escape(one_line("".join(texts)))
         targets: dict[int, str] = {}
-        runs = []
-        for run in range(start, end):
-            style = page.styles[run] & wanted
+        spans = []
+        current, gathered = 0, ""
+        for run, style, text in zip(range(start, end), styles, texts, strict=True):
+            style &= wanted
             if link := style & _LINK:
                 if link not in targets:
-                    targets[link] = self._targets.resolve(page.links[(link >> LINK_SHIFT) - 1])
+                    targets[link] = self._targets.resolve(self._page.links[(link >> LINK_SHIFT) - 1])
                 if not targets[link]:
                     style &= FLAGS
-            runs.append((style, self._image(run) if style & IMAGE else page.texts[run]))
-        spans = [_span(style, "".join([text for _, text in group])) for style, group in groupby(runs, _style)]
-        return _marked([span for span in spans if span[1]], targets, 0).strip()
+            if style & IMAGE:
+                text = self._image(run)
+            if style == current:
+                gathered += text
+                continue
+            if gathered and (span := _span(current, gathered))[1]:
+                spans.append(span)
+            current, gathered = style, text
+        if gathered and (span := _span(current, gathered))[1]:
+            spans.append(span)
+        return _marked(spans, targets, 0).strip()
 
     def _image(self, run: int) -> str:
         attributes = self._page.images[run].attrs
@@ -103,10 +125,6 @@ class Inline:
         sources = filter(None, map(attributes.get, ("data-src", "data-lazy-src", "data-original", "src")))
         target = next(filter(None, map(self._targets.resolve, sources)), "")
         return f"![{escape(one_line(attributes.get('alt') or ''))}]({target})" if target else ""
-
-
-def _style(span: Span) -> int:
-    return span[0]
 
 
 def _span(style: int, text: str) -> Span:
@@ -127,7 +145,7 @@ def _marked(spans: list[Span], targets: dict[int, str], outer: int) -> str:
     while place < len(spans):
         style, text = spans[place]
         mark, end = _widest_mark(spans, place) if style & ~CODE else (style, place + 1)
-        if mark & ~CODE:
+        if mark & ~CODE and (mark != style or end > place + 1):
             inner = [(style & ~mark, text) for style, text in spans[place:end]]
             text = _marked(inner, targets, outer | mark)
         if pieces and mark == CODE == pieces[-1][0]:
@@ -159,6 +177,9 @@ def _marked(spans: list[Span], targets: dict[int, str], outer: int) -> str:
 
 def _widest_mark(spans: list[Span], place: int) -> tuple[int, int]:
     style = spans[place][0]
+    alone = place + 1 == len(spans) or not spans[place + 1][0]
+    if alone and (style in _DELIMITERS or not style & FLAGS):
+        return style, place + 1
     best = 0, place
     for field in (BOLD, ITALIC, STRUCK, _LINK):
         if mark := style & field:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
@@ -13,7 +14,8 @@ BOLD, ITALIC, STRUCK, CODE, BREAK, IMAGE, RULE = (1 << bit for bit in range(7))
 LINK_SHIFT = 8
 FLAGS = (1 << LINK_SHIFT) - 1
 
-_TEXT, _BLOCK, _LINK, _SKIP, _BR, _IMG, _HR, _PRE, _CONTROL, _EMBED, _PLAIN = range(-11, 0)
+# Kinds of node. Blocks come first and inline elements last, styles among them, so one comparison finds each.
+_TEXT, _BLOCK, _PRE, _SKIP, _BR, _IMG, _HR, _CONTROL, _EMBED, _BASE, _LINK, _SPAN, _PLAIN = range(-13, 0)
 _NAMES = {
     _BLOCK: "address article aside blockquote body button caption center dd details dialog dir div dl dt "
     "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup legend li main menu nav noscript "
@@ -22,7 +24,9 @@ _NAMES = {
     _CONTROL: "input select textarea",
     _EMBED: "audio canvas embed iframe video",
     _PRE: "pre xmp listing plaintext",
+    _BASE: "base",
     _LINK: "a",
+    _SPAN: "span",
     _BR: "br",
     _IMG: "img",
     _HR: "hr",
@@ -71,15 +75,25 @@ class Page:
     # Images and rules that stand alone, shaped like blocks, by the block that follows them.
     figures: dict[int, list[tuple[int, int, int]]] = field(default_factory=dict)
     links: list[str] = field(default_factory=list)
-    # For each image or player, and each form field, the block that it lies in or before.
+    bases: list[LexborNode] = field(default_factory=list)
+    # For each image or player, form field, and element passed over: the block that it lies in or before.
     media: list[int] = field(default_factory=list)
     controls: list[int] = field(default_factory=list)
+    passed: list[int] = field(default_factory=list)
     images: dict[int, LexborNode] = field(default_factory=dict)  # by run
 
     def text(self, block: int) -> str:
         """A block's text, with its white space as the page has it."""
         _, start, end = self.blocks[block]
         return "".join(self.texts[start:end])
+
+
+class Gate(Protocol):
+    """Says which elements the walk reads. It is asked about every block-level element, span and link."""
+
+    def enters_block(self, node: LexborNode, tag: str) -> bool: ...
+
+    def enters_inline(self, node: LexborNode, attributes: dict[str, str | None]) -> bool: ...
 
 
 def parse(html: bytes) -> LexborHTMLParser:
@@ -94,13 +108,13 @@ def title_of(tree: LexborHTMLParser) -> str:
     return node.text() if node else ""
 
 
-def base_of(tree: LexborHTMLParser) -> str:
-    """The target of the page's `<base>`, or nothing."""
-    bases = (node.attrs.get("href") for node in tree.tags("base"))
-    return next((href for href in bases if href), "")
+def base_of(tree: LexborHTMLParser, page: Page) -> str:
+    """The target of the page's first `<base>`, which sloppy markup pushes into the body; or nothing."""
+    bases = (tree.head.css("base") if tree.head else []) + page.bases
+    return next(filter(None, (node.attributes.get("href") for node in bases)), "")
 
 
-def read_page(tree: LexborHTMLParser, images: bool = False) -> Page:
+def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = None) -> Page:
     """Cut the body into blocks. One loop with local names, because this is the hottest code of a run."""
     page = Page([], ["body"], [-1], [0], [0])
     body = tree.body
@@ -110,6 +124,8 @@ def read_page(tree: LexborHTMLParser, images: bool = False) -> Page:
     texts, styles, blocks, links = page.texts, page.styles, page.blocks, page.links
     kind_of = _KINDS.get
     nodes.append(body)
+    if gate:
+        gate.enters_block(body, "body")
     stack: list[tuple[LexborNode, int, int]] = [(body, 0, _BLOCK)]
     node = body.first_child
     element = style = mark = 0  # `mark` is the first run that no block holds yet
@@ -147,13 +163,18 @@ def read_page(tree: LexborHTMLParser, images: bool = False) -> Page:
                 page.openers.append(stack[-1][0])
                 texts.append(text)
                 styles.append(style)
-        elif kind in (_BLOCK, _PRE):
+        elif kind <= _PRE:
             if has_text or mark < len(texts):
                 end_block()
+            tag = _TAGS[number]
+            if gate and not gate.enters_block(node, tag):
+                page.passed.append(len(blocks))
+                node = node.next
+                continue
             parents.append(element)
             element = len(nodes)
             nodes.append(node)
-            tags.append(_TAGS[number])
+            tags.append(tag)
             starts.append(len(blocks))
             ends.append(0)
             stack.append((node, style, _BLOCK))
@@ -169,17 +190,21 @@ def read_page(tree: LexborHTMLParser, images: bool = False) -> Page:
                 styles.append(CODE)
             node = None
             continue
-        elif kind >= _PLAIN or kind == _LINK:
+        elif kind >= _LINK:
             child = node.first_child
+            inner = style | kind if kind > 0 else style
+            if child is not None and kind <= _SPAN and (attributes := node.attributes):
+                if gate and not gate.enters_inline(node, attributes):
+                    child = None
+                elif kind == _LINK and "href" in attributes:
+                    links.append(attributes["href"] or "")
+                    inner = style & FLAGS | len(links) << LINK_SHIFT
             if child is not None:
                 stack.append((node, style, kind))
-                if kind > 0:
-                    style |= kind
-                elif kind == _LINK and (href := node.attrs.get("href")) is not None:
-                    links.append(href)
-                    style = style & FLAGS | len(links) << LINK_SHIFT
-                node = child
+                node, style = child, inner
                 continue
+        elif kind == _SKIP:
+            pass
         elif kind == _BR:
             if has_text and _ends_in_break(texts, styles):
                 end_block()
@@ -194,6 +219,8 @@ def read_page(tree: LexborHTMLParser, images: bool = False) -> Page:
                 styles.append(style | IMAGE)
         elif kind == _CONTROL:
             page.controls.append(len(blocks))
+        elif kind == _BASE:
+            page.bases.append(node)
         elif kind == _HR:
             if mark < len(texts):
                 end_block()

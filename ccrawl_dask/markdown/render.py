@@ -206,12 +206,12 @@ class _Writer:
         parent = page.parents[element]
         pre = page.nodes[element]
         around = page.nodes[parent], page.nodes[max(0, page.parents[parent])]
-        for node in filter(None, (pre.css_first("code"), pre, *around)):
-            attributes = node.attrs
+        for distance, node in enumerate((pre.css_first("code") or pre, pre, *around)):
+            attributes = node.attributes
             if match := _LANGUAGE.search(attributes.get("class") or ""):
                 return "" if match[1] in ("default", "none") else match[1]
             name = attributes.get("data-lang") or attributes.get("data-language") or ""
-            if node not in around and _LANGUAGE_NAME.fullmatch(name):
+            if distance < 2 and _LANGUAGE_NAME.fullmatch(name):
                 return name
         return ""
 

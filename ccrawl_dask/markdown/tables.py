@@ -77,7 +77,7 @@ def _place(page: Page, rows: list[list[int]]) -> list[dict[int, int]] | None:
             if column >= MAX_COLUMNS:
                 return None
             cells[column] = cell
-            attributes = page.nodes[cell].attrs
+            attributes = page.nodes[cell].attributes
             # Authors write colspan=999 for "the rest of the row".
             width = min(_span(attributes.get("colspan")), MAX_COLUMNS // 4)
             if (height := _span(attributes.get("rowspan"))) > 1:

@@ -6,17 +6,14 @@ first regions are the blocks themselves; the groups of blocks follow, the whole 
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ccrawl_dask.markdown.main.measures import Floats, Indices, Measures
-from ccrawl_dask.markdown.page import Page
-
-# The start of each word in `class`, `id` and `role`, so that comment, comments and commentList agree.
-_STEM = re.compile(r"(\n\w*|[A-Za-z][a-z]{1,5})[a-z]*", re.A)
-_MAX_MARKUP = 300
+from ccrawl_dask.markdown.main.stems import Stems, stems_of
+from ccrawl_dask.markdown.main.visible import Visible
 
 
 @dataclass(frozen=True)
@@ -29,16 +26,18 @@ class Regions:
     # Each region is a stretch of `members`, which index the distinct start tags of the page.
     members: Indices
     member_offsets: Indices
-    # Each distinct start tag is a stretch of `words`, opened by a line feed and the tag's name.
-    words: list[str]
+    # Each distinct start tag is a stretch of `words`, opened by the tag's name.
+    words: Stems
+    opens_tag: NDArray[np.bool_]
     kinds: Indices  # equal for regions whose outermost tag and class are equal
 
 
-def regions_of(page: Page) -> Regions:
+def regions_of(visible: Visible) -> Regions:
     """The regions of a page that has at least one block."""
+    page = visible.page
     count = len(page.blocks)
     starts, ends = np.array(page.starts), np.array(page.ends)
-    filled = np.flatnonzero(ends > starts)
+    filled = (ends > starts).nonzero()[0]
     first, last = starts[filled], ends[filled]
     grouping = last - first > 1
     grouping[0] = True
@@ -53,41 +52,33 @@ def regions_of(page: Page) -> Regions:
     outermost = filled[region[filled] != above[filled]]
     parents[region[outermost]] = above[outermost]
 
-    tags, kinds = _start_tags(page, filled.tolist())
-    distinct: dict[str, int] = {}
-    members = np.array([distinct.setdefault(tag, len(distinct)) for tag in tags])
+    # A block's last member is the inline element that opens it, since bylines and dates are often spans.
+    tags, nodes = dict(visible.tags), page.nodes
+    openers = [
+        tags.setdefault(
+            "text"
+            if opener is nodes[block[0]]
+            else f"{opener.tag} {opener.attributes.get('class') or ''}"[:80],
+            len(tags),
+        )
+        for block, opener in zip(page.blocks, page.openers, strict=True)
+    ]
+    members = np.concatenate([np.array(visible.tag_numbers)[filled], openers])
+    kinds = np.concatenate([np.array(visible.looks)[filled] + 1, np.zeros(count, np.intp)])
     owners = np.concatenate([region[filled], np.arange(count)])
-    order = np.argsort(owners, kind="stable")
-    offsets = np.searchsorted(owners[order], np.arange(len(parents)))
-    text = "\n" + "\0".join([tag[:_MAX_MARKUP] for tag in distinct]).replace("\n", " ").replace("\0", "\n")
+    order = owners.argsort(kind="stable")
+    offsets = owners[order].searchsorted(np.arange(len(parents)))
+    words, opens_tag = stems_of(list(tags))
     return Regions(
         starts=np.concatenate([np.arange(count), first[opens]]),
         ends=np.concatenate([np.arange(1, count + 1), last[opens]]),
         parents=parents,
         members=members[order],
         member_offsets=offsets,
-        words=" ".join(_STEM.findall(text)).lower().split(" "),
-        kinds=np.array(kinds)[order[offsets]],
+        words=words,
+        opens_tag=opens_tag,
+        kinds=kinds[order[offsets]],
     )
-
-
-def _start_tags(page: Page, elements: list[int]) -> tuple[list[str], list[int]]:
-    """The markup of these elements, then that of the inline element that opens each block."""
-    nodes, names = page.nodes, page.tags
-    tags = []
-    kinds = []
-    known: dict[str, int] = {}
-    for element in elements:
-        attributes = nodes[element].attrs
-        tag = f"{names[element]} {attributes.get('class') or ''}"
-        kinds.append(known.setdefault(tag, len(known)))
-        for name in ("id", "role", "itemprop"):
-            if value := attributes.get(name):
-                tag = f"{tag} {value}"
-        tags.append(tag)
-    for (element, _, _), opener in zip(page.blocks, page.openers, strict=True):
-        tags.append("text" if opener is nodes[element] else f"{opener.tag} {opener.attrs.get('class') or ''}")
-    return tags, kinds + [len(known)] * len(page.blocks)
 
 
 def numbers_of(regions: Regions, measures: Measures) -> Floats:
@@ -105,7 +96,8 @@ def numbers_of(regions: Regions, measures: Measures) -> Floats:
 
     # Prose that lies directly in a region marks an article's body, wherever a site puts it.
     direct = np.bincount(parents[:count], prose[:count], len(starts))
-    _, family = np.unique(parents * len(starts) * 2 + kinds, return_inverse=True)
+    family = parents * (kinds.max() + 1) + kinds
+    family = np.sort(family).searchsorted(family)
     title = int(np.argmax(measures.titled * np.where(measures.counts[:, 7] > 0, 2, 1)))
     body = int(np.argmax(direct))
     has_title = measures.titled.any()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain
+from itertools import chain, repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,11 +75,13 @@ def measure(page: Page, title: str, description: str) -> Measures:
 
     styles = np.array(page.styles)
     links = styles >> LINK_SHIFT
-    leads = np.array([0] + [_link_kind(href) for href in page.links])[links]
+    leads = np.array([0, *map(_link_kind, page.links)])[links]
     styled = (leads > 0, leads == 2, leads == 3, styles & BOLD > 0, styles & ITALIC > 0, styles & CODE > 0)
-    new_link = (links != np.append(0, links[:-1])) & (links > 0)
-    by_run = np.vstack(
-        [sizes, new_link, styles & BREAK > 0, np.array(styled) * sizes, classes.T[_DIGIT:]], dtype=np.float32
+    new_link = links > 0
+    new_link[1:] &= links[1:] != links[:-1]
+    by_run = np.concatenate(
+        [[sizes, new_link, styles & BREAK > 0], np.array(styled) * sizes, classes.T[_DIGIT:]],
+        dtype=np.float32,
     )
     # Runs between blocks are images and rules, which add nothing but their links.
     by_run[1] *= sizes > 0
@@ -93,17 +95,17 @@ def measure(page: Page, title: str, description: str) -> Measures:
     ]
     earliest: dict[str, int] = {}
     original = np.array([earliest.setdefault(text, block) for block, text in enumerate(texts)])
-    repeat = original != np.arange(count)
+    again = original != np.arange(count)
     repeated = np.bincount(original)[original] > 1
-    titled = np.array([text in title for text in texts]) & (size > 0.2 * len(title))
+    titled = np.fromiter(map(title.__contains__, texts), bool) & (size > 0.2 * len(title))
     lead = description[:40]
     described = np.array([lead in text for text in texts]) if len(lead) > 15 else np.zeros(count, bool)
     ending = _classes_of("".join([text[-1] for text in texts]))
-    ending[[text[-3:] in ("...", "…]", "[…]", "..]") for text in texts]] = _ELLIPSIS
-    tags = np.array([_TAG_KINDS.get(tag, 0) for tag in page.tags])[elements]
+    ending[[block for block, text in enumerate(texts) if text[-2:] in ("..", "…]", ".]")]] = _ELLIPSIS
+    tags = np.fromiter(map(_TAG_KINDS.get, page.tags, repeat(0)), np.intp)[elements]
 
     whole = (
-        repeat,
+        again,
         repeated,
         unlinked > _LONG,
         unlinked > 3 * _LONG,
@@ -116,11 +118,12 @@ def measure(page: Page, title: str, description: str) -> Measures:
         *(link_count, breaks, _per_block(page.media, count), _per_block(page.controls, count)),
         *(titled, described, tags == 3, tags == 5, unlinked < 1, size < 20, amounts[-1] > 0),
         *(ending == kind for kind in (_STOP, _COLON, _ELLIPSIS, _DIGIT, _QUOTE)),
+        _per_block(page.passed, count),
     )
     return Measures(
         size=size,
-        prose=unlinked * np.minimum(unlinked / (2 * _LONG), 1) * ~repeat + 0.01,
-        parts=np.vstack([amounts, np.array(whole) * size], dtype=np.float32).T,
+        prose=unlinked * np.minimum(unlinked / (2 * _LONG), 1) * ~again + 0.01,
+        parts=np.concatenate([amounts, np.array(whole) * size], dtype=np.float32).T,
         counts=np.array(counts, np.float32).T,
         titled=titled | (tags == 5) if not titled.any() else titled,
     )

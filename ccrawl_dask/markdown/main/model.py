@@ -13,15 +13,16 @@ from ccrawl_dask.markdown.extractors import MODEL_FILE
 from ccrawl_dask.markdown.main.features import Regions, numbers_of
 from ccrawl_dask.markdown.main.measures import Floats, Measures
 from ccrawl_dask.markdown.main.network import Operations, graph_of, logits
+from ccrawl_dask.markdown.main.stems import Stems
 
 FORMAT = 1
 
 
 @dataclass(frozen=True)
 class Model:
-    """The markup words that the network knows, each with its row of `weights["words"]`, and its weights."""
+    """The markup words that the network knows, sorted, and its weights."""
 
-    vocabulary: dict[str, int]
+    vocabulary: Stems
     weights: dict[str, Floats]
 
     def chances(self, regions: Regions, measures: Measures) -> Floats:
@@ -32,8 +33,9 @@ class Model:
 
     def save(self, path: Path) -> None:
         """Write the model; equal models give equal bytes."""
-        words = np.frombuffer(" ".join(self.vocabulary).encode(), np.uint8)
-        np.savez_compressed(path, allow_pickle=False, format=FORMAT, vocabulary=words, **self.weights)
+        np.savez_compressed(
+            path, allow_pickle=False, format=FORMAT, vocabulary=self.vocabulary, **self.weights
+        )
 
 
 @cache
@@ -46,5 +48,4 @@ def load_model(path: Path = MODEL_FILE) -> Model:
         raise CcrawlError(f"cannot read the extraction model {path}: {error}") from error
     if arrays.pop("format", None) != FORMAT:
         raise CcrawlError(f"{path} is not an extraction model of format {FORMAT}")
-    words = arrays.pop("vocabulary").tobytes().decode().split(" ")
-    return Model({word: row for row, word in enumerate(words, 1)}, arrays)
+    return Model(arrays.pop("vocabulary"), arrays)

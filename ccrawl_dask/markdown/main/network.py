@@ -8,16 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from ccrawl_dask.markdown.main.features import Regions
 from ccrawl_dask.markdown.main.measures import Floats, Indices
+from ccrawl_dask.markdown.main.stems import Stems
 
 ROUNDS = 2
-UNKNOWN_WORD = 0
 _WINDOW = 5
 # BLAS gives larger products to threads, which spin for longer than the product takes.
 _ONE_THREAD_PRODUCT = 1 << 18
@@ -38,44 +37,47 @@ class Graph:
     lows: Indices  # for each block, the ranges of blocks whose mean it hears
     highs: Indices
     weights: Floats
+    range_weights: Floats
 
 
-def graph_of(regions: Regions, sizes: Floats, vocabulary: Mapping[str, int]) -> Graph:
+def graph_of(regions: Regions, sizes: Floats, vocabulary: Stems) -> Graph:
     """Wire a page's regions together."""
     count = len(sizes)
-    words = np.fromiter(map(vocabulary.get, regions.words, repeat(UNKNOWN_WORD)), np.intp)
-    is_tag = np.array([word[0] == "\n" for word in regions.words])
+    rows = vocabulary.searchsorted(regions.words)
+    known = vocabulary.take(rows, mode="clip") == regions.words
+    # Unknown words are left out. An unknown tag reads row 0, so that no start tag is empty.
+    used = known | regions.opens_tag
     block = np.arange(count)
     parent = regions.parents[:count]
     second = regions.parents[parent]
-    lineage = np.column_stack([block, parent, second, regions.parents[second]])
-    zeros = np.zeros(count, np.intp)
     starts, ends = regions.starts, regions.ends
-    known = is_tag | (words != UNKNOWN_WORD)
+    after, zeros = block + 1, np.zeros(count, np.intp)
+    lows = _columns(starts[parent], starts[second], np.maximum(block - _WINDOW, 0), block, zeros, block)
+    highs = _columns(
+        ends[parent], ends[second], after, np.minimum(after + _WINDOW, count), after, zeros + count
+    )
+    weights = sizes**0.75
+    running = np.zeros(count + 1)
+    running[1:] = weights
+    running = running.cumsum()
     return Graph(
-        words=words[known],
-        word_offsets=np.flatnonzero(is_tag[known]),
+        words=((rows + 1) * known)[used],
+        word_offsets=regions.opens_tag[used].nonzero()[0],
         members=regions.members,
         member_offsets=regions.member_offsets,
-        lineage=lineage,
+        lineage=_columns(block, parent, second, regions.parents[second]),
         starts=starts[count:],
         ends=ends[count:],
-        neighbours=np.column_stack([np.maximum(block - 1, 0), np.minimum(block + 1, count - 1)]),
-        lows=np.column_stack(
-            [starts[parent], starts[second], np.maximum(block - _WINDOW, 0), block, zeros, block]
-        ),
-        highs=np.column_stack(
-            [
-                ends[parent],
-                ends[second],
-                block + 1,
-                np.minimum(block + _WINDOW + 1, count),
-                block + 1,
-                zeros + count,
-            ]
-        ),
-        weights=sizes**0.75,
+        neighbours=_columns(np.maximum(block - 1, 0), np.minimum(after, count - 1)),
+        lows=lows,
+        highs=highs,
+        weights=weights,
+        range_weights=(running[highs] - running[lows]).astype(np.float32),
     )
+
+
+def _columns(*columns: Indices) -> Indices:
+    return np.array(columns).T.copy()
 
 
 def logits(ops: Operations, graph: Graph, numbers: Floats) -> Any:
@@ -137,14 +139,9 @@ class Operations:
 
     def means(self, rows: Any, graph: Graph) -> Any:
         """For each block, the weighted mean of each of its ranges."""
-        running = np.zeros((len(rows) + 1, rows.shape[1]))
-        np.cumsum(rows * graph.weights[:, None], axis=0, dtype=np.float64, out=running[1:])
-        sums = (running.take(graph.highs, axis=0) - running.take(graph.lows, axis=0)).astype(np.float32)
-        sums /= range_weights(graph)[:, :, None]
+        running = np.zeros((len(rows) + 1, rows.shape[1]), np.float32)
+        np.add.accumulate(rows * graph.weights[:, None], out=running[1:])
+        sums = running.take(graph.highs, axis=0)
+        sums -= running.take(graph.lows, axis=0)
+        sums /= graph.range_weights[:, :, None]
         return sums.reshape(len(rows), -1)
-
-
-def range_weights(graph: Graph) -> Floats:
-    """The total weight of each of each block's ranges."""
-    running = np.append(0, graph.weights.cumsum(dtype=np.float64))
-    return (running[graph.highs] - running[graph.lows]).astype(np.float32)
