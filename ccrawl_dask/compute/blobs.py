@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import marshal
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -40,40 +41,84 @@ class _Part(NamedTuple):
     long_lengths: bytes = b""
 
 
+@dataclass(frozen=True)
+class Packed:
+    """Rows that are still compressed, with the few methods of an Arrow table that a shuffle needs.
+
+    Each column is unpacked when it is asked for, so rows can be reordered and packed again while only one
+    column of them is in memory.
+    """
+
+    schema: pa.Schema
+    parts: Sequence[Sequence[tuple[Any, ...]]]  # by column, then by blob
+    stored_rows: int
+    places: np.ndarray | None = None  # of these rows among the stored ones
+
+    @classmethod
+    def of(cls, blobs: Sequence[Blob], schema: pa.Schema) -> Packed:
+        parts = list(zip(*(marshal.loads(blob.data) for blob in blobs), strict=True))
+        return cls(schema, parts, sum(blob.rows for blob in blobs))
+
+    def __len__(self) -> int:
+        return self.stored_rows if self.places is None else len(self.places)
+
+    def take(self, places: np.ndarray) -> Packed:
+        """These rows, in this order. Nothing is unpacked yet."""
+        return replace(self, places=places if self.places is None else self.places[places])
+
+    def column(self, name: str) -> pa.Array:
+        """One column, unpacked."""
+        index = self.schema.get_field_index(name)
+        if not len(self):
+            return pa.array([], self.schema.types[index])
+        array = _unpack_column(self.parts[index], self.schema.types[index], self.stored_rows)
+        return array if self.places is None else array.take(self.places)
+
+    def select(self, names: Sequence[str]) -> pa.Table:
+        """These columns, unpacked."""
+        return pa.table(
+            [self.column(name) for name in names], schema=pa.schema(map(self.schema.field, names))
+        )
+
+
+Rows: TypeAlias = Packed | pa.Table
+
+
 def pack(table: pa.Table) -> list[Blob]:
     """Compress a table; an empty one gives no blob."""
-    return pack_slices(table, [0, len(table)])[0]
+    return [blob for _, blob in pack_slices(table, [0, len(table)])]
 
 
-def pack_slices(table: pa.Table, edges: Sequence[int]) -> list[list[Blob]]:
-    """The blobs of each slice of the table, from one edge up to the next."""
-    if not len(table):
-        return [[] for _ in edges[1:]]
-    packers = [_packer(_one_array(column)) for column in table.columns]
-
-    def blob(start: int, stop: int) -> Blob:
-        parts = [packer(start, stop) for packer in packers]
-        nbytes = sum(part.size + 8 * (stop - start) for part in parts)
-        return Blob(marshal.dumps([tuple(part) for part in parts]), stop - start, nbytes)
-
+def pack_slices(rows: Rows, edges: Sequence[int]) -> list[tuple[int, Blob]]:
+    """Blobs of the slices from each edge up to the next, each with the number of its slice."""
+    spans = [
+        (number, start, min(end, start + BLOB_ROWS))
+        for number, (begin, end) in enumerate(pairwise(edges))
+        for start in range(begin, end, BLOB_ROWS)
+    ]
+    by_blob: list[list[_Part]] = [[] for _ in spans]
+    for name in rows.schema.names if spans else ():
+        packer = _packer(_one_array(rows.column(name)))
+        for parts, (_, start, stop) in zip(by_blob, spans, strict=True):
+            parts.append(packer(start, stop))
     return [
-        [blob(start, min(end, start + BLOB_ROWS)) for start in range(begin, end, BLOB_ROWS)]
-        for begin, end in pairwise(edges)
+        (number, _blob(parts, stop - start))
+        for parts, (number, start, stop) in zip(by_blob, spans, strict=True)
     ]
 
 
-def unpack(blobs: Sequence[Blob], schema: pa.Schema, columns: Sequence[str] | None = None) -> pa.Table:
-    """The rows of `blobs`. Columns that are not asked for are not decompressed."""
-    wanted = schema if columns is None else pa.schema([schema.field(name) for name in columns])
-    if not blobs:
-        return wanted.empty_table()
-    parts = list(zip(*(marshal.loads(blob.data) for blob in blobs), strict=True))
-    rows = sum(blob.rows for blob in blobs)
-    arrays = [_unpack_column(parts[schema.get_field_index(field.name)], field.type, rows) for field in wanted]
-    return pa.table(arrays, schema=wanted)
+def unpack(blobs: Sequence[Blob], schema: pa.Schema) -> pa.Table:
+    """The rows of `blobs`."""
+    return Packed.of(blobs, schema).select(schema.names)
 
 
-def _one_array(column: pa.ChunkedArray) -> pa.Array:
+def _blob(parts: list[_Part], rows: int) -> Blob:
+    return Blob(marshal.dumps([*map(tuple, parts)]), rows, sum(part.size + 8 * rows for part in parts))
+
+
+def _one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 

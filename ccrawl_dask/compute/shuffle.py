@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import dask
 import pyarrow as pa
 
-from ccrawl_dask.compute.blobs import Blob, pack_slices, unpack
+from ccrawl_dask.compute.blobs import Blob, Rows, pack_slices, unpack
 from ccrawl_dask.compute.pieces import Piece, Shelf
 from ccrawl_dask.compute.staging import Run, Staged, Transform, compute_all, keep, new_shelf, shelve, task
 from ccrawl_dask.compute.tasks import current_client
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from dask.delayed import Delayed
 
 # Gives the rows in target order, and where each target's rows begin, with the end last.
-Route = Callable[[pa.Table], tuple[pa.Table, Sequence[int]]]
+Route = Callable[[Rows], tuple[Rows, Sequence[int]]]
 
 _PARCELS = pa.schema(
     [("target", pa.int64()), ("data", pa.large_binary()), ("rows", pa.int64()), ("nbytes", pa.int64())]
@@ -62,7 +62,7 @@ def shuffle(
     # Dask's shuffle for one machine holds 2 GB in memory before it writes, and leaves its folder behind.
     outbox = new_shelf(len(runs), max_buffer)
     try:
-        sent = compute_all([run.task("cut", partial(_cut_to_shelf, route, outbox)) for run in runs])
+        sent = compute_all([run.packed_task("cut", partial(_cut_to_shelf, route, outbox)) for run in runs])
         release()
         collect = partial(_collect, receive, sent)
         return keep([task("merge", collect, target) for target in range(targets)], result, shelf)
@@ -75,7 +75,7 @@ def _between_workers(
 ) -> list[Delayed]:
     import dask.dataframe as dd
 
-    cuts = [run.task("cut", partial(_cut_to_parcels, route)) for run in runs]
+    cuts = [run.packed_task("cut", partial(_cut_to_parcels, route)) for run in runs]
     parcels = dd.from_delayed(cuts, meta=empty_frame(_PARCELS), verify_meta=False, prefix="parcels")
     # Always P2P: the "disk" method loses rows when workers share no folder.
     with dask.config.set({"dataframe.shuffle.method": "p2p"}):
@@ -84,13 +84,13 @@ def _between_workers(
     return [task("merge", partial(_open_parcels, receive), part) for part in parts]
 
 
-def _cut(route: Route, table: pa.Table) -> tuple[list[int], list[Blob]]:
-    cuts = pack_slices(*route(table))
-    return [target for target, cut in enumerate(cuts) for _ in cut], [blob for cut in cuts for blob in cut]
+def _cut(route: Route, rows: Rows) -> tuple[list[int], list[Blob]]:
+    cuts = pack_slices(*route(rows))
+    return [target for target, _ in cuts], [blob for _, blob in cuts]
 
 
-def _cut_to_parcels(route: Route, table: pa.Table) -> pd.DataFrame:
-    targets, blobs = _cut(route, table)
+def _cut_to_parcels(route: Route, rows: Rows) -> pd.DataFrame:
+    targets, blobs = _cut(route, rows)
     columns: list[Any] = [[getattr(blob, name) for blob in blobs] for name in Blob._fields]
     return to_frame(pa.table([targets, *columns], schema=_PARCELS))
 
@@ -101,8 +101,8 @@ def _open_parcels(receive: Callable[[list[Blob]], Piece], parcels: pd.DataFrame)
     )
 
 
-def _cut_to_shelf(route: Route, shelf: Shelf, table: pa.Table) -> tuple[list[int], Piece]:
-    targets, blobs = _cut(route, table)
+def _cut_to_shelf(route: Route, shelf: Shelf, rows: Rows) -> tuple[list[int], Piece]:
+    targets, blobs = _cut(route, rows)
     return targets, shelf.put(blobs)
 
 

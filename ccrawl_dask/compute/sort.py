@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.system import CPU_COUNT
 
+from ccrawl_dask.compute.blobs import Rows
 from ccrawl_dask.compute.shuffle import shuffle
 from ccrawl_dask.compute.staging import (
     DEFAULT_MAX_BUFFER,
@@ -133,12 +134,12 @@ def _sample(keys: pa.Table, share: float, seed: int) -> pa.Table:
     return keys.filter(np.random.default_rng(seed).random(len(keys)) < share).combine_chunks()
 
 
-def _cut_at(bounds: pa.Table, by: Keys, table: pa.Table) -> tuple[pa.Table, list[int]]:
+def _cut_at(bounds: pa.Table, by: Keys, rows: Rows) -> tuple[Rows, list[int]]:
     # The sort is stable, so a boundary lands just before the rows that equal it.
-    keys = pa.concat_tables([bounds, table.select(bounds.column_names)]).combine_chunks()
+    keys = pa.concat_tables([bounds, rows.select(bounds.column_names)]).combine_chunks()
     order = pc.sort_indices(keys, sort_keys=list(by)).to_numpy().astype(np.int64) - len(bounds)
     edges = np.flatnonzero(order < 0) - np.arange(len(bounds))
-    return table.take(order[order >= 0]), [0, *edges.tolist(), len(table)]
+    return rows.take(order[order >= 0]), [0, *edges.tolist(), len(rows)]
 
 
 def _sort_and_finish(by: Keys, finish: Transform | None, table: pa.Table) -> pa.Table:

@@ -11,9 +11,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import dask
+import numpy as np
 import pyarrow as pa
 
-from ccrawl_dask.compute.blobs import pack, unpack
+from ccrawl_dask.compute.blobs import Blob, Packed, Rows, pack
 from ccrawl_dask.compute.pieces import Piece, Shelf, Size, fingerprint
 from ccrawl_dask.compute.scratch import clear_abandoned, scratch_root, writing_to
 from ccrawl_dask.compute.tasks import abandon, current_client
@@ -34,9 +35,9 @@ Transform = Callable[[pa.Table], pa.Table]
 
 @dataclass(frozen=True)
 class Run:
-    """Staged rows that one task can hold. In that task, `read(columns, *pieces)` gives them."""
+    """Staged rows that one task can hold. In that task, `read(*pieces)` gives them."""
 
-    read: Callable[..., pa.Table]
+    read: Callable[..., Rows]
     handles: tuple[Any, ...]  # pieces, or futures of them
     rows: int
 
@@ -44,7 +45,11 @@ class Run:
         self, name: str, fn: Callable[..., Any], *args: Any, columns: list[str] | None = None
     ) -> Delayed:
         """`fn(table, *args)` as one task, so that unpacked rows never wait in memory between two."""
-        return task(name, partial(_with_table, self.read, columns, fn, len(args)), *args, *self.handles)
+        return self.packed_task(name, partial(_with_table, columns, fn), *args)
+
+    def packed_task(self, name: str, fn: Callable[..., Any], *args: Any) -> Delayed:
+        """As `task`, but `fn` unpacks what it needs."""
+        return task(name, partial(_with_rows, self.read, fn, len(args)), *args, *self.handles)
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,7 @@ class Staged:
         """
         numbers = [number for number, size in enumerate(self.sizes) if size.rows]
         if not in_order:
-            numbers.sort(key=self._holders().__getitem__)
+            numbers.sort(key=holders(self.handles).__getitem__)
         groups: list[list[tuple[int, int, int]]] = [[]]
         room = rows
         for number in numbers:
@@ -115,12 +120,6 @@ class Staged:
         return Run(
             partial(_read, self.schema, layout), handles, sum(stop - start for start, stop, _ in layout)
         )
-
-    def _holders(self) -> list[str]:
-        if isinstance(self.handles[0], Piece):
-            return [""] * len(self.handles)
-        holders = self.handles[0].client.who_has(list(self.handles))
-        return [min(holders.get(handle.key, ()), default="") for handle in self.handles]
 
 
 def stage(frame: dd.DataFrame, schema: pa.Schema, prepare: Transform | None = None) -> Staged:
@@ -213,6 +212,13 @@ def keep(
     return Staged(schema, tuple(handles), tuple(sizes[future.key] for future in measures), shelf)
 
 
+def holders(handles: Sequence[Any]) -> list[str]:
+    """The address of a worker that holds each piece, or "" if none does."""
+    futures = [handle for handle in handles if not isinstance(handle, Piece)]
+    known = futures[0].client.who_has(futures) if futures else {}
+    return [min(known.get(getattr(handle, "key", None), ()), default="") for handle in handles]
+
+
 def compute_all(tasks: Sequence[Delayed]) -> list[Any]:
     """The results of tasks that each give something small."""
     client = current_client()
@@ -236,10 +242,9 @@ def _prepared(schema: pa.Schema, prepare: Transform, frame: pd.DataFrame) -> pa.
     return prepare(to_table(frame, schema))
 
 
-def _read(
-    schema: pa.Schema, layout: list[tuple[int, int, Size]], columns: list[str] | None, *pieces: Piece
-) -> pa.Table:
-    found = []
+def _read(schema: pa.Schema, layout: list[tuple[int, int, Size]], *pieces: Piece) -> Packed:
+    blobs: list[Blob] = []
+    places, before = [], 0
     for piece, (start, stop, size) in zip(pieces, layout, strict=True):
         # Later steps refer to rows by their place, so a piece that was computed again must be the same.
         if (piece.size.rows, piece.size.fingerprint) != (size.rows, size.fingerprint):
@@ -247,19 +252,20 @@ def _read(
                 "A worker was lost, and its share of the input gave other rows when it was read again. "
                 "Run the same command again."
             )
-        found.append(piece.around(start, stop))
-    if all(stop - start == size.rows for start, stop, size in layout):  # one array a column, with no copy
-        return unpack([blob for blobs, _ in found for blob in blobs], schema, columns)
-    return pa.concat_tables(
-        unpack(blobs, schema, columns).slice(skipped, stop - start)
-        for (blobs, skipped), (start, stop, _) in zip(found, layout, strict=True)
-    )
+        found, skipped = piece.around(start, stop)
+        places.append(np.arange(stop - start) + before + skipped)
+        before += sum(blob.rows for blob in found)
+        blobs += found
+    rows = Packed.of(blobs, schema)
+    return rows if len(rows) == sum(map(len, places)) else rows.take(np.concatenate(places))
 
 
-def _with_table(
-    read: Callable[..., pa.Table], columns: list[str] | None, fn: Callable[..., Any], count: int, *args: Any
-) -> Any:
-    return fn(read(columns, *args[count:]), *args[:count])
+def _with_rows(read: Callable[..., Rows], fn: Callable[..., Any], count: int, *args: Any) -> Any:
+    return fn(read(*args[count:]), *args[:count])
+
+
+def _with_table(columns: list[str] | None, fn: Callable[..., Any], rows: Rows, *args: Any) -> Any:
+    return fn(rows.select(columns or rows.schema.names), *args)
 
 
 def _size(piece: Piece) -> Size:

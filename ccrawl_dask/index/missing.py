@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import posixpath
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.archive.config import redact
+from ccrawl_dask.compute.blobs import Rows
 from ccrawl_dask.compute.choose import NUMBER, NUMBERS, chosen, summaries
 from ccrawl_dask.compute.sort import gather_ranges, piece_rows
 from ccrawl_dask.compute.staging import DEFAULT_MAX_BUFFER, Run, Staged, frame_of, stage_with
@@ -152,8 +152,8 @@ def _distinct_urls(captures: pa.Table) -> pa.Table:
     return pa.table({"url": _encoded(captures).dictionary})
 
 
-def _url_places(read: Callable[[list[str]], pa.Table]) -> np.ndarray:
-    return np.asarray(_encoded(read(["url"])).indices)
+def _url_places(captures: Rows) -> np.ndarray:
+    return np.asarray(_encoded(captures.select(["url"])).indices)
 
 
 def _unmatched(urls: pa.Table) -> pa.Table:

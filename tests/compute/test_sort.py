@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ccrawl_dask.compute.blobs import pack, pack_slices, unpack
+from ccrawl_dask.compute.blobs import Packed, pack, pack_slices, unpack
 from ccrawl_dask.compute.sort import sort
 from ccrawl_dask.compute.staging import stage
 from ccrawl_dask.errors import IncompleteError
@@ -64,9 +64,10 @@ def test_blobs_give_back_what_was_packed(rows, skipped):
     table = pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)[
         skipped:
     ]
-    blobs = [blob for cut in pack_slices(table, [0, len(table) // 2, len(table)]) for blob in cut]
+    blobs = [blob for _, blob in pack_slices(table, [0, len(table) // 2, len(table)])]
     assert unpack(blobs, schema).equals(table)
-    assert unpack(blobs, schema, ["other", "text"]).equals(table.select(["other", "text"]))
+    backwards = np.arange(len(table))[::-1]
+    assert Packed.of(blobs, schema).take(backwards).select(["text"]).equals(table[::-1].select(["text"]))
 
 
 def test_a_null_that_hides_bytes_does_not_shift_its_neighbours():
