@@ -23,15 +23,18 @@ from ccrawl_dask.compute.staging import (
     new_shelf,
     shelve,
 )
-from ccrawl_dask.compute.tasks import current_client
+from ccrawl_dask.compute.tasks import current_client, thread_count
 
 Keys = Sequence[tuple[str, str]]  # (column, "ascending" or "descending")
 
-# Whatever the budget allows: a task holds about three copies of its piece, and a process must fit in 1 GB.
-MAX_PIECE_BYTES = 96 << 20
-MAX_PIECE_ROWS = 500_000
-# Runs times targets is the number of cuts. Keeping cuts this long keeps their cost linear in the rows.
+# Limits that hold whatever the budget allows, so that a process fits in 1 GB. A run is cut one column at a
+# time. A piece is unpacked whole, and its consumer may hold several, so it is smaller.
+MAX_RUN_ROWS = 500_000
+MAX_RUN_BYTES = 128 << 20
+PIECE_BYTES, MAX_PIECE_BYTES = 24 << 20, 64 << 20
+# Runs times pieces is the number of cuts. Keeping cuts this long keeps their cost linear in the rows.
 MIN_CUT_ROWS = 200
+USUAL_CUT_ROWS = 500
 SAMPLES_PER_PIECE = 128  # pieces then come within about a quarter of their intended size
 
 
@@ -51,12 +54,12 @@ def sort(
     `finish` runs on each sorted piece and gives `schema`. With `consume`, `staged` is released midway,
     which saves a third of the scratch space.
     """
-    rows = piece_rows([staged], max_buffer)
+    rows = run_rows([staged], max_buffer)
     return gather_ranges(
         staged.runs(rows),
         staged.schema,
         by[:together],
-        rows,
+        piece_rows(staged, rows),
         finish=partial(_sort_and_finish, by, finish),
         result=schema,
         max_buffer=max_buffer,
@@ -64,16 +67,21 @@ def sort(
     )
 
 
-def piece_rows(inputs: Sequence[Staged], max_buffer: int) -> int:
-    """How many of these rows one task may hold, so that all tasks together keep within `max_buffer`."""
-    client = current_client()
-    threads = max(1, sum(client.nthreads().values())) if client else CPU_COUNT
+def run_rows(inputs: Sequence[Staged], max_buffer: int) -> int:
+    """How many of these rows one task may take, so that all tasks together keep within `max_buffer`."""
+    threads = thread_count() if current_client() else CPU_COUNT
     total = sum(sum(staged.rows) for staged in inputs)
-    width = max(sum(size.nbytes for size in staged.sizes) / max(1, sum(staged.rows)) for staged in inputs)
     least = min(math.isqrt(total * MIN_CUT_ROWS), total // 4)
-    most = min(MAX_PIECE_ROWS, int(MAX_PIECE_BYTES / max(1, width)))
+    most = min(MAX_RUN_ROWS, MAX_RUN_BYTES // max(map(_row_bytes, inputs)))
     share = max_buffer // (2 * threads)  # a task holds its input and its output
     return max(1, min(most, max(least, share)))
+
+
+def piece_rows(staged: Staged, rows_a_run: int) -> int:
+    """How many of these rows to put in a sorted piece. Small ones are quicker, until there are too many."""
+    width = _row_bytes(staged)
+    wanted = max(PIECE_BYTES // width, math.isqrt(sum(staged.rows) * USUAL_CUT_ROWS))
+    return max(1, min(rows_a_run, wanted, MAX_PIECE_BYTES // width))
 
 
 def gather_ranges(
@@ -118,6 +126,10 @@ def sort_table(table: pa.Table, by: Keys) -> pa.Table:
     """One table in order, with nulls last."""
     table = table.combine_chunks()
     return table.take(pc.sort_indices(table, sort_keys=list(by)))
+
+
+def _row_bytes(staged: Staged) -> int:
+    return 1 + sum(size.nbytes for size in staged.sizes) // max(1, sum(staged.rows))
 
 
 def _boundaries(runs: Sequence[Run], by: Keys, pieces: int) -> pa.Table:

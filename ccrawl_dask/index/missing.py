@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from ccrawl_dask.archive.config import redact
 from ccrawl_dask.compute.blobs import Rows
 from ccrawl_dask.compute.choose import NUMBER, NUMBERS, chosen, summaries
-from ccrawl_dask.compute.sort import gather_ranges, piece_rows
+from ccrawl_dask.compute.sort import gather_ranges, run_rows
 from ccrawl_dask.compute.staging import DEFAULT_MAX_BUFFER, Run, Staged, frame_of, stage_with
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.index.files.read import read_urls
@@ -57,7 +57,7 @@ def missing_from(
     if files := _data_files(os.fspath(dataset), storage_options):
         urls = read_urls(files, storage_options=storage_options)
         held = stage_with(urls, _URLS, _dataset_urls, max_buffer=max_buffer, on_rows=notice)
-        runs = held.runs(piece_rows([held], max_buffer))
+        runs = held.runs(run_rows([held], max_buffer))
         if len(runs) > 1:
             return _anti_join(frame, columns, held, notice, max_buffer)
         listed = runs[0].task("dataset-urls", _url_list)
@@ -75,7 +75,7 @@ def _anti_join(
         staged = stage_with(frame, columns.schema, columns.table, max_buffer=max_buffer, on_rows=notice)
         on_error.callback(staged.release)
         notice(sum(held.rows) + sum(staged.rows))
-        rows = piece_rows([staged, held], max_buffer)
+        rows = run_rows([staged, held], max_buffer)
         runs = staged.runs(rows, in_order=True)
         both: list[Run] = [*summaries(runs, ["url"], _distinct_urls), *held.runs(rows)]
         numbers = gather_ranges(

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from ccrawl_dask.compute.choose import NUMBER, NUMBERS, chosen, summaries
 from ccrawl_dask.compute.scratch import scratch_root
-from ccrawl_dask.compute.sort import gather_ranges, piece_rows
+from ccrawl_dask.compute.sort import gather_ranges, piece_rows, run_rows
 from ccrawl_dask.compute.staging import DEFAULT_MAX_BUFFER, Staged, stage_with
 from ccrawl_dask.compute.tasks import current_client
 from ccrawl_dask.errors import UsageError
@@ -124,20 +124,21 @@ def _winners_by_time(staged: Staged, rule: Rule, max_buffer: int) -> Staged:
     """The winners, each piece holding one stretch of time. `staged` is released."""
     with ExitStack() as cleanup:
         cleanup.callback(staged.release)
-        rows = piece_rows([staged], max_buffer)
+        rows = run_rows([staged], max_buffer)
+        wide_rows = piece_rows(staged, rows)
         runs = staged.runs(rows)
-        gather = partial(gather_ranges, rows=rows, max_buffer=max_buffer)
-        if len(runs) == 1:
-            return gather(runs, staged.schema, rule.order, finish=rule.reduce)
+        gather = partial(gather_ranges, max_buffer=max_buffer)
+        if len(runs) == 1 and runs[0].rows <= wide_rows:
+            return gather(runs, staged.schema, rule.order, wide_rows, finish=rule.reduce)
         if sum(map(bool, staged.rows)) > 1:  # else its one partition has been reduced already
             keys = summaries(runs, [rule.key, SECONDS.name], rule.summarise)
             narrow = pa.schema([(rule.key, TEXT), SECONDS, SPREAD, NUMBER])
             by_key = [(rule.key, "ascending"), (SPREAD.name, "ascending")]
-            numbers = gather(keys, narrow, by_key, finish=rule.winners, result=NUMBERS)
+            numbers = gather(keys, narrow, by_key, rows, finish=rule.winners, result=NUMBERS)
             cleanup.callback(numbers.release)
             runs, choice = chosen(runs, numbers, rows=rows, max_buffer=max_buffer)
             cleanup.callback(choice.release)
-        return gather(runs, staged.schema, rule.order, consume=[staged])
+        return gather(runs, staged.schema, rule.order, wide_rows, consume=[staged])
 
 
 def _prepare(columns: Columns, rule: Rule, partition: pd.DataFrame) -> pa.Table:
