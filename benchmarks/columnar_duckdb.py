@@ -1,6 +1,8 @@
 """The columnar benchmark's peer, in a module of its own so that it pays for none of our imports."""
 
 import sys
+from datetime import datetime
+from typing import Any
 
 import duckdb
 
@@ -13,14 +15,24 @@ _COLUMNS = """
 """
 
 
+def _http_filesystem() -> Any:
+    from fsspec.implementations.http import HTTPFileSystem
+
+    class Unchanging(HTTPFileSystem):
+        protocol = "http"
+
+        def modified(self, path: str) -> datetime:  # DuckDB asks, and fsspec cannot say
+            return datetime(2026, 1, 1)
+
+    return Unchanging(cache_type="none")
+
+
 def run_duckdb(out: str, condition: str, *files: str) -> None:
     """Write the matching rows. HTTP goes through fsspec, since DuckDB would have to download its extension."""
-    config = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with duckdb.connect(config=config) as database:
         if files[0].startswith("http"):
-            import fsspec
-
-            database.register_filesystem(fsspec.filesystem("http", cache_type="none"))
+            database.register_filesystem(_http_filesystem())
         rows = f"SELECT {_COLUMNS} FROM read_parquet({list(files)}) WHERE {condition}"
         database.execute(f"COPY ({rows}) TO '{out}' (FORMAT json)")
 

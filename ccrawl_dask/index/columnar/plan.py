@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import gzip
 import itertools
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-
-from isal import igzip, isal_zlib
 
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import read_file
@@ -54,10 +54,10 @@ def plan_scans(query: Query, crawls: Sequence[str], archive: Archive) -> Iterato
 def _files_by_subset(archive: Archive, crawl: str, wanted: Sequence[str]) -> list[list[str]]:
     manifest = f"crawl-data/{crawl}/cc-index-table.paths.gz"
     try:
-        names = igzip.decompress(read_file(archive, manifest)).decode().split()
+        names = gzip.decompress(read_file(archive, manifest)).decode().split()
     except UnreadableError as error:
         raise absent_crawl(archive, crawl, error.detail) if error.reason == "not_found" else error from None
-    except (OSError, EOFError, UnicodeError, isal_zlib.error) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise CcrawlError(f"{manifest} is damaged ({error})") from None
     subsets: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):

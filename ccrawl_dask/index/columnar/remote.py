@@ -18,7 +18,7 @@ from ccrawl_dask.errors import CcrawlError, UnreadableError
 
 BATCH_ROWS = 32_768
 # The compressed bytes that one task holds. Chunks that would not fit are streamed instead, a buffer a column.
-MAX_HELD = 128 << 20
+MAX_HELD = 64 << 20
 _STREAM_BUFFER = 8 << 20
 _MAX_FOOTER = 256 << 20
 _TRAILER = 8  # the footer's length, and "PAR1"
@@ -129,7 +129,7 @@ class _SparseFile(io.RawIOBase):
                 return memoryview(data)[start - offset : start - offset + length]
         return None
 
-    def read(self, length: int = -1) -> memoryview:  # type: ignore[override]
+    def read(self, length: int = -1) -> memoryview:
         start = self._position
         left = self._footer.file_size - start
         length = left if length < 0 else min(length, left)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -13,7 +14,7 @@ from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.blobs import Blob, unpack
 from ccrawl_dask.compute.staging import task
 from ccrawl_dask.compute.tasks import computed, current_client
-from ccrawl_dask.index.columnar.plan import SCAN_ROWS, plan_scans
+from ccrawl_dask.index.columnar.plan import SCAN_ROWS, Scan, plan_scans
 from ccrawl_dask.index.columnar.scan import count_matches, read_matches
 from ccrawl_dask.index.query import Query
 from ccrawl_dask.schema import CAPTURES, empty_frame, to_frame
@@ -21,6 +22,9 @@ from ccrawl_dask.schema import CAPTURES, empty_frame, to_frame
 if TYPE_CHECKING:
     import dask.dataframe as dd
     import pandas as pd
+
+# Without a client, every scan under way is in this process's memory.
+_ROWS_AT_ONCE = 2_000_000
 
 
 def search_columnar(query: Query, crawls: Sequence[str], archive: Archive) -> dd.DataFrame:
@@ -47,9 +51,8 @@ def stream_columnar(
     query: Query, crawls: Sequence[str], archive: Archive, schema: pa.Schema = CAPTURES
 ) -> Generator[pa.Table]:
     """The same captures as tables, read a few scans ahead. Only the columns of `schema` are requested."""
-    scans = plan_scans(query, crawls, archive)
-    tasks = (task("scan-columnar", partial(read_matches, archive, scan, schema)) for scan in scans)
-    with closing(computed(tasks, _ahead())) as results:
+    read = partial(read_matches, archive, schema=schema)
+    with closing(_results("scan-columnar", read, plan_scans(query, crawls, archive))) as results:
         for blobs in results:
             for blob in blobs:
                 yield unpack([blob], schema)
@@ -57,15 +60,16 @@ def stream_columnar(
 
 def count_columnar(query: Query, crawls: Sequence[str], archive: Archive) -> int:
     """How many captures match. Only the columns that the filters need are requested."""
-    scans = plan_scans(query, crawls, archive)
     return sum(
-        computed((task("count-columnar", partial(count_matches, archive, s)) for s in scans), _ahead())
+        _results("count-columnar", partial(count_matches, archive), plan_scans(query, crawls, archive))
     )
 
 
-def _ahead() -> int | None:
-    """Without a client every running scan is in this process's memory."""
-    return None if current_client() else 4
+def _results(name: str, read: Callable[[Scan], Any], scans: Iterator[Scan]) -> Generator[Any]:
+    if (first := next(scans, None)) is None:
+        return
+    ahead = None if current_client() else min(max(_ROWS_AT_ONCE // first.rows, 2), 8)
+    yield from computed((task(name, partial(read, scan)) for scan in chain([first], scans)), ahead)
 
 
 def _share(share: int, shares: int, blobs: list[Blob]) -> pd.DataFrame:

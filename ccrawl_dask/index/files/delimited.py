@@ -6,6 +6,7 @@ import csv
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +36,7 @@ def split_cells(line: str, delimiter: str) -> list[str]:
 def _filled(lines: pa.Array) -> np.ndarray:
     """The lines that hold more than spaces and delimiters."""
     filled = np.ones(len(lines), bool)
-    doubtful = np.flatnonzero(np.isin(first_bytes(lines), list(_FILLER.encode()))) if len(lines) else []
+    doubtful = np.flatnonzero(np.isin(first_bytes(lines), list(_FILLER.encode())))
     if len(doubtful):
         filled[doubtful] = pc.binary_length(pc.utf8_ltrim(lines.take(doubtful), _FILLER)).to_numpy() > 0
     return filled
@@ -130,9 +131,9 @@ class Delimited:
             return None
         return Cells(columns, np.flatnonzero(filled)) if len(table) == len(lines) else None
 
-    def _reader(self, lines: list[str]) -> csv.Reader:  # type: ignore[name-defined]
+    def _reader(self, lines: list[str]) -> Any:
         csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         return csv.reader(
             lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=True
         )

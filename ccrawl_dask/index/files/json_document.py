@@ -22,10 +22,12 @@ _ARRAY = re.compile(rb'\s*\[\s*(?:[\[{"\]]|$)')
 _INDENTED = re.compile(rb'\s*\{\s*\n\s*"')
 _NESTED = re.compile(rb'\s*\{[^\n]*?"\s*:\s*[\[{]')
 
-codecs.register_error(
-    "ccrawl-dask-cp1252",
-    lambda error: (decode(error.object[error.start : error.end]), error.end),  # type: ignore[attr-defined]
-)
+
+def _as_cp1252(error: Any) -> tuple[str, int]:
+    return decode(error.object[error.start : error.end]), error.end
+
+
+codecs.register_error("ccrawl-dask-cp1252", _as_cp1252)
 
 
 def is_document(head: bytes) -> bool:

@@ -20,8 +20,8 @@ from ccrawl_dask.schema import CAPTURES, TEXT
 
 CDXJ_START = re.compile(r"(\S+) ([0-9]{4,17}) (?=\{)")
 _NUMBERS = ("offset", "length", "status", "timestamp")
-# Arrow's parser is fastest while a chunk fits in the processor's cache. A longer line takes the careful path.
-_CHUNK_BYTES = 1 << 20
+# Arrow makes a column of every key that it meets, so rows with keys of their own cost their number squared.
+_LINES_AT_ONCE = 2048
 # Numbers stay as they were written, because 1.2E+09 and 1200000000 are the same float.
 _DECODER = json.JSONDecoder(
     parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple, strict=False
@@ -111,24 +111,30 @@ def _all_at_once(lines: pa.Array, kind: Kind, fields: Collection[str]) -> Cells 
 
 
 def _read_objects(lines: pa.Array, kind: Kind) -> pa.Table | None:
+    """The columns that hold a field."""
     if (first_bytes(lines) != ord("{")).any():
         return None
     try:
         first = json.loads(lines[0].as_py())
         # Without this Arrow would turn text that looks like a date into one.
-        texts = [(name, pa.string()) for name, value in first.items() if isinstance(value, str)]
-        table = pyarrow.json.read_json(
-            pa.BufferReader(joined(lines)),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=_CHUNK_BYTES),
-            pyarrow.json.ParseOptions(explicit_schema=pa.schema(texts)),
-        )
+        texts = pa.schema((name, TEXT) for name, value in first.items() if isinstance(value, str))
+        tables = []
+        for start in range(0, len(lines), _LINES_AT_ONCE):
+            data = joined(lines[start : start + _LINES_AT_ONCE])
+            table = pyarrow.json.read_json(
+                pa.BufferReader(data),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(data)),
+                pyarrow.json.ParseOptions(explicit_schema=texts),
+            )
+            tables.append(
+                table.select([n for n, name in enumerate(table.column_names) if field_of(name, kind)])
+            )
+        table = pa.concat_tables(tables, promote_options="default")
     except (ValueError, RecursionError, pa.ArrowException):
         return None
-    for column in table.schema:
-        found = field_of(column.name, kind)
-        if found and found[0] != "timestamp" and pa.types.is_timestamp(column.type):
-            return None
-    return table if len(table) == len(lines) else None
+    if len(table) != len(lines) or any(pa.types.is_timestamp(column.type) for column in table.schema):
+        return None
+    return table
 
 
 def _line_by_line(lines: list[str], kind: Kind, place: Place) -> Cells:

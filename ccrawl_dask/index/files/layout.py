@@ -36,7 +36,7 @@ def recognise(lines: Sequence[str], kind: Kind, name: str) -> tuple[Layout, int 
     """The layout of a file that starts with `lines`, and which of them is its header."""
     lines = lines[:MAX_TITLE_LINES]
     for number, line in enumerate(lines):
-        if read_object(line) is not None or CDXJ_START.match(line):
+        if line.startswith('{"') or CDXJ_START.match(line) or read_object(line) is not None:
             return JsonLines(keyed=bool(CDXJ_START.match(line))), None
         words = line.split()
         if words[:1] == ["CDX"] and len(words) > 2 and all(len(word) == 1 for word in words[1:]):

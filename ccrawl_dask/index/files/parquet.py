@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,20 +24,17 @@ SLICE_ROWS = 125_000
 # A slice is reached by decoding its row group from the start. Past pyarrow's default size that would cost
 # too much, so such a file is rewritten in small groups first.
 MAX_GROUP_ROWS = 1 << 20
-
-# Readers left where a slice ended, so that the next slice of the row group need not start again.
-_paused: deque[tuple[tuple, int, Iterator[pa.RecordBatch]]] = deque(maxlen=2)
+_SKIP_ROWS = 8192  # few enough that what is passed over stays in the processor's cache
 
 
 @dataclass(frozen=True)
 class ParquetSlice:
-    """Batch number `batch`, of at most `batch_rows` rows, of some consecutive row groups."""
+    """`rows` rows from row `start` of some consecutive row groups."""
 
     file: LocalFile | None  # None if workers read `source` themselves
     source: Source = field(repr=False)
     groups: tuple[int, ...]
-    batch: int
-    batch_rows: int
+    start: int
     rows: int
     place: Place
     columns: tuple[tuple[str, str], ...]
@@ -55,30 +52,16 @@ class ParquetSlice:
         return check_rows(Cells(columns, np.arange(len(table))), kind, self.place, schema)
 
     def _table(self, names: tuple[str, ...]) -> pa.Table:
-        if self.batch == 0 and self.rows < self.batch_rows:
-            with _open(self.file, self.source) as file:
-                return file.read_row_groups(self.groups, names, use_threads=False)
-        key = (self.file, self.source, self.groups, names)
-        at, batches = self._resume(key) or (0, self._batches(names))
-        for _ in range(self.batch - at):
-            next(batches)
-        table = pa.Table.from_batches([next(batches)])
-        if len(table) != self.rows:
-            raise pa.ArrowInvalid(f"{len(table)} rows came where its footer promises {self.rows}")
-        _paused.append((key, self.batch + 1, batches))
-        return table
-
-    def _resume(self, key: tuple) -> tuple[int, Iterator[pa.RecordBatch]] | None:
-        for entry in list(_paused):
-            if entry[0] == key and entry[1] <= self.batch:
-                with suppress(ValueError):  # another thread took it first
-                    _paused.remove(entry)
-                    return entry[1:]
-        return None
-
-    def _batches(self, names: tuple[str, ...]) -> Iterator[pa.RecordBatch]:
-        file = _open(self.file, self.source)
-        return file.iter_batches(self.batch_rows, self.groups, names, use_threads=False)
+        batches, at = [], -self.start
+        with _open(self.file, self.source) as file:
+            size = self.rows if self.start == 0 else _SKIP_ROWS
+            for batch in file.iter_batches(size, self.groups, names, use_threads=False):
+                if at + len(batch) > 0:
+                    batches.append(batch[max(-at, 0) : self.rows - at])
+                at += len(batch)
+                if at >= self.rows:
+                    return pa.Table.from_batches(batches)
+        raise pa.ArrowInvalid("it has fewer rows than its footer says")
 
 
 def parquet_slices(
@@ -94,19 +77,16 @@ def parquet_slices(
                 sink = pa.BufferOutputStream()
                 pq.write_table(pa.table(batch), sink, compression="zstd", write_statistics=False)
                 kept, place = state.keep([sink.getvalue()]), Place(source.name, first, "row")
-                yield ParquetSlice(
-                    kept, source, (0,), 0, len(batch) + 1, len(batch), place, (*columns.items(),)
-                )
+                yield ParquetSlice(kept, source, (0,), 0, len(batch), place, (*columns.items(),))
                 first += len(batch)
             return
     first = 1
     for groups, rows in _runs(sizes):
         count = -(-rows // SLICE_ROWS)
-        batch_rows = rows + 1 if count == 1 else -(-rows // count)
-        for batch in range(count):
-            taken, place = min(batch_rows, rows - batch * batch_rows), Place(source.name, first, "row")
-            yield ParquetSlice(file, source, groups, batch, batch_rows, taken, place, (*columns.items(),))
-            first += taken
+        for start, stop in pairwise(rows * cut // count for cut in range(count + 1)):
+            place = Place(source.name, first + start, "row")
+            yield ParquetSlice(file, source, groups, start, stop - start, place, (*columns.items(),))
+        first += rows
 
 
 def _runs(sizes: list[int]) -> Iterator[tuple[tuple[int, ...], int]]:
@@ -150,5 +130,5 @@ def _decoding(name: str) -> Iterator[None]:
     with reading(name):
         try:
             yield
-        except (pa.ArrowException, StopIteration) as error:
+        except pa.ArrowException as error:
             raise UsageError(f"{name}: the Parquet file is cut off or damaged ({error})") from None

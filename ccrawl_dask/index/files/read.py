@@ -127,6 +127,7 @@ def _cut(source: Source, reading: Reading) -> Iterator[Piece]:
     head, chunks = peek(chunks)
     if not head.startswith(parquet.MAGIC):
         return text.text_blocks(source, chunks, not layers, reading.kind, reading)
+    file: LocalFile | None
     if layers or source.size is None:  # Parquet is read from its end
         file = reading.keep(chunks)
     else:

@@ -18,6 +18,7 @@ from ccrawl_dask.errors import UsageError
 
 CHUNK_BYTES = 1 << 20
 _MAX_LAYERS = 3
+_IsalError: Any = isal_zlib.error  # its stubs call the class an instance
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
     "gzip": (rb"\x1f\x8b", igzip.open),
     "zstd": (rb"\x28\xb5\x2f\xfd", lambda file: pa.CompressedInputStream(file, "zstd")),
@@ -67,7 +68,7 @@ def _inflate(chunks: Iterator[bytes], compression: str, name: str) -> Iterator[b
     try:
         with _COMPRESSIONS[compression][1](io.BufferedReader(_ChunkFile(chunks))) as file:
             yield from read_chunks(file)
-    except (EOFError, OSError, lzma.LZMAError, isal_zlib.error, pa.ArrowException) as error:
+    except (EOFError, OSError, lzma.LZMAError, _IsalError, pa.ArrowException) as error:
         raise UsageError(f"{name}: the {compression} data is cut off or damaged ({error})") from None
 
 

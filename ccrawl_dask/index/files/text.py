@@ -71,12 +71,14 @@ def text_blocks(
     if is_document := json_document.is_document(head):
         chunks = json_document.as_json_lines(chunks, kind, source.name)
         layout, place = JsonLines(), Place(source.name, unit="item")
-    elif head.strip() or (head := _first_filled(chunks)):
+    elif head.strip():
         lines = head.split(b"\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]
         layout, header = recognise([decode(line[: _SAMPLE_BYTES * 4]) for line in lines], kind, source.name)
         above = [] if header is None else lines[: header + 1]
         skip = sum(len(line) + 1 for line in above)
         start, chunks, place = start + skip, _after(chunks, skip), Place(source.name, len(above) + 1)
+    elif any(chunk.strip() for chunk in chunks):
+        raise UsageError(f"{source.name} starts with over 1 MiB of blank lines; remove them")
     else:
         return
     if transcoded or is_document:
@@ -110,10 +112,6 @@ def _after(chunks: Iterator[bytes], count: int) -> Iterator[bytes]:
     head, chunks = peek(chunks)
     next(chunks)
     return chain([head[count:]], chunks)
-
-
-def _first_filled(chunks: Iterator[bytes]) -> bytes:
-    return next((chunk for chunk in chunks if chunk.strip()), b"")
 
 
 def _cut(chunks: Iterator[bytes], layout: Layout, place: Place) -> Iterator[tuple[bytes, int]]:

@@ -92,3 +92,10 @@ def test_an_index_block_gives_captures_and_allows_no_other_line():
     for other in (line[:-9], b"null\n", b"k)/ 20240301120000 \n"):
         with pytest.raises(UsageError, match="block, line 2"):
             parse_index_lines(line + other, "block")
+
+
+def test_deep_nesting_and_endless_keys_do_no_harm():
+    row = b'{"filename": "a", "offset": 1, "length": 2, "%b": %b}\n'
+    plain, deep = row % (b"x", b"1"), row % (b"y", b"[" * 200_000 + b"]" * 200_000)
+    assert len(outcome(JsonLines(), plain + deep)) == 1
+    assert len(outcome(JsonLines(), b"".join(row % (b"k%d" % n, b"1") for n in range(5000)))) == 5000
