@@ -101,7 +101,7 @@ def _is_short(rows: int, fullest: int, page: int, pages: int, size: int) -> bool
     if page == pages - 1:
         return False
     if fullest < BLOCK_LINES:  # not Common Crawl's blocks, so only the other pages say what is whole
-        return size > 2 and rows * 2 < fullest
+        return size > 2 and fullest > 0 and rows * 2 <= fullest
     return rows < (size - (page == 0)) * BLOCK_LINES  # a range starts somewhere in its first block
 
 

@@ -21,6 +21,7 @@ SUBSETS = ("warc", "crawldiagnostics", "robotstxt")
 # A filter, as the columns that it reads and a function from those columns to a mask.
 Condition = tuple[tuple[str, ...], Callable[..., Any]]
 
+_UNDECODED = re.compile(r"[\ud800-\udfff]")
 _URL_HOST = r"^\s*(?:[A-Za-z][A-Za-z0-9+.-]*:/+)?(?:[^/?#]*@)?(?P<host>[^/?#:]*)"
 
 
@@ -215,7 +216,11 @@ def _texts(value: Any) -> tuple[str, ...]:
     if value is None:
         return ()
     many = isinstance(value, Iterable) and not isinstance(value, str)
-    return tuple(map(str, value)) if many else (str(value),)
+    texts = tuple(map(str, value)) if many else (str(value),)
+    for text in texts:
+        if _UNDECODED.search(text):
+            raise UsageError(f"{text!r} is not UTF-8 text")
+    return texts
 
 
 def _checked(option: str, value: Any, shape: str, expected: str) -> tuple[str, ...]:

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from ccrawl_dask.archive.coalesce import MAX_SPAN, span_starts
 from ccrawl_dask.archive.config import Archive
@@ -140,7 +139,7 @@ def _checked(archive: Archive, name: str, block: Block, member: bytes) -> bytes:
         unpacker = isal_zlib.decompressobj(wbits=31)
         try:
             lines = unpacker.decompress(member, _MAX_UNPACKED)
-        except IsalError:
+        except isal_zlib.error:  # type: ignore[misc]  # its stub declares an instance
             continue
         if unpacker.eof and not unpacker.unused_data:
             return lines

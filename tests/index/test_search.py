@@ -100,6 +100,7 @@ def test_every_route_gives_the_rows_that_brute_force_does(
         {"pattern": "a.test/blog", "match": "host"},
         {"pattern": "*.a.test", "match": "exact"},
         {"from_": "2024-03", "to": "2024-02"},
+        {"url_contains": "\udcff"},
         *(
             {"lang": "vi"},
             {"lang": []},
@@ -153,6 +154,7 @@ def test_a_cluster_asks_the_server_one_page_at_a_time_and_once_across_reductions
     [
         ("zipnum", matching("cdx-00002", FlippedByte())),
         ("cdx", matching("page=2", CutPage())),
+        ("cdx", matching("page=2", CutPage(at_line_end=True))),
         ("cdx", matching("page=2", Status(200, body=b""))),
         ("cdx", matching("page=2", Status(200, body=b'{"message": "busy"}\n'))),
     ],
