@@ -132,7 +132,7 @@ def _local(name: str) -> list[Source]:
         return list(dict.fromkeys(found for match in kept for found in _local(os.path.normpath(match))))
     if not os.path.isdir(name):
         status = os.stat(name)
-        if not stat.S_ISREG(status.st_mode) or name.startswith("/dev/"):
+        if not stat.S_ISREG(status.st_mode) or name.startswith(("/dev/fd/", "/dev/stdin")):
             return [Source(name, name, None)]
         return [Source(name, os.path.abspath(name), status.st_size)]
     inside = [entry for entry in sorted(os.listdir(name)) if not _BESIDE_THE_DATA.search(entry)]
