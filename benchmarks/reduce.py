@@ -108,8 +108,8 @@ def answer(file: Path) -> tuple[int, ...]:
     """A result's row count, a checksum of its rows, and how often its time steps forward."""
     row = 'crawl, urlkey, timestamp, url, status::INT, digest, length, "offset", filename'
     query = f"""SELECT count(*), sum(hash({row})), count_if(timestamp > before)
-                FROM (SELECT *, lag(timestamp) OVER () AS before FROM result)"""
-    return duckdb.read_parquet(str(file)).query("result", query).fetchall()[0]
+                FROM (SELECT *, lag(timestamp) OVER () AS before FROM read_parquet(?))"""
+    return duckdb.execute(query, [str(file)]).fetchall()[0]
 
 
 if __name__ == "__main__":

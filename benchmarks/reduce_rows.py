@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -53,10 +53,10 @@ class _Crawl:
     def __init__(self, number: int, words: pa.Array) -> None:
         self.number, self.words = number, words
         self.random = np.random.default_rng(number)
-        start = np.datetime64("2023-06-05T00:00:00") + np.timedelta64(number * 42, "D")
-        year, week, _ = start.item().isocalendar()
+        start = date(2023, 6, 5) + timedelta(number * 42)
+        year, week, _ = start.isocalendar()
         self.name = f"CC-MAIN-{year}-{week:02}"
-        self.days = np.array([int(f"{start.item() + timedelta(day):%Y%m%d}") for day in range(14)])
+        self.days = np.array([int(f"{start + timedelta(day):%Y%m%d}") for day in range(14)])
         warc = np.arange(_WARCS)
         self.opened = warc // 900 * 11_000
         self.warcs = _join(

@@ -47,7 +47,9 @@ def chosen(
     a run's `rows` counts summary rows. `numbers` is released.
     """
     route = partial(_by_run, len(runs))
-    back = shuffle(numbers.runs(rows), NUMBERS, route, len(runs), max_buffer=max_buffer, consume=[numbers])
+    back = shuffle(
+        numbers.runs(rows), NUMBERS, route, len(runs), max_buffer=max_buffer, on_sent=numbers.release
+    )
     back = _beside(back, runs)
     return [
         Run(partial(_read_chosen, run.read, places), (handle, *run.handles), count)

@@ -84,6 +84,11 @@ class Piece:
         first = bisect_right(edges, start) - 1
         return self.blobs(first, bisect_left(edges, stop)), start - edges[first]
 
+    def discard(self) -> None:
+        """Remove the file now, without waiting for this object to be collected."""
+        if self._path:
+            self._path.unlink(missing_ok=True)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _arrive, (self.blobs(), self.size.fingerprint, self._path is not None)
 

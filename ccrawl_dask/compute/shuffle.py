@@ -6,8 +6,10 @@ Rows travel as compressed blobs, one for each run and target, so the shuffle cos
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import ExitStack
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -15,7 +17,19 @@ import pyarrow as pa
 
 from ccrawl_dask.compute.blobs import Blob, Rows, pack_slices, unpack
 from ccrawl_dask.compute.pieces import Piece, Shelf
-from ccrawl_dask.compute.staging import Run, Staged, Transform, compute_all, keep, new_shelf, shelve, task
+from ccrawl_dask.compute.staging import (
+    Run,
+    Staged,
+    Transform,
+    compute_all,
+    holders,
+    keep,
+    new_shelf,
+    release,
+    run_of,
+    shelve,
+    task,
+)
 from ccrawl_dask.compute.tasks import current_client
 from ccrawl_dask.schema import empty_frame, to_frame
 
@@ -25,6 +39,8 @@ if TYPE_CHECKING:
 
 # Gives the rows in target order, and where each target's rows begin, with the end last.
 Route = Callable[[Rows], tuple[Rows, Sequence[int]]]
+
+_MAX_WAVES = 4  # each ends with workers waiting for the slowest
 
 _PARCELS = pa.schema(
     [("target", pa.int64()), ("data", pa.large_binary()), ("rows", pa.int64()), ("nbytes", pa.int64())]
@@ -40,34 +56,68 @@ def shuffle(
     finish: Transform | None = None,
     result: pa.Schema | None = None,
     max_buffer: int,
-    consume: Sequence[Staged] = (),
+    on_sent: Callable[[], None] = lambda: None,
 ) -> Staged:
     """One piece for each target, of the rows that `route` sends there, in no promised order.
 
-    `finish` runs on each piece and gives the schema `result`. The inputs in `consume` are released as soon
-    as every row has been sent, so that input, shuffle and output are never all on the disk together.
+    `finish` runs on each piece and gives the schema `result`. `on_sent` is called
+    once every row has been sent: releasing the input then keeps it from sharing the disk with the output.
     """
     result = result or schema
     shelf = new_shelf(targets, max_buffer)
     receive = partial(_receive, shelf, schema, finish, result)
 
-    def release(_rows: int = 0) -> None:
-        while unreleased:
-            unreleased.pop().release()
-
-    unreleased = list(consume)
     if current_client():
-        return keep(_between_workers(runs, route, targets, receive), result, shelf, release)
+        sent_once = cache(on_sent)  # no piece arrives before every row has been sent
+        return keep(_between_workers(runs, route, targets, receive), result, shelf, lambda _rows: sent_once())
 
     # Dask's shuffle for one machine holds 2 GB in memory before it writes, and leaves its folder behind.
     outbox = new_shelf(len(runs), max_buffer)
     try:
         sent = compute_all([run.packed_task("cut", partial(_cut_to_shelf, route, outbox)) for run in runs])
-        release()
+        on_sent()
         collect = partial(_collect, receive, sent)
         return keep([task("merge", collect, target) for target in range(targets)], result, shelf)
     finally:
         outbox.clear()
+
+
+def shuffle_in_waves(
+    runs: Sequence[Run], schema: pa.Schema, route: Route, targets: int, *, max_buffer: int
+) -> list[Run]:
+    """As `shuffle`, but it uses up the runs' pieces, and gives one run for each target.
+
+    A shuffle keeps its files until its whole output is made, so it needs twice the disk that its rows do.
+    Shuffling a share of the runs at a time needs only that share twice.
+    """
+    waves = _waves(runs, min(_MAX_WAVES, max(1, len(runs).bit_length() // 2)))
+    last_use = {id(handle): n for n, wave in enumerate(waves) for run in wave for handle in run.handles}
+    outputs = []
+    with ExitStack() as on_error:
+        for number, wave in enumerate(waves):
+            spent = [handle for run in wave for handle in run.handles if last_use[id(handle)] == number]
+            budget = max_buffer // len(waves)
+            outputs.append(
+                shuffle(wave, schema, route, targets, max_buffer=budget, on_sent=partial(release, spent))
+            )
+            on_error.callback(outputs[-1].release)
+        on_error.pop_all()
+    return [
+        run_of(schema, [(output.handles[n], output.sizes[n], 0, output.sizes[n].rows) for output in outputs])
+        for n in range(targets)
+    ]
+
+
+def _waves(runs: Sequence[Run], count: int) -> list[list[Run]]:
+    """Each wave takes a stretch of every worker's runs, so that all stay busy."""
+    by_worker = defaultdict(list)
+    for run, worker in zip(runs, holders([run.handles[-1] for run in runs]), strict=True):
+        by_worker[worker].append(run)
+    waves: list[list[Run]] = [[] for _ in range(count)]
+    for held in by_worker.values():
+        for place, run in enumerate(held):
+            waves[place * count // len(held)].append(run)
+    return [wave for wave in waves if wave]
 
 
 def _between_workers(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from dask.system import CPU_COUNT
 
 from ccrawl_dask.compute.blobs import Rows
-from ccrawl_dask.compute.shuffle import shuffle
+from ccrawl_dask.compute.shuffle import Route, shuffle
 from ccrawl_dask.compute.staging import (
     DEFAULT_MAX_BUFFER,
     Run,
@@ -63,7 +63,7 @@ def sort(
         finish=partial(_sort_and_finish, by, finish),
         result=schema,
         max_buffer=max_buffer,
-        consume=[staged] if consume else [],
+        on_sent=staged.release if consume else lambda: None,
     )
 
 
@@ -93,7 +93,7 @@ def gather_ranges(
     finish: Transform | None = None,
     result: pa.Schema | None = None,
     max_buffer: int,
-    consume: Sequence[Staged] = (),
+    on_sent: Callable[[], None] = lambda: None,
 ) -> Staged:
     """Pieces of about `rows` rows that each hold one range of the keys, in the order of the ranges.
 
@@ -105,21 +105,18 @@ def gather_ranges(
         shelf = new_shelf(1, max_buffer)
         store = partial(shelve, shelf, result, finish or pa.table)
         merged = keep([runs[0].task("merge", store)], result, shelf)
-        for staged in consume:
-            staged.release()
+        on_sent()
         return merged
-    bounds = _boundaries(runs, by, max(1, -(-total // rows)))
-    route = partial(_cut_at, bounds, by)
+    route, targets = ranges(runs, by, rows)
     return shuffle(
-        runs,
-        schema,
-        route,
-        len(bounds) + 1,
-        finish=finish,
-        result=result,
-        max_buffer=max_buffer,
-        consume=consume,
+        runs, schema, route, targets, finish=finish, result=result, max_buffer=max_buffer, on_sent=on_sent
     )
+
+
+def ranges(runs: Sequence[Run], by: Keys, rows: int) -> tuple[Route, int]:
+    """A route to ranges of the keys that each have about `rows` rows, and how many ranges there are."""
+    bounds = _boundaries(runs, by, max(1, -(-sum(run.rows for run in runs) // rows)))
+    return partial(_cut_at, bounds, by), len(bounds) + 1
 
 
 def sort_table(table: pa.Table, by: Keys) -> pa.Table:

@@ -107,18 +107,15 @@ class Staged:
 
     def release(self) -> None:
         """Free the pieces now. Nothing may be computed from them afterwards."""
-        if not isinstance(self.handles[0], Piece):
-            abandon(self.handles[0].client, self.handles)
+        release(self.handles)
         self.shelf.clear()
 
     def _whole_pieces(self) -> list[Run]:
         return [self._run([(number, 0, size.rows)]) for number, size in enumerate(self.sizes)]
 
     def _run(self, slices: list[tuple[int, int, int]]) -> Run:
-        layout = [(start, stop, self.sizes[number]) for number, start, stop in slices]
-        handles = tuple(self.handles[number] for number, _, _ in slices)
-        return Run(
-            partial(_read, self.schema, layout), handles, sum(stop - start for start, stop, _ in layout)
+        return run_of(
+            self.schema, [(self.handles[n], self.sizes[n], start, stop) for n, start, stop in slices]
         )
 
 
@@ -145,6 +142,22 @@ def stage_with(
     shelf = new_shelf(len(parts), max_buffer)
     store = partial(shelve, shelf, schema, convert)
     return keep([task("stage", store, part, *args) for part in parts], schema, shelf, on_rows)
+
+
+def run_of(schema: pa.Schema, slices: Sequence[tuple[Any, Size, int, int]]) -> Run:
+    """The run made of these slices, each a piece's handle and size, and the rows' start and stop in it."""
+    layout = [(start, stop, size) for _, size, start, stop in slices]
+    rows = sum(stop - start for start, stop, _ in layout)
+    return Run(partial(_read, schema, layout), tuple(handle for handle, *_ in slices), rows)
+
+
+def release(handles: Sequence[Any]) -> None:
+    """Free these pieces now."""
+    for handle in handles:
+        if isinstance(handle, Piece):
+            handle.discard()
+        else:
+            abandon(handle.client, [handle])
 
 
 def frame_of(

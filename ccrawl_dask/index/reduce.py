@@ -10,15 +10,16 @@ import logging
 from contextlib import ExitStack
 from datetime import date
 from functools import partial
-from numbers import Integral
 from typing import TYPE_CHECKING
 
+import pandas as pd
 import pyarrow as pa
 
 from ccrawl_dask.compute.choose import NUMBER, NUMBERS, chosen, summaries
 from ccrawl_dask.compute.scratch import scratch_root
-from ccrawl_dask.compute.sort import gather_ranges, piece_rows, run_rows
-from ccrawl_dask.compute.staging import DEFAULT_MAX_BUFFER, Staged, stage_with
+from ccrawl_dask.compute.shuffle import shuffle_in_waves
+from ccrawl_dask.compute.sort import gather_ranges, piece_rows, ranges, run_rows
+from ccrawl_dask.compute.staging import DEFAULT_MAX_BUFFER, Run, Staged, frame_of, stage_with
 from ccrawl_dask.compute.tasks import current_client
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.index.reduce_columns import Columns, as_dask
@@ -28,7 +29,6 @@ from ccrawl_dask.spellings import parse_date
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
-    import pandas as pd
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -85,10 +85,10 @@ class ScratchNotice:
     """Says that the budget is exceeded, once for a whole chain of steps."""
 
     def __init__(self, captures: dd.DataFrame, max_buffer: int) -> None:
-        if isinstance(max_buffer, bool) or not isinstance(max_buffer, Integral) or max_buffer < 1:
+        if not pd.api.types.is_integer(max_buffer) or max_buffer < 1:
             raise UsageError(f"max_buffer is a number of records, 1 or more, not {max_buffer!r}.")
-        self._max_buffer = max_buffer
-        self._given = any(step._name.startswith(_SPILLED) for step in captures.expr.walk())
+        self._max_buffer: int = max_buffer
+        self._given: bool = any(step._name.startswith(_SPILLED) for step in captures.expr.walk())
 
     def __call__(self, rows: int) -> None:
         if rows > self._max_buffer and not self._given:
@@ -117,11 +117,11 @@ def _reduce(captures: dd.DataFrame | pd.DataFrame, rule: Rule, max_buffer: int, 
         frame, schema, partial(_prepare, columns, rule), max_buffer=max_buffer, on_rows=notice
     )
     winners = _winners_by_time(staged, rule, max_buffer)
-    return winners.frame(partial(_present, columns, rule), notice.frame_name)
+    return frame_of(winners, schema, partial(_present, columns, rule), notice.frame_name)
 
 
-def _winners_by_time(staged: Staged, rule: Rule, max_buffer: int) -> Staged:
-    """The winners, each piece holding one stretch of time. `staged` is released."""
+def _winners_by_time(staged: Staged, rule: Rule, max_buffer: int) -> list[Run]:
+    """The winners, each run holding one stretch of time. `staged` is released."""
     with ExitStack() as cleanup:
         cleanup.callback(staged.release)
         rows = run_rows([staged], max_buffer)
@@ -129,7 +129,7 @@ def _winners_by_time(staged: Staged, rule: Rule, max_buffer: int) -> Staged:
         runs = staged.runs(rows)
         gather = partial(gather_ranges, max_buffer=max_buffer)
         if len(runs) == 1 and runs[0].rows <= wide_rows:
-            return gather(runs, staged.schema, rule.order, wide_rows, finish=rule.reduce)
+            return gather(runs, staged.schema, rule.order, wide_rows, finish=rule.reduce).runs(wide_rows)
         if sum(map(bool, staged.rows)) > 1:  # else its one partition has been reduced already
             keys = summaries(runs, [rule.key, SECONDS.name], rule.summarise)
             narrow = pa.schema([(rule.key, TEXT), SECONDS, SPREAD, NUMBER])
@@ -138,7 +138,8 @@ def _winners_by_time(staged: Staged, rule: Rule, max_buffer: int) -> Staged:
             cleanup.callback(numbers.release)
             runs, choice = chosen(runs, numbers, rows=rows, max_buffer=max_buffer)
             cleanup.callback(choice.release)
-        return gather(runs, staged.schema, rule.order, wide_rows, consume=[staged])
+        route, targets = ranges(runs, rule.order, wide_rows)
+        return shuffle_in_waves(runs, staged.schema, route, targets, max_buffer=max_buffer)
 
 
 def _prepare(columns: Columns, rule: Rule, partition: pd.DataFrame) -> pa.Table:

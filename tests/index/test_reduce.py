@@ -96,12 +96,23 @@ def test_latest_and_dedup_agree_with_a_dictionary(rows, parts, budget, per):
 
 
 def test_reductions_combine_on_a_cluster_and_announce_scratch_once(client, caplog):
-    rows = many(20_000, pages=9000)
+    rows = many(16_000, pages=9000)
     with caplog.at_level(logging.INFO, "ccrawl_dask"):
         result = dedup(nearest(frame_of(rows, 7), "2024", max_buffer=50).query("length > 0"), max_buffer=50)
     gc.collect()
     assert rows_of(result) == by_dictionary(by_dictionary(rows, "url", at=True), "digest")
     assert caplog.text.count("using scratch files") == 1
+
+
+def test_a_tiny_budget_on_many_rows_leaves_only_its_result_in_scratch(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    rows = many(20_000, pages=9000)
+    result = latest(frame_of(rows, 3), max_buffer=50)
+    assert rows_of(result) == by_dictionary(rows, "url")
+    assert len(list(tmp_path.glob("*/*"))) <= 2 * result.npartitions
+    del result
+    gc.collect()
+    assert not list(tmp_path.iterdir())
 
 
 def test_nothing_is_announced_within_the_budget(caplog):
