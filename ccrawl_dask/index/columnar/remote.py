@@ -18,8 +18,8 @@ from ccrawl_dask.errors import CcrawlError, UnreadableError
 
 BATCH_ROWS = 32_768
 # The compressed bytes that one task holds. Chunks that would not fit are streamed instead, a buffer a column.
-MAX_HELD = 64 << 20
-_STREAM_BUFFER = 8 << 20
+MAX_HELD = 32 << 20
+_STREAM_BUFFER = 4 << 20
 _MAX_FOOTER = 256 << 20
 _TRAILER = 8  # the footer's length, and "PAR1"
 
