@@ -5,8 +5,11 @@ import io
 import json
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from unittest import mock
+
+import psutil
 
 from ccrawl_dask.cli.main import execute
 
@@ -50,3 +53,21 @@ def start(*arguments, **options):
 def flags(server):
     """The flags that point a command at a served archive."""
     return ["--data-url", server.data_url, "--index-url", server.index_url]
+
+
+def wait_until(condition, process=None, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process is None or process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def all_ended(processes):
+    def ended(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(ended, processes))

@@ -1,5 +1,8 @@
+import logging
 import os
+import uuid
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -54,3 +57,34 @@ def client(shared_cluster):
 
     with Client(shared_cluster) as client:
         yield client
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    """Shorten the waits between tries in this process, but not those that a server asks for."""
+    from ccrawl_dask.archive import budget, retry
+
+    monkeypatch.setattr(retry, "_backoff", lambda attempt, error: 0.01)
+    monkeypatch.setattr(budget, "_SLOWEST", 100.0)
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(offline):
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield "http://{}:{}".format(*server.get_host_and_port())
+    server.stop()
+
+
+@pytest.fixture
+def s3(s3_endpoint):
+    """A new bucket on a local S3 server."""
+    import s3fs
+
+    options, bucket = {"endpoint_url": s3_endpoint}, f"b{uuid.uuid4().hex}"
+    system = s3fs.S3FileSystem(**options, use_listings_cache=False)
+    system.mkdir(bucket)
+    return SimpleNamespace(system=system, bucket=bucket, options=options)

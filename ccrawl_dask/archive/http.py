@@ -102,7 +102,14 @@ async def _body(gate: Gate, reply: aiohttp.ClientResponse) -> AsyncIterator[byte
     waited = received = 0.0
     while True:
         before = time.monotonic()
-        data = await reply.content.readany()
+        try:
+            data = await reply.content.readany()
+        except aiohttp.ClientError:
+            # aiohttp withholds what arrived just before a break, and a retry would ask for it again.
+            if data := b"".join(getattr(reply.content, "_buffer", ())):
+                await gate.count("bytes", len(data))
+                yield data
+            raise
         if not data:
             return
         waited += time.monotonic() - before

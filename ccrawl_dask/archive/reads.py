@@ -33,7 +33,7 @@ class Traffic:
 
 def traffic(archive: Archive) -> Traffic:
     """The whole cluster's traffic so far through an archive from `for_run`."""
-    return Traffic(**loop.wait(Gate(archive).budget.call("count", archive.run_id, {})))
+    return Traffic(**loop.wait(Gate(archive).budget.totals(archive.run_id)))
 
 
 def count_records(archive: Archive, records: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections import Counter
 from typing import Any
 
 from ccrawl_dask.archive.budget import Budget
@@ -16,6 +17,11 @@ class SharedBudget:
 
     def __init__(self) -> None:
         self._node = current_worker() or current_client()
+
+    async def totals(self, run: str) -> Counter[str]:
+        """A run's traffic, with what this process sent before there was a cluster."""
+        on_cluster = {} if self._node is None else await self.call("count", run, {})
+        return Counter(_own.count(run, {})) + Counter(on_cluster)
 
     async def call(self, method: str, *arguments: object) -> Any:
         if self._node is None:

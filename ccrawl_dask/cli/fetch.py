@@ -27,8 +27,8 @@ _CONTENT = {
     "headers": "The HTTP status line and headers.",
     "meta": "One JSON line with the URL, the location and the record's metadata.",
 }
-# Bytes of input past which converting pages is worth the start of a cluster.
-_MANY_PAGES = 100_000
+# Past this, converting pages is worth the start of a cluster.
+_MANY_PAGES = 2_000
 
 
 def _content_flags(command: Any) -> Any:
@@ -80,7 +80,7 @@ def command(
     import pandas as pd
 
     from ccrawl_dask.dataset.estimate import parse_bandwidth
-    from ccrawl_dask.index.files.read import input_bytes, read_locations
+    from ccrawl_dask.index.files.read import read_locations
     from ccrawl_dask.index.files.reading import reading_inputs
     from ccrawl_dask.job.fetch.run import Tally, fetch_records, price_fetch
 
@@ -88,9 +88,7 @@ def command(
     converts = options.content.kind in ("text", "markdown") and not dry_run
     with reading_inputs() as inputs:
         locations = read_locations(files) if files else pd.DataFrame([one])
-        small = not files or (
-            locations.npartitions == 1 and not (converts and input_bytes(files) > _MANY_PAGES)
-        )
+        small = not files or (locations.npartitions == 1 and not (converts and len(locations) > _MANY_PAGES))
         with connection.open(small) as run:
             if dry_run:
                 estimate = price_fetch(locations, options, choices, run.archive, bandwidth)

@@ -38,6 +38,16 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"ccrawl_dask.cli.{cmd_name}").command
         return command
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # A reader that has had enough is no failure. Python flushes again at exit, and must not fail then.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        return result
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
@@ -72,7 +82,6 @@ def execute(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         code = program.main(arguments, prog_name="ccrawl-dask", standalone_mode=False)
-        sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         return error.exit_code
@@ -83,13 +92,6 @@ def execute(arguments: Sequence[str] | None = None) -> int:
         _say("interrupted")
         cause = error.__cause__ or error
         return 128 + (signal.SIGTERM if isinstance(cause, _Terminated) else signal.SIGINT)
-    except SystemExit as error:
-        # click answers a closed pipe with exit 1, but a reader that has had enough is no failure.
-        if not isinstance(error.__context__, BrokenPipeError):
-            raise
-        return _silence_output()
-    except BrokenPipeError:
-        return _silence_output()
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         _say(f"error: {'the disk is full; make room and run the same command again: ' * full}{error}")
@@ -97,11 +99,6 @@ def execute(arguments: Sequence[str] | None = None) -> int:
     finally:
         log.removeHandler(messages)
     return code if isinstance(code, int) else 0
-
-
-def _silence_output() -> int:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 0
 
 
 class _Terminated(KeyboardInterrupt):

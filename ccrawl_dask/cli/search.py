@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,7 +12,7 @@ from ccrawl_dask.cli.options import Connection, archive_options, given
 from ccrawl_dask.errors import NoMatchError
 
 if TYPE_CHECKING:
-    from ccrawl_dask.job.connection import Run
+    pass
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -163,12 +163,8 @@ def run_search(
     from ccrawl_dask.index.search import Search
 
     selection = Selection.of(**given(options))
-    with reading_inputs() as inputs, connection.open(small=True) as run, contextlib.ExitStack() as cluster:
-
-        def start_cluster() -> None:
-            cluster.enter_context(_local_cluster(run))
-
-        search = Search(selection, run.archive, None, Gaps(strict), start_cluster, run.figures)
+    with reading_inputs() as inputs, connection.open(small=True) as run:
+        search = Search(selection, run.archive, None, Gaps(strict), run.start_cluster, run.figures)
         schema = pa.schema(field for field in search.schema if not locations or field.name in _LOCATION)
         with (
             open_rows(output, out, schema) as rows,
@@ -182,25 +178,3 @@ def run_search(
         run.figures["skipped_lines"] = inputs.skipped_lines
     if not rows.rows:
         raise NoMatchError("no captures match")
-
-
-@contextlib.contextmanager
-def _local_cluster(run: Run) -> Iterator[None]:
-    """A cluster for a search that turned out large. It counts its own traffic, which joins the report."""
-    from ccrawl_dask.archive.reads import traffic
-    from ccrawl_dask.compute.tasks import current_client
-    from ccrawl_dask.job.cluster import open_cluster
-
-    if current_client():
-        yield
-        return
-    before = traffic(run.archive)
-    with open_cluster(None, None, {}):
-        try:
-            yield
-        finally:
-            with contextlib.suppress(OSError):
-                since = traffic(run.archive)
-                run.figures.update(
-                    requests=before.requests + since.requests, warc_bytes=before.bytes + since.bytes
-                )

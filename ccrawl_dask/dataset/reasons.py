@@ -9,4 +9,4 @@ UNFETCHABLE = frozenset({"not_found", "past_end", "refused", "bad_location", "ba
 # When every location ends as one of these, the job is wrong rather than the pages.
 FAILURES = UNFETCHABLE | {"conversion_failed", "filter_failed"}
 # These are about the record and not its payload, so another copy of the payload may still give a document.
-NO_PAYLOAD = UNFETCHABLE | {"not_response", "revisit", "status", "not_html"}
+NO_PAYLOAD = UNFETCHABLE | {"not_response", "revisit", "status"}

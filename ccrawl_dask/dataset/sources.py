@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-_ARCHIVE_NAME = re.compile(r".*\.(?:warc|arc|wet)(?:\.gz)?", re.IGNORECASE)
+_ARCHIVE_NAME = re.compile(r".*\.(?:warc|arc|wet|wat)(?:\.gz)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,8 @@ def shard_files(
         if (last := max(numbers[-1] for numbers in ranges)) >= len(names):
             raise UsageError(f"there is no shard {last}: {crawls[0]} has shards 0 to {len(names) - 1}")
         names = [names[number] for number in sorted(set().union(*ranges))]
+    # The order of an export by location, whatever the manifest's.
+    names.sort()
     description = {"crawl": crawls[0], "shards": len(names), "shards_fingerprint": fingerprint(names)}
     return WholeFiles(names, crawls[0], description)
 

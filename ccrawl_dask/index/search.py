@@ -146,8 +146,6 @@ class Search:
         )
         return list(self.figures["crawls"])
 
-    _crawls = property(lambda self: self.crawls)
-
     @cached_property
     def _saved(self) -> dd.DataFrame:
         from ccrawl_dask.index.files.read import read_captures

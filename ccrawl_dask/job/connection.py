@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ class Run:
     """An open connection. What is put into `figures` goes into the report."""
 
     archive: Archive
+    # For a job that was taken to be small and turns out large. Does nothing if there is a cluster.
+    start_cluster: Callable[[], None]
     figures: dict[str, Any] = field(default_factory=dict)
 
 
@@ -46,10 +48,15 @@ class Connection:
         from ccrawl_dask.compute.tasks import current_client
         from ccrawl_dask.job.cluster import open_cluster
 
-        started, run = time.monotonic(), Run(self.archive.for_run())
         with contextlib.ExitStack() as stack:
-            if self.workers or self.scheduler or not (small or current_client()):
-                stack.enter_context(open_cluster(self.scheduler, self.workers, self.cluster_options))
+
+            def start_cluster(asked_for: bool = False) -> None:
+                if asked_for or not current_client():
+                    stack.enter_context(open_cluster(self.scheduler, self.workers, self.cluster_options))
+
+            started, run = time.monotonic(), Run(self.archive.for_run(), start_cluster)
+            if self.workers or self.scheduler or not small:
+                start_cluster(asked_for=bool(self.workers or self.scheduler))
             try:
                 yield run
             finally:

@@ -26,7 +26,7 @@ def searched(
     query = selection.model_dump(by_alias=True, exclude_defaults=True, exclude={*_INCIDENTAL, *FILE_OPTIONS})
     if selection.route != "input":
         # As ids, because `latest` means another crawl next month.
-        query["crawls"] = search._crawls
+        query["crawls"] = search.crawls
     if on_sample:
         query["archive"] = "sample"
     for name in FILE_OPTIONS:

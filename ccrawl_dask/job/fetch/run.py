@@ -79,6 +79,13 @@ class Tally:
     warc_bytes: int = 0
     record_bytes: int = 0
 
+    def close(self, archive: Archive) -> None:
+        """Book the traffic, and the locations that the run never came to."""
+        untried = self.locations - self.already_done - self.records - self.skipped.total()
+        self.skipped += Counter({UNAVAILABLE: untried})
+        wire = traffic(archive)
+        self.requests, self.warc_bytes = wire.requests, wire.bytes
+
     def figures(self) -> dict[str, Any]:
         return {**vars(self), "skipped": dict(self.skipped)}
 
@@ -134,6 +141,8 @@ def fetch_records(
         to_do = sum(len(left(table)) for table in tables(given, KEY)) if resumed else tally.locations
         tally.already_done = tally.locations - to_do
         write = _writer(options, ledger, stack)
+        # Runs after the readers below have closed, and so have reported all their traffic.
+        stack.callback(tally.close, archive)
         results = stack.enter_context(
             contextlib.closing(_results(archive, _ordered(given, options), left, options))
         )
@@ -143,15 +152,9 @@ def fetch_records(
         # A bar would be drawn over records that go to the same terminal.
         to_files = options.out_dir or options.to_warc
         bar = stack.enter_context(progress_bar(to_do, " records", "fetching", None if to_files else False))
-        try:
-            for result in results:
-                _account(result, write, ledger, tally)
-                bar.update()
-        finally:
-            tally.skipped += Counter({UNAVAILABLE: to_do - tally.records - tally.skipped.total()})
-            results.close()
-            wire = traffic(archive)
-            tally.requests, tally.warc_bytes = wire.requests, wire.bytes
+        for result in results:
+            _account(result, write, ledger, tally)
+            bar.update()
     log.info("%s", _summary(tally, time.monotonic() - started))
 
 

@@ -1,0 +1,72 @@
+# Needs only Python 3.11 or later and make. Each target first installs what it needs into .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+BENCH = $(BIN)/python -m benchmarks
+# Every worker process would otherwise compile Dask and pandas again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test bench bench-export bench-quality bench-fetch bench-search bench-reduce growth soak check-pywb check-install train
+
+run: $(VENV)/.run
+	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
+
+test: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# DATA holds the labelled pages. PAGES may instead be any folder of WARC files.
+DATA ?= $(or $(CCRAWL_DASK_TEST_DATA),../shared/data)
+PAGES ?= $(DATA)/extraction
+
+bench: bench-export bench-quality
+
+bench-export: $(VENV)/.dev
+	$(BENCH).export "$(PAGES)"
+
+bench-quality: $(VENV)/.dev
+	$(BENCH).quality --data "$(DATA)"
+
+bench-fetch: $(VENV)/.dev
+	$(BENCH).fetch
+
+bench-search: $(VENV)/.dev
+	$(BENCH).startup
+	$(BENCH).columnar
+	$(BENCH).url_list
+
+bench-reduce: $(VENV)/.dev
+	$(BENCH).reduce
+
+growth: $(VENV)/.dev
+	$(BENCH).growth
+
+soak: $(VENV)/.dev
+	$(BENCH).soak
+
+check-pywb: $(VENV)/.dev
+	$(BENCH).pywb_check
+
+# PYTHONS names the interpreters to install into.
+PYTHONS ?= python3.11 python3.13
+check-install: $(VENV)/.dev
+	$(BENCH).install_check $(PYTHONS)
+
+train: $(VENV)/.dev
+	$(BIN)/python -m training --data "$(DATA)"
+
+# uv, because it installs the test tools in seconds where pip takes minutes.
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/.run: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[dev]"
+	touch $@ $(VENV)/.run

@@ -1,0 +1,83 @@
+"""The reference and the program name the same things."""
+
+import re
+from pathlib import Path
+
+import click
+import pytest
+
+import ccrawl_dask as cc
+from ccrawl_dask.cli.main import COMMANDS, program
+from ccrawl_dask.dataset.options import ExportOptions
+from ccrawl_dask.index.options import Selection
+from ccrawl_dask.job.spec import Job
+from ccrawl_dask.schema import DOCUMENTS
+
+ROOT = Path(__file__).parents[1]
+COMMON = "Flags of every command that reads an archive"
+
+
+def section(page, title=None):
+    text = (ROOT / "docs" / page).read_text()
+    return text if title is None else text.partition(f"## {title}\n")[2].partition("\n## ")[0]
+
+
+def named(text, column=0):
+    """The words in backticks in one column of the tables."""
+    cells = [line.split("|")[column + 1] for line in text.splitlines() if line.startswith("|")]
+    return {word for cell in cells for word in re.findall(r"`([^` ]+)[^`]*`", cell)}
+
+
+def flags_of(*names):
+    command = program
+    for name in names:
+        command = command.get_command(click.Context(command), name)
+    if isinstance(command, click.Group):
+        return {flag for name in command.commands for flag in flags_of(*names, name)}
+    return {
+        flag for option in command.params for flag in option.opts + option.secondary_opts if flag[0] == "-"
+    }
+
+
+@pytest.mark.parametrize("command", ["markdown export", "fetch", "run"])
+def test_a_commands_flags_are_those_in_its_reference(command):
+    own = section("commands.md", command)
+    documented = named(own) | named(section("commands.md", COMMON)) | ({"--extractor"} & named(own, 2))
+    assert documented == flags_of(*command.split())
+
+
+def test_the_index_commands_flags_are_those_in_their_reference():
+    text = "\n".join(
+        [*map(section, ["search.md", "columnar.md", "reductions.md"]), section("commands.md", COMMON)]
+    )
+    real = flags_of("search") | flags_of("columnar") | flags_of("crawls")
+    assert {word for word in named(text) if word.startswith("-")} == real
+
+
+def test_no_page_mentions_a_flag_that_does_not_exist():
+    real = {flag for name in COMMANDS for flag in flags_of(name)} | {"--help"}
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        if page.name != "benchmarks.md":
+            assert set(re.findall(r"`(--[a-z][a-z-]*)", page.read_text())) <= real, page
+
+
+def test_job_keys_are_those_in_their_reference():
+    flags = named(section("job-file.md", "Keys that are flags"), 1)
+    assert flags | named(section("job-file.md", "Other keys")) == set(Job.model_fields)
+    assert {f"--{key.replace('_', '-')}" for key in flags} <= flags_of("markdown", "export")
+    search = {field.alias or name for name, field in Selection.model_fields.items()}
+    assert named(section("job-file.md", "The search section"), 1) == search
+
+
+def test_the_api_and_the_columns_are_those_in_their_reference():
+    assert named(section("python.md")) == {getattr(cc, name).__name__ for name in cc.__all__}
+    assert set(ExportOptions.model_fields) <= set(cc.export_markdown.__annotations__)
+    assert named(section("dataset.md", "Columns")) == {*DOCUMENTS.names, "input_url"}
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_examples_run(page, tmp_path, monkeypatch, client):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)), {})
+    [out] = (tmp_path / "out").iterdir()
+    assert len(cc.read_dataset(out)) > 0
