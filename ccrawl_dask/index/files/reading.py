@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import sys
 import threading
+import time
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,6 +22,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from ccrawl_dask.compute.scratch import Scratch, writing_to
+from ccrawl_dask.compute.tasks import POLL_SECONDS, current_client, current_worker, stop_if_cancelled
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
 from ccrawl_dask.index.files.fields import Kind
 from ccrawl_dask.index.files.rows import Place, Rows
@@ -149,15 +150,8 @@ class Reading:
         log.warning("Skipped %s (first: %s)", what, first)
 
     def _listen(self) -> None:
-        if "distributed" not in sys.modules:
-            return
-        from distributed import default_client
-
-        try:
-            client = default_client()
-        except ValueError:
-            return
-        if self not in _served.setdefault(client, set()):
+        client = current_client()
+        if client and self not in _served.setdefault(client, set()):
             _served[client].add(self)
             client.subscribe_topic(self.topic, partial(_hear, self.topic, weakref.ref(client)))
 
@@ -206,12 +200,7 @@ class Remote:
 
     def read(self, number: int, pieces: Sequence[Piece], schema: pa.Schema) -> pa.Table:
         """A partition, from the files if this process sees them and otherwise from the client."""
-        from distributed import get_worker
-
-        try:
-            worker = get_worker()
-        except ValueError:
-            worker = None
+        worker = current_worker()
         if not all(piece.file is None or piece.file.is_here() for piece in pieces):
             if worker is None:
                 raise UsageError(f"{pieces[0].place.name} was changed or removed while it was being read")
@@ -232,11 +221,16 @@ class Remote:
         try:
             request = {"number": number, "queue": queue.name, "schema": schema.serialize().to_pybytes()}
             worker.log_event(self.topic, request)
-            answer = queue.get(timeout=_WAIT_SECONDS)
-        except TimeoutError:
-            raise IncompleteError(
-                f"{name}: the workers cannot see it, and the client did not send it"
-            ) from None
+            deadline = time.monotonic() + _WAIT_SECONDS
+            # Not a blocking `get`: a client that has left would keep this thread from all other work.
+            while not queue.qsize():
+                stop_if_cancelled()
+                if time.monotonic() > deadline:
+                    raise IncompleteError(
+                        f"{name}: the workers cannot see it, and the client did not send it"
+                    )
+                time.sleep(POLL_SECONDS / 4)
+            answer = queue.get()
         finally:
             queue.close()
         if "error" in answer:

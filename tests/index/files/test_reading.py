@@ -1,11 +1,12 @@
 import json
+import threading
 
 import pytest
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.index.files import text
 from ccrawl_dask.index.files.read import read_locations
-from ccrawl_dask.index.files.reading import reading_inputs
+from ccrawl_dask.index.files.reading import Reading, reading_inputs
 
 
 @pytest.fixture
@@ -51,3 +52,17 @@ def test_an_error_in_shipped_rows_names_its_line(locations, distant_client):
     locations.write_text(locations.read_text().replace(": 35,", ": -35,"))
     with pytest.raises(UsageError, match="line 36: offset '-35' is negative"):
         read_locations(locations).compute()
+
+
+def test_a_worker_stops_waiting_for_rows_when_its_task_is_cancelled(locations, distant_client, monkeypatch):
+    asked = threading.Event()
+
+    async def never_answer(*arguments):
+        asked.set()
+
+    monkeypatch.setattr(Reading, "_answer", never_answer)
+    future = distant_client.compute(read_locations(locations))
+    assert asked.wait(60)
+    future.cancel()
+    for worker in distant_client.nthreads():
+        assert distant_client.submit(len, worker, workers=[worker]).result(60) == len(worker)
