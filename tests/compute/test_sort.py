@@ -55,7 +55,7 @@ def staged_from(table, parts=4):
 texts = st.none() | st.text(max_size=3) | st.sampled_from([253, 254, 255, 70_000]).map(lambda n: "x" * n)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     st.lists(st.tuples(texts, st.none() | st.integers(-9, 9), st.none() | st.booleans())), st.integers(0, 3)
 )

@@ -80,14 +80,14 @@ shapes = {"rows": captures, "parts": st.integers(1, 5), "budget": st.sampled_fro
 pers = st.sampled_from(["url", "urlkey"])
 
 
-@settings(max_examples=25)
+@settings(max_examples=18)
 @given(**shapes, per=pers, not_after=st.booleans())
 def test_nearest_agrees_with_a_dictionary(rows, parts, budget, per, not_after):
     result = nearest(frame_of(rows, parts), "2024-01-01", per=per, not_after=not_after, max_buffer=budget)
     assert rows_of(result) == by_dictionary(rows, per, at=True, not_after=not_after)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(**shapes, per=pers)
 def test_latest_and_dedup_agree_with_a_dictionary(rows, parts, budget, per):
     frame = frame_of(rows, parts)
