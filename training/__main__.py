@@ -17,17 +17,17 @@ from ccrawl_dask.markdown.extractors import MODEL_FILE
 def main(data: Path, out: Path) -> None:
     # Before numpy loads: threads would change the order of sums, and with it the model.
     os.environ.update(OPENBLAS_NUM_THREADS="1", VECLIB_MAXIMUM_THREADS="1")
-    from training.examples import example_of
+    from training.examples import examples_of
     from training.fit import Recipe, fit
     from training.pages import read_pages
 
     try:
-        examples = list(filter(None, map(example_of, read_pages(data))))
+        examples = [example for page in read_pages(data) for example in examples_of(page)]
     except UsageError as error:
         raise click.UsageError(str(error)) from error
     model = fit(examples, Recipe())
     model.save(out)
-    click.echo(f"{out}: {len(examples):,} pages, {len(model.vocabulary):,} markup words")
+    click.echo(f"{out}: {len(examples):,} examples, {len(model.vocabulary):,} markup words")
 
 
 if __name__ == "__main__":

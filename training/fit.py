@@ -16,23 +16,25 @@ from training.examples import Example
 from training.pages import SNIPPETS
 from training.tape import Tape
 
+# Over half the pages are articles, and products are the fewest and the hardest.
+_KIND_WEIGHTS = {"article": 1.0, "product": 2.0}
+
 
 @dataclass(frozen=True)
 class Recipe:
     """The network's sizes, and how it is trained."""
 
-    epochs: int = 8
+    epochs: int = 7
     batch: int = 8
     rate: float = 0.006
     decay: float = 0.1
     min_sites: int = 15  # a markup word that fewer sites use says more about the site than about the block
     word_dropout: float = 0.2
+    foreign: float = 0.05  # the share of passes that lose most words, like a site in another language
     dropout: float = 0.1
     unspaced: float = 0.25  # the share of passes that see the page in an unspaced script
-    passage_weight: float = 0.1
-    f1_weight: float = 1.0
-    rare_kinds: float = 1.0
-    evenness: float = 0.3
+    passage_weight: float = 0.12  # of one labelled passage, against a page with a reference text
+    evenness: float = 0.3  # the weight of counting every block alike, whatever its length
     word_width: int = 16
     region_width: int = 32
     block_width: int = 48
@@ -63,7 +65,8 @@ def fit(examples: Sequence[Example], recipe: Recipe) -> Model:
         slope[:] = 0
         for number in order[(step - 1) * recipe.batch : step * recipe.batch]:
             example = examples[number]
-            tape = Tape(weights, gradients, matrices[number], random, recipe.word_dropout, recipe.dropout)
+            word_dropout = 0.7 if random.random() < recipe.foreign else recipe.word_dropout
+            tape = Tape(weights, gradients, matrices[number], random, word_dropout, recipe.dropout)
             numbers = example.numbers[int(random.random() < recipe.unspaced)]
             odds = logits(tape, graphs[number], (numbers - centre) / spread)
             tape.backward(odds, _loss_gradient(example, odds.value[:, 0], recipe)[:, None])
@@ -122,5 +125,5 @@ def _loss_gradient(example: Example, odds: Floats, recipe: Recipe) -> Floats:
     # By words, as the score counts; and a little by blocks, since bylines and captions are short.
     by_words = votes / (0.5 * float(votes.sum()) + example.reference_words + 1)
     by_blocks = recipe.evenness / len(votes)
-    weight = 1 if example.kind in ("article",) else recipe.rare_kinds
-    return (weight * ((by_words + by_blocks) * errors - recipe.f1_weight * f1_slope)).astype(np.float32)
+    gradient = (by_words + by_blocks) * errors - f1_slope
+    return (_KIND_WEIGHTS.get(example.kind, 1.3) * gradient).astype(np.float32)

@@ -49,7 +49,7 @@ def read_pages(data: Path, every: int = 1) -> list[LabelledPage]:
 def _page(record: dict) -> LabelledPage:
     return LabelledPage(
         url=record["url"],
-        site=_site(record["url"] or _own_address(record["html"])) or str(record["id"]),
+        site=site_of(record["url"] or _own_address(record["html"])) or str(record["id"]),
         kind=record.get("page_type", SNIPPETS),
         html=record["html"],
         text=record.get("text", ""),
@@ -63,6 +63,7 @@ def _own_address(html: str) -> str:
     return (node.attrs.get("href") or node.attrs.get("content") or "") if node else ""
 
 
-def _site(url: str) -> str:
+def site_of(url: str) -> str:
+    """The domain that was registered, near enough."""
     labels = (urlsplit(url).hostname or "").split(".")
     return ".".join(labels[-3:] if len(labels) > 2 and labels[-2] in _SHARED_SUFFIXES else labels[-2:])

@@ -72,7 +72,7 @@ class Tape(Operations):
     def embed(self, graph: Graph) -> Traced:
         # A word is dropped from the whole page at once, as if the site had named things otherwise.
         table = self.weights["words"]
-        kept = self._kept((len(table), 1), self._word_dropout)
+        kept = np.minimum(self._kept((len(table), 1), self._word_dropout), 1.25)
         matrix, transposed = self._sums(graph.words, graph.word_offsets, len(table))
 
         def step(gradient: Floats) -> None:

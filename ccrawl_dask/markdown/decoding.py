@@ -28,7 +28,8 @@ _PAGE_CHARSET = re.compile(
     rb"<(?:meta\s[^<>]{0,300}?charset|\?xml\s[^<>]{0,100}?encoding)\s*=\s*[\"']?\s*([\w:.-]{1,40})", re.I
 )
 _FOREIGN_TEXT = re.compile(rb"[^<>\n\x80-\xff]{0,24}[\x80-\xff][^<>\n]*")
-_HIGH_RUN = re.compile(rb"[\x80-\xff]{4,}")
+_HIGH_RUN = re.compile(rb"[\x80-\xff]{5,}")
+_BESIDE_ASCII_LETTER = re.compile(rb"(?<=[a-z])[\x80-\xff]|[\x80-\xff](?=[a-z])")
 
 # Pages name the old standard and use the vendor's superset of it.
 _SUPERSETS = {
@@ -81,7 +82,7 @@ def _wide_encoding(body: bytes) -> str | None:
 
 
 def _refuse_binary(body: bytes) -> None:
-    head = body[:4096].rstrip(b"\0")
+    head = body[:4096].rstrip(b"\0") or body[:4096]
     controls = len(head) - len(head.translate(None, _CONTROL_BYTES))
     if head.lstrip().startswith(_SIGNATURES) or (
         controls > 2 + len(head) // 25 and not _OPENS_AS_HTML.match(head)
@@ -158,9 +159,11 @@ def _small_letters(sample: bytes, encoding: str) -> int:
 def _fits(sample: bytes, encoding: str) -> bool:
     foreign = len(sample.translate(None, _ASCII_BYTES))
     # Latin alphabets scatter their accented letters among ASCII ones; whole words of them are another script.
-    if encoding in _LATIN and sum(map(len, _HIGH_RUN.findall(sample))) > max(8, foreign // 2):
+    if encoding in _LATIN and sum(map(len, _HIGH_RUN.findall(sample))) > max(8, foreign // 3):
         letters = set(b"".join(_HIGH_RUN.findall(sample)))
         return len(letters) < 6  # a rule drawn with one sign is no script
+    if encoding in _OTHER_ALPHABETS and len(_BESIDE_ASCII_LETTER.findall(sample)) > max(2, foreign // 2):
+        return False
     return _decode(sample, encoding).count("\ufffd") <= foreign // 50
 
 

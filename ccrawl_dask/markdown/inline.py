@@ -117,7 +117,7 @@ class Inline:
             current, gathered = style, text
         if gathered and (span := _span(current, gathered))[1]:
             spans.append(span)
-        return _marked(spans, targets, 0).strip()
+        return _marked(spans, targets).strip()
 
     def _image(self, run: int) -> str:
         attributes = self._page.images[run].attrs
@@ -138,40 +138,48 @@ def _span(style: int, text: str) -> Span:
     return style, (" " if text[0].isspace() else "") + core + (" " if text[-1].isspace() else "")
 
 
-def _marked(spans: list[Span], targets: dict[int, str], outer: int) -> str:
-    """Wrap each stretch of spans in its marks, the one that reaches furthest outermost."""
-    pieces: list[Span] = []
-    place = 0
+def _marked(
+    spans: list[Span], targets: dict[int, str], left: str = " ", right: str = " ", nested: bool = False
+) -> str:
+    """Wrap each stretch of spans in its marks, the one that reaches furthest outermost.
+
+    `left` and `right` are the characters around the spans; `nested` says that they lie inside emphasis.
+    """
+    out: list[str] = []
+    place = mark = 0
     while place < len(spans):
         style, text = spans[place]
+        before, after_link = out[-1][-1] if out else left, mark & _LINK
         mark, end = _widest_mark(spans, place) if style & ~CODE else (style, place + 1)
-        if mark & ~CODE and (mark != style or end > place + 1):
+        after = right
+        if end < len(spans):
+            # What a marked span will start with is not known yet, so assume the worst.
+            after = "a" if spans[end][0] and spans[end][1][0] != " " else spans[end][1][0]
+        if mark != style or end > place + 1:
             inner = [(style & ~mark, text) for style, text in spans[place:end]]
-            text = _marked(inner, targets, outer | mark)
-        if pieces and mark == CODE == pieces[-1][0]:
-            text = pieces.pop()[1] + text
-        pieces.append((mark, text))
-        place = end
-
-    out: list[str] = []
-    for place, (mark, text) in enumerate(pieces):
-        before = out[-1][-1] if out else " "
+            around = (" ", " ", nested) if mark & _LINK else (before, after, True)
+            text = _marked(inner, targets, *around)
         if mark and (core := text.strip()):
             lead, trail = " " * (text[0] == " "), " " * (text[-1] == " ")
             if mark == CODE:
-                core = _code_span(core, touching=before == "`" and not lead)
-            elif mark & _LINK:
-                if before == "!" and not lead:
-                    out[-1] = out[-1][:-1] + "\\!"
-                core = f"[{core}]({targets[mark]})"
+                core = _code_span(core)
+            elif not mark & _LINK:
+                core = _emphasis(core, mark, lead or before, trail or after, nested)
             else:
-                after = pieces[place + 1] if place + 1 < len(pieces) else (0, " ")
-                # What a marked piece will start with is not known yet, so assume the worst.
-                following = "a" if after[0] and after[1][0] != " " else after[1][0]
-                core = _emphasis(core, mark, lead or before, trail or following, bool(outer & FLAGS))
+                if after_link and core[0].isupper():
+                    lead = " "  # style sheets part such links; their words must not run together
+                core = f"[{core}]({targets[mark]})"
             text = lead + core + trail
-        if text := text.removeprefix(" ") if before == " " and out else text:
+        if out:
+            if before == " ":
+                text = text.removeprefix(" ")
+            elif before == "`" == text[0]:
+                text = " " + text  # two fences that touch would read as one
+            elif before == "!" and text[0] == "[":
+                out[-1] = out[-1][:-1] + "\\!"
+        if text:
             out.append(text)
+        place = end
     return "".join(out)
 
 
@@ -198,10 +206,10 @@ def _widest_mark(spans: list[Span], place: int) -> tuple[int, int]:
     return best
 
 
-def _code_span(code: str, touching: bool) -> str:
+def _code_span(code: str) -> str:
     fence = "`" * (longest_backticks(code) + 1)
     pad = " " if "`" in (code[0], code[-1]) else ""
-    return f"{' ' * touching}{fence}{pad}{_SPACES.sub(' ', code)}{pad}{fence}"
+    return f"{fence}{pad}{_SPACES.sub(' ', code)}{pad}{fence}"
 
 
 def _is_sign(character: str) -> bool:

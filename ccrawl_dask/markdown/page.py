@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -35,6 +36,7 @@ _NAMES = {
     STRUCK: "s del strike",
     CODE: "code kbd samp tt",
 }
+_FRAME_TAGS = re.compile(rb"</?(?:frameset|noframes)", re.I)
 
 
 def _tag_ids() -> tuple[dict[int, int], dict[int, str]]:
@@ -98,7 +100,11 @@ class Gate(Protocol):
 
 def parse(html: bytes) -> LexborHTMLParser:
     """The DOM of UTF-8 markup that has passed the limits."""
-    return LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+    tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+    if tree.body is None and tree.css_first("noframes") is not None:
+        # All that a page of frames says itself is in <noframes>, which the parser leaves as text.
+        return LexborHTMLParser(_FRAME_TAGS.sub(b"<x", html), options=LexborDocumentOptions.WO_EVENTS)
+    return tree
 
 
 def title_of(tree: LexborHTMLParser) -> str:

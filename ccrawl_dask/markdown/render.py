@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ccrawl_dask.markdown.inline import Inline, clean, escape_start, longest_backticks, one_line
 from ccrawl_dask.markdown.links import Targets
-from ccrawl_dask.markdown.page import BOLD, RULE, Page
+from ccrawl_dask.markdown.page import BOLD, BREAK, RULE, Page
 from ccrawl_dask.markdown.tables import Grid, grid_of
 
 MAX_INDENTS = 9  # deeper lists and quotes are flattened: common parsers drop what lies below that
@@ -41,10 +41,17 @@ def render(page: Page, keep: Sequence[bool] | None, targets: Targets, links: boo
 def plain_text(page: Page) -> str:
     """Every block on a line of its own, with no marks."""
     lines = (
-        clean(page.text(block)).strip("\n") if page.tags[element] == "pre" else one_line(page.text(block))
-        for block, (element, _, _) in enumerate(page.blocks)
+        clean(page.text(block)).strip("\n")
+        if page.tags[element] == "pre"
+        else _broken_lines(page, start, end)
+        for block, (element, start, end) in enumerate(page.blocks)
     )
     return "\n".join(filter(None, lines))
+
+
+def _broken_lines(page: Page, start: int, end: int) -> str:
+    text = "".join(["\0" if page.styles[run] & BREAK else page.texts[run] for run in range(start, end)])
+    return "\n".join(filter(None, map(one_line, text.split("\0"))))
 
 
 class _Writer:

@@ -6,12 +6,18 @@ import numpy as np
 from selectolax.lexbor import LexborHTMLParser
 
 from ccrawl_dask.markdown.links import Targets
-from ccrawl_dask.markdown.main.features import Regions, regions_of
-from ccrawl_dask.markdown.main.measures import Floats, Measures, measure
+from ccrawl_dask.markdown.main.features import regions_of, title_block
+from ccrawl_dask.markdown.main.measures import SUBHEADING, TOP_HEADING, Floats, Measures, measure
 from ccrawl_dask.markdown.main.model import Model
-from ccrawl_dask.markdown.main.visible import Visible, read_visible
-from ccrawl_dask.markdown.page import Page, base_of, parse, title_of
+from ccrawl_dask.markdown.main.visible import read_visible
+from ccrawl_dask.markdown.page import base_of, parse, title_of
 from ccrawl_dask.markdown.render import render
+
+_DESCRIPTION = 'meta[name="description" i],meta[property="og:description"]'
+_LEANING = 1.3  # on the odds; in cross-validation, leaning towards keeping scores better
+_LEAST_CHANCE = 0.2  # below it, a block is kept only if nothing on the page is much likelier
+_TITLE_CHANCE = 0.05
+_TITLE_REACH = 12  # blocks; bylines and sharing buttons lie between a title and its text
 
 
 def extract(utf8: bytes, url: str, links: bool, images: bool, model: Model) -> tuple[str, str]:
@@ -19,28 +25,44 @@ def extract(utf8: bytes, url: str, links: bool, images: bool, model: Model) -> t
     tree = parse(utf8)
     visible = read_visible(tree, images)
     page = visible.page
+    title = title_of(tree)
     keep = None
     if page.blocks:
-        regions, measures = describe(tree, visible)
-        keep = choose(page, model.chances(regions, measures), measures)
-    return render(page, keep, Targets(url, base_of(tree, page)), links), title_of(tree)
+        measures = measure(page, title, description_of(tree))
+        keep = choose(model.chances(regions_of(visible), measures), measures)
+    return render(page, keep, Targets(url, base_of(tree, page)), links), title
 
 
-def describe(tree: LexborHTMLParser, visible: Visible) -> tuple[Regions, Measures]:
-    """What the network reads."""
-    meta = (
-        tree.head.css_first('meta[name="description" i],meta[property="og:description"]')
-        if tree.head
-        else None
-    )
-    description = (meta.attrs.get("content") or "") if meta else ""
-    return regions_of(visible), measure(visible.page, title_of(tree)[:500].strip(), description.strip())
+def description_of(tree: LexborHTMLParser) -> str:
+    """The page's summary of itself, which is often its first paragraph."""
+    meta = tree.head.css_first(_DESCRIPTION) if tree.head else None
+    return (meta.attributes.get("content") or "") if meta else ""
 
 
-def choose(page: Page, chances: Floats, measures: Measures) -> list[bool]:
-    """The likeliest blocks, as many as give the best expected F1; so never none."""
-    order = np.argsort(-chances, kind="stable")
+def choose(chances: Floats, measures: Measures) -> list[bool]:
+    """The likeliest blocks, as many as give the best expected F1, so never none; and their headings."""
+    chances = _lists_together(chances * _LEANING / (chances * _LEANING + 1 - chances), measures)
+    order = (-chances).argsort(kind="stable")
     sizes = measures.size[order]
-    found = np.cumsum(sizes * chances[order])
-    best = np.argmax(found / (np.cumsum(sizes) + found[-1]))
-    return (chances >= chances[order[best]]).tolist()
+    found = (sizes * chances[order]).cumsum()
+    least = chances[order[(found / (sizes.cumsum() + found[-1])).argmax()]]
+    keep = chances >= max(least, min(_LEAST_CHANCE, chances[order[0]] / 2))
+
+    headings = measures.counts[:, SUBHEADING] + measures.counts[:, TOP_HEADING] > 0
+    plausible = chances > _LEAST_CHANCE
+    keep[:-1] |= headings[:-1] & keep[1:] & plausible[:-1]
+    keep[1:-1] |= keep[:-2] & keep[2:] & plausible[1:-1]
+    title, _ = title_block(measures)
+    if headings[title] and chances[title] > _TITLE_CHANCE and keep[title : title + _TITLE_REACH].any():
+        keep[title] = True
+    return keep.tolist()
+
+
+def _lists_together(chances: Floats, measures: Measures) -> Floats:
+    """Raise each list item to the mean of the items that it runs with, so that no list has holes."""
+    is_item = measures.is_item
+    starts = ~is_item
+    starts[1:] |= ~is_item[:-1]
+    run = starts.cumsum()
+    means = np.bincount(run, chances * measures.size)[run] / np.bincount(run, measures.size)[run]
+    return np.maximum(chances, means.astype(np.float32))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ccrawl_dask.markdown.main.measures import Floats, Indices, Measures
+from ccrawl_dask.markdown.main.measures import TITLED, TOP_HEADING, Floats, Indices, Measures
 from ccrawl_dask.markdown.main.stems import Stems, stems_of
 from ccrawl_dask.markdown.main.visible import Visible
 
@@ -81,6 +81,13 @@ def regions_of(visible: Visible) -> Regions:
     )
 
 
+def title_block(measures: Measures) -> tuple[int, bool]:
+    """The block that is likeliest to be the page's title, and whether there is any sign of that."""
+    signs = 2 * measures.counts[:, TITLED] + 3 * measures.counts[:, TOP_HEADING]
+    block = int(signs.argmax())
+    return block, bool(signs[block])
+
+
 def numbers_of(regions: Regions, measures: Measures) -> Floats:
     """One row of features a region: what it holds, how much of the page that is, and where it lies."""
     starts, ends, parents, kinds = regions.starts, regions.ends, regions.parents, regions.kinds
@@ -98,9 +105,8 @@ def numbers_of(regions: Regions, measures: Measures) -> Floats:
     direct = np.bincount(parents[:count], prose[:count], len(starts))
     family = parents * (kinds.max() + 1) + kinds
     family = np.sort(family).searchsorted(family)
-    title = int(np.argmax(measures.titled * np.where(measures.counts[:, 7] > 0, 2, 1)))
-    body = int(np.argmax(direct))
-    has_title = measures.titled.any()
+    title, has_title = title_block(measures)
+    body = int(direct.argmax())
     before = running[starts, 1] / all_prose
     logs = (
         *(size / 8, prose / 8, blocks - 1, size / blocks / 8, size / blocks * (count / all_size)),

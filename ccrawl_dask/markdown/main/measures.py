@@ -15,10 +15,12 @@ from ccrawl_dask.markdown.page import BOLD, BREAK, CODE, ITALIC, LINK_SHIFT, Pag
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
 
-_SPACE, _LETTER, _WIDE, _DIGIT, _STOP, _COMMA, _COLON, _ELLIPSIS, _QUOTE, _SIGN, _COPYRIGHT = range(11)
-_CLASSES = 11
+_SPACE, _LETTER, _WIDE, _DIGIT, _STOP, _COMMA, _COLON, _ELLIPSIS, _QUOTE, _SIGN, _MONEY, _COPYRIGHT = range(
+    12
+)
+_CLASSES = 12
 # A Chinese, Japanese or Korean character says as much as two or three letters.
-_SIZES = np.array([0, 1, 2.5, 1, 1, 1, 1, 1, 1, 1, 1], np.float32)
+_SIZES = np.array([0, 1, 2.5] + [1] * 9, np.float32)
 _WIDE_RANGES = ((0x3040, 0x30FF), (0x3400, 0x9FFF), (0xAC00, 0xD7A3), (0xF900, 0xFAFF))
 _SIGN_RANGES = ((0x21, 0xBF), (0x2000, 0x2BFF), (0x3000, 0x303F), (0xFF00, 0xFF65))
 _PUNCTUATION = {
@@ -28,9 +30,12 @@ _PUNCTUATION = {
     _COLON: ":：",
     _ELLIPSIS: "…»›→>",
     _QUOTE: "\"'“”„‘’()（）「」『』《》",
+    _MONEY: "$€£¥￥₫₹₽₩฿₺",
     _COPYRIGHT: "©|｜·•@",
 }
 _LONG = 70  # about a sentence
+# Columns of `Measures.counts`: the block repeats the title, or the description; is an h2 to h6, or an h1.
+TITLED, DESCRIBED, SUBHEADING, TOP_HEADING = range(4, 8)
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Measures:
     prose: Floats  # the size of unlinked text, discounted in short blocks
     parts: Floats  # amounts that make sense as shares of `size`
     counts: Floats  # amounts that make sense per block
-    titled: NDArray[np.bool_]  # whether it repeats the page's title
+    is_item: NDArray[np.bool_]
 
 
 @cache
@@ -66,7 +71,7 @@ def _classes_of(text: str) -> NDArray[np.uint8]:
 def measure(page: Page, title: str, description: str) -> Measures:
     """Measure every block of a page that has at least one."""
     count = len(page.blocks)
-    elements, firsts, lasts = np.fromiter(chain.from_iterable(page.blocks), np.intp).reshape(-1, 3).T
+    elements, firsts, _ = np.fromiter(chain.from_iterable(page.blocks), np.intp).reshape(-1, 3).T
     runs = len(page.texts)
     slots = np.repeat(np.arange(0, runs * _CLASSES, _CLASSES), np.fromiter(map(len, page.texts), np.intp))
     slots += _classes_of("".join(page.texts))
@@ -97,8 +102,9 @@ def measure(page: Page, title: str, description: str) -> Measures:
     original = np.array([earliest.setdefault(text, block) for block, text in enumerate(texts)])
     again = original != np.arange(count)
     repeated = np.bincount(original)[original] > 1
+    title = title[:500].strip()
     titled = np.fromiter(map(title.__contains__, texts), bool) & (size > 0.2 * len(title))
-    lead = description[:40]
+    lead = description.strip()[:40]
     described = np.array([lead in text for text in texts]) if len(lead) > 15 else np.zeros(count, bool)
     ending = _classes_of("".join([text[-1] for text in texts]))
     ending[[block for block, text in enumerate(texts) if text[-2:] in ("..", "…]", ".]")]] = _ELLIPSIS
@@ -116,7 +122,7 @@ def measure(page: Page, title: str, description: str) -> Measures:
     )
     counts = (
         *(link_count, breaks, _per_block(page.media, count), _per_block(page.controls, count)),
-        *(titled, described, tags == 3, tags == 5, unlinked < 1, size < 20, amounts[-1] > 0),
+        *(titled, described, tags == 3, tags == 5, unlinked < 1, size < 20, amounts[-1] > 0, amounts[-2] > 0),
         *(ending == kind for kind in (_STOP, _COLON, _ELLIPSIS, _DIGIT, _QUOTE)),
         _per_block(page.passed, count),
     )
@@ -125,7 +131,7 @@ def measure(page: Page, title: str, description: str) -> Measures:
         prose=unlinked * np.minimum(unlinked / (2 * _LONG), 1) * ~again + 0.01,
         parts=np.concatenate([amounts, np.array(whole) * size], dtype=np.float32).T,
         counts=np.array(counts, np.float32).T,
-        titled=titled | (tags == 5) if not titled.any() else titled,
+        is_item=tags == 2,
     )
 
 

@@ -1,4 +1,4 @@
-"""Reading a page for `main`: hidden scraps and plain menus are passed over, and the markup is noted.
+"""Reading a page for `main`: hidden scraps, menus and dialogs are passed over, and the markup is noted.
 
 Menus hold four in ten of the web's blocks, so not reading them is the largest saving there is.
 """
@@ -24,13 +24,14 @@ _UNSEEN_CLASSES = frozenset(
         "linenos",
     }
 )
+_DIALOG_NAME = re.compile(r"(?:^| )(?:modal|dialog|alertdialog)(?: |$)")
 _SHORT_HIDDEN = 200  # longer hidden text is often a tab or a folded answer, so the network judges it
 _MENU_LINKS = 3
 _MENU_BYTES_A_LINK = 50
 _SCANT = 200  # with less text than this left, the menus may be all there is
 _MAX_TRIALS = 500  # each reads a subtree that is then kept, which nested ones would do over and over
 _MAX_MARKUP = 160
-_PLAIN, _MENU, _UNSEEN = range(3)
+_PLAIN, _MENU, _DIALOG, _UNSEEN = range(4)
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,14 @@ def read_visible(tree: LexborHTMLParser, images: bool = False) -> Visible:
     visible = _Reader(skip_menus=True).read(tree, images)
     page = visible.page
     if page.passed and len(page.texts) < _SCANT and sum(map(len, page.texts)) < _SCANT:
-        return _Reader(skip_menus=False).read(tree, images)
-    return visible
+        visible = _Reader(skip_menus=False).read(tree, images)
+    return visible if visible.page.blocks else _Reader(skip_menus=False, trials=0).read(tree, images)
 
 
 class _Reader:
-    def __init__(self, skip_menus: bool) -> None:
+    def __init__(self, skip_menus: bool, trials: int = _MAX_TRIALS) -> None:
         self._skip_menus = skip_menus
-        self._trials = _MAX_TRIALS
+        self._trials = trials
         self._known: dict[tuple[str, str | None], tuple[int, int, int, str]] = {}
         self._tags: dict[str, int] = {}
         self._tag_numbers: list[int] = []
@@ -73,7 +74,7 @@ class _Reader:
             if "id" in attributes or "role" in attributes or "itemprop" in attributes:
                 get = attributes.get
                 names = f" {get('id') or ''} {get('role') or ''} {get('itemprop') or ''}"[:_MAX_MARKUP]
-                suspicion = suspicion or _names_menu(names)
+                suspicion = max(suspicion, _suspicion(names))
             if (
                 suspicion == _UNSEEN
                 or "hidden" in attributes
@@ -84,7 +85,12 @@ class _Reader:
                     return False
             if names:
                 number = self._tags.setdefault(markup + names, len(self._tags))
-        if suspicion == _MENU and self._skip_menus and tag != "body" and self._is_menu(node):
+        if (
+            _PLAIN < suspicion < _UNSEEN
+            and self._skip_menus
+            and tag != "body"
+            and self._is_frame(node, suspicion)
+        ):
             return False
         self._tag_numbers.append(number)
         self._looks.append(look)
@@ -106,7 +112,7 @@ class _Reader:
         if not _UNSEEN_CLASSES.isdisjoint(classes.split()):
             suspicion = _UNSEEN
         else:
-            suspicion = _MENU if tag in ("aside", "header") else _names_menu(markup)
+            suspicion = _MENU if tag in ("aside", "header") else _suspicion(markup)
         self._known[key] = len(self._known), self._tags.setdefault(markup, len(self._tags)), suspicion, markup
         return self._known[key]
 
@@ -116,28 +122,26 @@ class _Reader:
         self._trials -= self._trials > 0
         return False
 
-    def _is_menu(self, node: LexborNode) -> bool:
+    def _is_frame(self, node: LexborNode, suspicion: int) -> bool:
+        """Whether an element named like a menu or a dialog really is one."""
+        if not self._trials:
+            return False
+        links = len(node.css("a")) if suspicion == _MENU else _MENU_LINKS
         if (
-            self._trials
-            and (links := len(node.css("a"))) >= _MENU_LINKS
+            links >= _MENU_LINKS
             and node.css_first("h1,main,article,pre") is None
-            and _size(node) < links * _MENU_BYTES_A_LINK
+            and (suspicion == _DIALOG or _size(node) < links * _MENU_BYTES_A_LINK)
         ):
             return True
-        self._trials -= self._trials > 0
+        self._trials -= 1
         return False
 
 
-def _names_menu(markup: str) -> int:
-    markup = markup.lower()
-    named = (
-        "nav" in markup
-        or "menu" in markup
-        or "footer" in markup
-        or "sidebar" in markup
-        or "dropdown" in markup
-    )
-    return _MENU if named else _PLAIN
+def _suspicion(markup: str) -> int:
+    name = markup.lower()
+    if "nav" in name or "menu" in name or "footer" in name or "sidebar" in name or "dropdown" in name:
+        return _MENU
+    return _DIALOG if ("dialog" in name or "modal" in name) and _DIALOG_NAME.search(name) else _PLAIN
 
 
 def _unseen(attributes: dict[str, str | None]) -> bool:
