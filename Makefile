@@ -56,7 +56,7 @@ check-install: $(VENV)/.dev
 	$(BENCH).install_check $(PYTHONS)
 
 train: $(VENV)/.dev
-	$(BIN)/python -m training --data "$(DATA)"
+	$(BIN)/python -m training "$(DATA)"
 
 # uv, because it installs the test tools in seconds where pip takes minutes.
 $(BIN)/uv:

@@ -57,7 +57,7 @@ def test_the_index_commands_flags_are_those_in_their_reference():
 def test_no_page_mentions_a_flag_that_does_not_exist():
     real = {flag for name in COMMANDS for flag in flags_of(name)} | {"--help"}
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        if page.name != "benchmarks.md":
+        if page.name not in ("benchmarks.md", "extraction.md"):  # these also name the flags of tools
             assert set(re.findall(r"`(--[a-z][a-z-]*)", page.read_text())) <= real, page
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ccrawl_dask.cli.options import archive_flags, given, tell
+from ccrawl_dask.cli.options import archive_flags, expect_local_cluster, given, tell
 from ccrawl_dask.errors import UsageError
 
 
@@ -49,6 +49,7 @@ def command() -> None:
 @archive_flags
 def export(more: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
     """Fetch records and write them as resumable Parquet. The same command again finishes a broken run."""
+    expect_local_cluster(not (flags["scheduler"] or dry_run))
     from ccrawl_dask.dataset.options import validated
     from ccrawl_dask.job.run import run_job
     from ccrawl_dask.job.spec import Job

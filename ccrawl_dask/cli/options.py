@@ -13,7 +13,7 @@ import click
 from ccrawl_dask.archive.config import DATA_URL, INDEX_URL, RETRIES, TIMEOUT, Archive
 from ccrawl_dask.job.connection import Connection
 
-__all__ = ["Connection", "archive_flags", "archive_options", "given", "tell"]
+__all__ = ["Connection", "archive_flags", "archive_options", "expect_local_cluster", "given", "tell"]
 
 _OPTIONS = [
     click.option(
@@ -45,6 +45,14 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value != ()}
 
 
+def expect_local_cluster(expected: bool) -> None:
+    """Call this before any slow import."""
+    if expected:
+        from ccrawl_dask.job.head_start import head_start
+
+        click.get_current_context().with_resource(head_start())
+
+
 def archive_flags(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the flags, each as an argument of its own."""
     for option in reversed(_OPTIONS):
@@ -61,6 +69,7 @@ def archive_options(command: Callable[..., Any]) -> Callable[..., Any]:
         connection = Connection(
             archive, options.pop("workers"), options.pop("scheduler"), options.pop("report")
         )
+        expect_local_cluster(connection.workers is not None)
         return command(connection=connection, **options)
 
     return archive_flags(with_connection)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ccrawl_dask.cli.options import archive_flags, given, tell
+from ccrawl_dask.cli.options import archive_flags, expect_local_cluster, given, tell
 
 
 @click.command("run")
@@ -18,6 +18,7 @@ from ccrawl_dask.cli.options import archive_flags, given, tell
 @archive_flags
 def command(job: str, settings: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
     """Run a job file. The same command again finishes a broken run."""
+    expect_local_cluster(not (flags["scheduler"] or dry_run))
     from ccrawl_dask.job.file import load_job, parse_setting
     from ccrawl_dask.job.run import run_job
 

@@ -130,12 +130,21 @@ def computed(pieces: Iterable[Delayed], ahead: int | None = None) -> Generator[A
 
     remaining = iter(pieces)
     while batch := list(itertools.islice(remaining, ahead or CPU_COUNT)):
-        yield from dask.compute(*batch)
+        yield from dask.compute(*batch, scheduler="threads")
 
 
-def partitions(frame: dd.DataFrame, ahead: int | None = None) -> Generator[pd.DataFrame]:
-    """Each partition in turn. Work that partitions share, such as a shuffle, must be staged first."""
-    return computed(frame.to_delayed(), ahead)
+def partitions(
+    frame: dd.DataFrame, convert: Callable[[pd.DataFrame], T], ahead: int | None = None
+) -> Generator[T]:
+    """`convert` of each partition in turn. Work that partitions share, such as a shuffle, must be staged first."""
+    from dask.delayed import Delayed, delayed
+    from dask.optimization import cull
+
+    parts = frame.to_delayed()
+    # Each would otherwise be sent with the graph of the whole frame.
+    graph = dict(parts[0].dask)
+    own = (Delayed(part.key, cull(graph, [part.key])[0]) for part in parts)
+    return computed((delayed(convert, name="convert-partition")(part) for part in own), ahead)
 
 
 def _window(client: Client, futures: Iterator[Any], ahead: int) -> Generator[Any]:

@@ -156,8 +156,7 @@ class Search:
         route, limit = self.selection.route, self.selection.limit
         if self.selection.reduces or route == "input" or (route == "urls" and not limit):
             frame = self._reduced(self._source())
-            with contextlib.closing(partitions(frame, ahead=1 if limit else None)) as frames:
-                yield from (to_table(part, schema) for part in frames)
+            yield from partitions(frame, partial(to_table, schema=schema), ahead=1 if limit else None)
         elif route == "columnar":
             from ccrawl_dask.index.columnar.search import stream_columnar
 

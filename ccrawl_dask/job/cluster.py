@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ccrawl_dask.archive.config import redact
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
+from ccrawl_dask.job.head_start import start_method
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -39,6 +40,8 @@ _LOCAL_CONFIG = {
     "distributed.p2p.comm.buffer": "32MiB",
     "distributed.p2p.storage.buffer": "32MiB",
     "distributed.p2p.threads": 1,
+    # A full disk looks like a broken connection, which would be retried for minutes.
+    "distributed.p2p.comm.retry.count": 2,
 }
 
 
@@ -90,7 +93,8 @@ def _local(workers: int | None, options: Mapping[str, Any]) -> Iterator[Client]:
 
     from ccrawl_dask.compute.scratch import scratch_folder
 
-    with scratch_folder() as folder, dask.config.set({**_LOCAL_CONFIG, "temporary-directory": str(folder)}):
+    config = {**_LOCAL_CONFIG, "distributed.worker.multiprocessing-method": start_method()}
+    with scratch_folder() as folder, dask.config.set({**config, "temporary-directory": str(folder)}):
         settings = {
             "n_workers": workers or local_size(),
             # Each worker has an I/O thread and a conversion child; a second task would only share its core.

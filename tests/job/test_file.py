@@ -8,7 +8,8 @@ from tests import commands
 from tests.archives import rows
 
 CONF = Path(__file__).parents[2] / "conf"
-JOB = "out: my données/out 1\nlang: no\nsearch:\n  pattern: a.example\n  crawls: [2024-10]\n  to: 20240105\ngap: 64 KiB\n"
+JOB = "out: my données/out 1\nlang: no\n"
+JOB += "search:\n  pattern: a.example\n  crawls: [2024-10]\n  to: 20240105\ngap: 64 KiB\n"
 
 
 def load(tmp_path, text, *settings):

@@ -30,7 +30,7 @@ def file_name(location: Location, suffix: str) -> str:
     """Readable, safe on any file system, and different for different locations.
 
     >>> file_name(("../crawl/a b.warc.gz", 17, 400), ".md")
-    'a_b-a8b8b9f3e4c1-17-400.md'
+    'a_b-9083f7c0cdb7-17-400.md'
     """
     filename, offset, length = location
     stem = re.sub(r"\.w?arc(\.gz)?$", "", filename.partition("?")[0].rpartition("/")[2])

@@ -1,0 +1,153 @@
+"""The whole export on real pages, beside the usual script and a bare loop."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import gzip
+import hashlib
+import itertools
+import json
+import random
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measure import CACHE, PROGRAM, Measured, measure, served, show
+from ccrawl_dask.errors import UnreadableError
+from ccrawl_dask.markdown.convert import Conversion, convert
+from ccrawl_dask.sample import Page, write_warc
+from ccrawl_dask.warc.record import parse_record
+from ccrawl_dask.warc.whole import cut_records
+
+_PAGES_A_FILE = 200
+
+
+def real_pages(folder: Path) -> Iterator[tuple[str, bytes, str]]:
+    """The URL, body and content type of each page in a folder's JSON Lines and WARC files."""
+    for path in sorted(folder.rglob("*.jsonl.gz")):
+        for line in gzip.decompress(path.read_bytes()).splitlines():
+            if "html" in (row := json.loads(line)):
+                url = row["url"] or f"https://page.example/{row['id']}"
+                yield url, row["html"].encode(errors="replace"), "text/html; charset=utf-8"
+    for path in sorted([*folder.rglob("*.warc.gz"), *folder.rglob("*.warc")]):
+        with path.open("rb") as file:
+            for cut in cut_records(iter(partial(file.read, 1 << 20), b"")):
+                if cut.type == "response" and isinstance(cut.record, bytes):
+                    record = parse_record(cut.record)
+                    if record.status == 200 and record.is_html:
+                        yield record.url, record.body, record.content_type
+
+
+def pack(folder: Path, count: int) -> Path:
+    """An archive of `count` pages, repeating the folder's under other URLs if it has fewer."""
+    root = CACHE / f"pages-{count}-{hashlib.sha256(bytes(folder.resolve())).hexdigest()[:8]}"
+    if (root / "locations.jsonl").exists():
+        return root
+    found = list(itertools.islice(real_pages(folder), count))
+    if not found:
+        raise SystemExit(
+            f"{folder} holds no pages: name a folder of WARC files, as in `make bench PAGES=...`"
+        )
+    pages = [
+        Page(f"{url}#{number}", body, content_type=kind)
+        for number, (url, body, kind) in zip(range(count), itertools.cycle(found))
+    ]
+    random.Random(0).shuffle(pages)
+    locations = []
+    for first in range(0, count, _PAGES_A_FILE):
+        name, batch = f"warc/{first:07}.warc.gz", pages[first : first + _PAGES_A_FILE]
+        for page, (offset, length) in zip(batch, write_warc(root / name, batch), strict=True):
+            locations.append({"url": page.url, "filename": name, "offset": offset, "length": length})
+    random.Random(1).shuffle(locations)
+    lines = [json.dumps(location) + "\n" for location in locations]
+    (root / "few.jsonl").write_text("".join(lines[:4]))
+    (root / "locations.jsonl").write_text("".join(lines))
+    return root
+
+
+def export(locations: Path, data_url: str, *flags: object) -> Measured:
+    with tempfile.TemporaryDirectory() as out:
+        urls = ["--data-url", data_url, "--index-url", data_url]
+        run = measure([*PROGRAM, "markdown", "export", "--locations", locations, "--out", out, *urls, *flags])
+        report = json.loads(Path(out, "report.json").read_text())
+    if report["documents"] < 0.9 * report["locations"] > 10:
+        raise SystemExit(f"too few documents for the time to mean anything: {report}")
+    return run
+
+
+def bare_loop(root: Path) -> float:
+    """CPU seconds to parse, decode and convert every page in this process, with its language and simhash."""
+    locations = [json.loads(line) for line in (root / "locations.jsonl").read_text().splitlines()]
+    conversion, spent = Conversion(), 0.0
+    for location in locations:
+        with (root / location["filename"]).open("rb") as file:
+            file.seek(location["offset"])
+            stored = file.read(location["length"])
+        started = time.process_time()
+        with contextlib.suppress(UnreadableError):
+            record = parse_record(stored)
+            convert(record.body, record.url, record.content_type, conversion)
+        spent += time.process_time() - started
+    return spent
+
+
+def against_the_usual_script(root: Path, url: str, main: Measured) -> None:
+    locations = root / "locations.jsonl"
+    with tempfile.NamedTemporaryFile() as out:
+        usual = measure([PROGRAM[0], "-m", "benchmarks.usual_script", locations, url, out.name])
+    show("the usual script, two processes", f"{usual.seconds:.1f} s")
+    fastest = export(locations, url, "--workers", 2, "--extractor", "resiliparse")
+    for name, run in (("resiliparse", fastest), ("main", main)):
+        ratio = usual.seconds / run.seconds
+        show(f"{name}, two workers: {run.seconds:.1f} s", f"{ratio:.2f}x faster", "at least 5x", ratio >= 5)
+        show(
+            f"{name}: largest process", f"{run.peak_memory / 1e6:.0f} MB", "under 1 GB", run.peak_memory < 1e9
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pages", type=Path, help="a folder of WARC files, or of JSON Lines with url and html")
+    parser.add_argument("--count", type=int, default=10_000)
+    parser.add_argument(
+        "--no-peer", action="store_true", help="leave out the usual script, which takes longest"
+    )
+    arguments = parser.parse_args()
+    root = pack(arguments.pages, arguments.count)
+    locations = root / "locations.jsonl"
+    with served(root) as url, served(root, latency=0.1) as slow_url:
+        export(root / "few.jsonl", url)  # compiles bytecode and fills the disk cache
+        idle = {workers: export(root / "few.jsonl", url, "--workers", workers) for workers in (1, 2)}
+        show("start-up, two workers (left out of all but the first ratios)", f"{idle[2].seconds:.1f} s")
+        two = export(locations, url, "--workers", 2)
+        if not arguments.no_peer:
+            against_the_usual_script(root, url, two)
+        bare, ours = bare_loop(root), two.cpu_seconds - idle[2].cpu_seconds
+        show(
+            f"CPU: {ours:.1f} s, bare loop {bare:.1f} s",
+            f"{ours / bare - 1:+.0%}",
+            "at most +20%",
+            ours <= 1.2 * bare,
+        )
+        one, both = (
+            export(locations, url, "--workers", 1).seconds - idle[1].seconds,
+            two.seconds - idle[2].seconds,
+        )
+        show(
+            f"two workers {both:.1f} s, one {one:.1f} s",
+            f"{one / both:.2f}x",
+            "at least 1.8x",
+            one / both >= 1.8,
+        )
+        for name, flags in (("coalesced", ()), ("one request a record", ("--gap", 0))):
+            near = export(locations, url, "--workers", 2, *flags) if flags else two
+            far = export(locations, slow_url, "--workers", 2, *flags)
+            more = (far.seconds - near.seconds) / (near.seconds - idle[2].seconds)
+            show(f"100 ms of latency, {name}", f"{more:+.0%}", "at most +15%", more <= 0.15)
+
+
+if __name__ == "__main__":
+    main()

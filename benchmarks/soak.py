@@ -1,0 +1,267 @@
+"""A job of search, reduction and export under random kills, bad replies and a full disk.
+
+Each round reruns the job until it is done, and must then equal the undisturbed run row for row and leave
+nothing behind. Linux only: the disk that fills is a tmpfs, in a mount namespace of the soak's own.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import random
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import psutil
+import pyarrow.parquet as pq
+import yaml
+
+from benchmarks.measure import PROGRAM, show
+from ccrawl_dask.sample import (
+    Fault,
+    Page,
+    Request,
+    Reset,
+    Server,
+    ShortBody,
+    Stall,
+    Status,
+    build_archive,
+    serve,
+)
+
+_BLOWS = ("client", "scheduler", "worker", "child", "disk")
+_BAD_REPLIES = (Status(503), Status(429, retry_after=1), Status(403), ShortBody(), Reset(), Stall(after=100))
+_CRAWLS = ("CC-MAIN-2025-33", "CC-MAIN-2024-10")
+_WORDS = (
+    ["the", "river", "rose", "in", "the", "night", "and", "people", "of", "a", "village", "carried", "their", "boats", "up", "to", "one", "higher", "road"]
+)
+_MOST_RUNS, _LONGEST_RUN = 12, 180
+
+
+def build(root: Path) -> None:
+    noise, crawls = random.Random(0), {}
+    bodies = [
+        f"<h1>Page {n}</h1><p>{' '.join(noise.choices(_WORDS, k=400))}</p>".encode() for n in range(1_500)
+    ]
+    for crawl in _CRAWLS:
+        crawls[crawl] = [
+            Page(
+                f"https://site.example/{n}",
+                noise.choice(bodies),
+                f"{crawl[8:12]}0301000000",
+                lost=n % 97 == 0,
+            )
+            for n in noise.sample(range(1_800), 1_200)
+        ]
+    build_archive(root, crawls, files=15, block_lines=100, row_group_rows=1_000, wet=False)
+
+
+class Cluster:
+    """`dask scheduler` and two `dask worker` processes, which can be killed and started again."""
+
+    def __init__(self, scratch: Path) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self.address, self._scratch = f"tcp://127.0.0.1:{self.port}", scratch
+        self.processes: list[psutil.Popen | None] = [None] * 3
+
+    def mend(self) -> None:
+        """Start what is not running. The workers of a dead scheduler go with it."""
+        if (scheduler := self.processes[0]) and scheduler.poll() is not None:
+            self.stop()
+        for index, process in enumerate(self.processes):
+            if process is None or process.poll() is not None:
+                role = (
+                    ["worker", self.address, "--no-nanny", "--nthreads", "1"]
+                    if index
+                    else ["scheduler", "--port", str(self.port)]
+                )
+                local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+                environment = {**os.environ, "TMPDIR": str(self._scratch)}
+                command = [sys.executable, "-m", "dask", *role, *local]
+                self.processes[index] = psutil.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+
+    def stop(self) -> None:
+        for process in filter(None, self.processes):
+            if process.poll() is None:
+                process.kill()
+                process.wait()
+
+
+class Soak:
+    def __init__(self, disk: Path, job: Path, server: Server, cluster: Cluster) -> None:
+        self.disk, self.job, self.server, self.cluster = disk, job, server, cluster
+        self.landed: Counter[str] = Counter()
+        self.exits: Counter[int] = Counter()
+        self._family: set[psutil.Process] = set()
+
+    def run(self, local: bool, blow: str = "", after: int = 0, delay: float = 0) -> int:
+        """Run the job once. The blow falls `delay` seconds after the server has seen `after` requests."""
+        self.cluster.mend()
+        seen, started, due = len(self.server.log), time.monotonic(), None
+        where = ["--workers", "2"] if local else ["--scheduler", self.cluster.address]
+        environment = {
+            **os.environ,
+            "TMPDIR": str(self.disk / "tmp"),
+            "XDG_CACHE_HOME": str(self.disk / "cache"),
+        }
+        with tempfile.TemporaryFile() as errors:
+            client = psutil.Popen([*PROGRAM, "run", str(self.job), *where], env=environment, stderr=errors)
+            while client.poll() is None and time.monotonic() - started < _LONGEST_RUN:
+                with contextlib.suppress(psutil.Error):
+                    self._family.update(client.children(recursive=True))
+                    if due is None and len(self.server.log) - seen >= after:
+                        due = time.monotonic() + delay
+                    if blow and due and time.monotonic() >= due and self._strike(blow, client, local):
+                        self.landed[blow] += 1
+                        blow = ""
+                time.sleep(0.05)
+            if hung := client.poll() is None:
+                client.kill()
+            (self.disk / "ballast").unlink(missing_ok=True)
+            errors.seek(0)
+            said = errors.read().decode()
+        if hung or "Traceback" in said or client.returncode not in (0, 1, 75, -9):
+            raise AssertionError(f"{'a hang' if hung else f'exit {client.returncode}'}:\n{said[-3000:]}")
+        self.exits[client.returncode] += 1
+        return int(client.returncode)
+
+    def _strike(self, blow: str, client: psutil.Process, local: bool) -> bool:
+        if blow == "disk":
+            with contextlib.suppress(OSError), (self.disk / "ballast").open("wb", buffering=0) as ballast:
+                while True:
+                    ballast.write(bytes(1 << 20))
+            return True
+        running = [process for process in self.cluster.processes if process]
+        family = client.children(recursive=True) if local else [c for p in running[1:] for c in p.children()]
+        children = [process for process in family if "markdown.child" in " ".join(process.cmdline())]
+        workers = [p for p in family if p not in children and p.num_threads() > 4] if local else running[1:]
+        # A local cluster's scheduler lives in the client.
+        victims = {
+            "client": [client],
+            "scheduler": [client if local else running[0]],
+            "worker": workers,
+            "child": children,
+        }
+        for victim in victims[blow][:1]:
+            self._family.update([victim, *victim.children(recursive=True)])
+            victim.kill()
+        return bool(victims[blow])
+
+    def round(self, seed: int, requests: int) -> None:
+        dice, weather = random.Random(seed), random.Random(-seed)
+
+        def bad_reply(request: Request) -> Fault | None:
+            if weather.random() < 0.04:
+                self.landed["bad reply"] += 1
+                return weather.choice(_BAD_REPLIES)
+            return None
+
+        shutil.rmtree(self.disk / "out", ignore_errors=True)
+        self.server.reset()
+        self.server.fault = bad_reply
+        local, blows = (
+            dice.random() < 0.2,
+            [_BLOWS[seed % len(_BLOWS)], *dice.sample(_BLOWS, dice.randrange(2))],
+        )
+        for number in range(_MOST_RUNS):
+            blow = blows[number] if number < len(blows) else ""
+            if self.run(local, blow, dice.randrange(1, requests // (number + 1)), dice.random() * 0.3) == 0:
+                return
+        raise AssertionError(f"not done after {_MOST_RUNS} runs")
+
+    def left_behind(self) -> list[object]:
+        _, alive = psutil.wait_procs(self._family, timeout=5)
+        self._family = set()
+        strays = [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+        cached = [path for path in (self.disk / "cache").rglob("*") if path.is_file()]
+        return [*strays, *(self.disk / "tmp").iterdir(), *cached]
+
+    def result(self) -> dict[str, Any]:
+        """The name of everything in the output folder, with the rows of the dataset's files."""
+        out = self.disk / "out"
+        return {
+            str(path.relative_to(out)): pq.read_table(path).to_pylist()
+            if path.parent.name in ("data", "skipped")
+            else None
+            for path in out.rglob("*")
+        }
+
+
+def soak(folder: Path, seeds: range) -> bool:
+    disk = folder / "disk"
+    disk.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "none", disk], check=True)
+    for name in ("tmp", "cache", "workers"):
+        (disk / name).mkdir()
+    build(folder / "archive")
+    with contextlib.ExitStack() as stack:
+        stack.callback(subprocess.run, ["umount", "--lazy", disk])
+        server, cluster = stack.enter_context(serve(folder / "archive")), Cluster(disk / "workers")
+        stack.callback(cluster.stop)
+        search = {
+            "pattern": "site.example/*",
+            "crawls": list(_CRAWLS),
+            "latest_only": True,
+            "max_buffer": 1_000,
+        }
+        job = {
+            "search": search,
+            "out": str(disk / "out"),
+            "dedup_digest": True,
+            "part_size": 400,
+            "retries": 2,
+        }
+        urls = {"data_url": server.data_url, "index_url": server.index_url}
+        (folder / "job.yaml").write_text(yaml.safe_dump({**job, **urls, "timeout": 2}))
+        trial = Soak(disk, folder / "job.yaml", server, cluster)
+        if trial.run(local=False):
+            raise SystemExit("the undisturbed run failed")
+        expected, requests, passed = trial.result(), len(server.log), 0
+        for seed in seeds:
+            try:
+                trial.round(seed, requests)
+                found = trial.result()
+                if differing := [
+                    name for name in {*found, *expected} if found.get(name, 0) != expected.get(name, 0)
+                ]:
+                    raise AssertionError(f"differs in {differing}")
+                if strays := trial.left_behind():
+                    raise AssertionError(f"left {strays}")
+                passed += 1
+            except AssertionError as error:
+                print(f"seed {seed}: {error}", flush=True)
+    show(
+        "rounds equal to the undisturbed run, with nothing left",
+        f"{passed} of {len(seeds)}",
+        "all",
+        passed == len(seeds),
+    )
+    print(f"faults that landed: {dict(trial.landed)}; exit codes: {dict(trial.exits)}")
+    return passed == len(seeds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=50)
+    parser.add_argument("--first", type=int, default=1, help="the first round's seed")
+    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if not arguments.inside:
+        namespace = ["unshare", "--mount", *["--map-root-user"] * bool(os.geteuid())]
+        os.execvp("unshare", [*namespace, sys.executable, "-m", "benchmarks.soak", *sys.argv[1:], "--inside"])
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(not soak(Path(folder), range(arguments.first, arguments.first + arguments.rounds)))
+
+
+if __name__ == "__main__":
+    main()

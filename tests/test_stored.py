@@ -1,0 +1,71 @@
+"""What a release wrote must open, and resume, in every later one. Add to `stored/`; never rewrite it.
+
+`format-1/` holds an archive of 12 pages in three files, with:
+- `finished/`: their export, with `OPTIONS`;
+- `half/`: the same export after exit 75, when the second file could not be had;
+- `ledger`: that of a `fetch` which had the same failure.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import ccrawl_dask as cc
+from ccrawl_dask.markdown.language import identifier
+from tests import commands
+from tests.archives import parts, requested
+
+STORED = Path(__file__).parent / "stored" / "format-1"
+LOCATIONS = [json.loads(line) for line in (STORED / "locations.jsonl").read_text().splitlines()]
+OPTIONS = {"part_size": 5, "dedup_digest": True, "extractor": "raw"}
+
+
+@pytest.fixture
+def server(served):
+    return served(STORED / "archive")
+
+
+def test_a_finished_dataset_opens_whole():
+    documents = cc.read_dataset(STORED / "finished").compute()
+    assert list(documents["title"]) == [f"Page {number}" for number in range(11)]
+    assert list(cc.read_dataset(STORED / "finished", skipped=True)["reason"].compute()) == [
+        "duplicate_digest"
+    ]
+    assert commands.run("status", STORED / "finished").rows[0]["state"] == "complete"
+
+
+def test_a_half_finished_dataset_resumes(server, client, tmp_path):
+    out = shutil.copytree(STORED / "half", tmp_path / "out")
+    # The language identifier differs by platform, and is not what this test is about.
+    manifest = json.loads((out / ".state/manifest.json").read_text())
+    manifest["options"]["language_identifier"] = identifier()
+    (out / ".state/manifest.json").write_text(json.dumps(manifest))
+    report = cc.export_markdown(
+        STORED / "locations.jsonl", out, archive=cc.Archive(server.data_url), **OPTIONS
+    )
+    assert report.complete and requested(server, LOCATIONS) == LOCATIONS[4:8]
+    columns = ["doc_id", "markdown", "simhash", "fetch_time", "warc_record_offset"]
+    assert (
+        cc.read_dataset(out)[columns]
+        .compute()
+        .equals(cc.read_dataset(STORED / "finished")[columns].compute())
+    )
+    assert parts(out, "skipped") == parts(STORED / "finished", "skipped")
+
+
+def test_a_ledger_resumes(server, tmp_path):
+    ledger = shutil.copy(STORED / "ledger", tmp_path)
+    result = commands.run(
+        "fetch", STORED / "locations.jsonl", "--meta", "--ledger", ledger, *commands.flags(server)
+    )
+    assert [row["url"] for row in result.rows] == [row["url"] for row in LOCATIONS[4:8]]
+
+
+def test_state_of_a_later_format_is_refused_rather_than_misread(tmp_path):
+    out = shutil.copytree(STORED / "half", tmp_path / "out")
+    manifest = out / ".state/manifest.json"
+    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 99'))
+    result = commands.run("status", out)
+    assert result.code == 2 and "format 99" in result.errors
