@@ -111,11 +111,14 @@ def _encoding(body: bytes, content_type: str) -> str:
     if whole >= 2 * broken:
         return "utf-8"
 
-    sample = b"\n".join(_FOREIGN_TEXT.findall(body, max(0, _first_foreign(body) - 24), 1 << 24)[:400])[:16384]
+    start = max(0, len(body) - len(body.lstrip(_ASCII_BYTES)) - 24)
+    sample = b"\n".join(_FOREIGN_TEXT.findall(body, start, start + (256 << 10)))[:16384]
     in_header = _HEADER_CHARSET.search(content_type)
     in_page = _PAGE_CHARSET.search(body, 0, 16384)
     labels = [in_header[1] if in_header else "", in_page[1].decode() if in_page else ""]
     declared = [codec for codec in map(_codec, labels) if codec and _fits(sample, codec)]
+    if len(declared) == 2 and declared[0] == "cp1252":
+        del declared[0]  # servers add ISO-8859-1 unasked
     if len(set(declared)) == 1 and declared[0] in _LATIN:
         return declared[0]
 
@@ -132,12 +135,7 @@ def _encoding(body: bytes, content_type: str) -> str:
         and _overrules(sample, detected, declared[0])
     ):
         return detected
-    # Servers add ISO-8859-1 unasked, so the page's own label is the better one.
-    return declared[-1] if declared[0] == "cp1252" else declared[0]
-
-
-def _first_foreign(body: bytes) -> int:
-    return len(body) - len(body.lstrip(_ASCII_BYTES))
+    return declared[0]
 
 
 def _overrules(sample: bytes, detected: str, declared: str) -> bool:

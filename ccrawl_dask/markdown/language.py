@@ -14,7 +14,7 @@ MIN_LETTER_BYTES = 24  # four or five words, or eight Chinese characters
 _UNKNOWN = ("", 0.0)
 _SAMPLE_CHARACTERS = {"pycld2": 8000, "py3langid": 2000}
 _SAMPLE_PIECES = 8
-_TARGET = re.compile(r"\]\([^)\s]*(?: \"[^\"\n]{0,300}\")?\)")
+_TARGET = re.compile(r"\]\([^()\s]*(?: \"[^\"\n]{0,300}\")?\)")
 _ADDRESS = re.compile(r"https?://[!-~]+")
 _FENCE = re.compile(r"```+")
 # pycld2 raises on control characters and on non-characters.

@@ -34,8 +34,8 @@ _PUNCTUATION = {
     _COPYRIGHT: "©|｜·•@",
 }
 _LONG = 70  # about a sentence
-# Columns of `Measures.counts`: the block repeats the title, or the description; is an h2 to h6, or an h1.
-TITLED, DESCRIBED, SUBHEADING, TOP_HEADING = range(4, 8)
+# Columns of `Measures.counts`. A titled block repeats the page's title, a described one its description.
+TITLED, DESCRIBED, SUBHEADING, TOP_HEADING, ALL_LINKED = range(4, 9)
 
 
 @dataclass(frozen=True)
