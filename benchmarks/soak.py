@@ -41,16 +41,15 @@ from ccrawl_dask.sample import (
 _BLOWS = ("client", "scheduler", "worker", "child", "disk")
 _BAD_REPLIES = (Status(503), Status(429, retry_after=1), Status(403), ShortBody(), Reset(), Stall(after=100))
 _CRAWLS = ("CC-MAIN-2025-33", "CC-MAIN-2024-10")
-_WORDS = (
-    ["the", "river", "rose", "in", "the", "night", "and", "people", "of", "a", "village", "carried", "their", "boats", "up", "to", "one", "higher", "road"]
-)
+_WORDS = "the river rose in the night and people of a village carried their boats up to one higher road"
 _MOST_RUNS, _LONGEST_RUN = 12, 180
 
 
 def build(root: Path) -> None:
     noise, crawls = random.Random(0), {}
+    words = _WORDS.split()
     bodies = [
-        f"<h1>Page {n}</h1><p>{' '.join(noise.choices(_WORDS, k=400))}</p>".encode() for n in range(1_500)
+        f"<h1>Page {n}</h1><p>{' '.join(noise.choices(words, k=400))}</p>".encode() for n in range(1_500)
     ]
     for crawl in _CRAWLS:
         crawls[crawl] = [

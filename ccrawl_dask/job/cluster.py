@@ -51,6 +51,7 @@ def open_cluster(scheduler: str | None, workers: int | None, options: Mapping[st
     from distributed import KilledWorker
     from distributed.client import FutureCancelledError
     from distributed.comm import CommClosedError
+    from distributed.utils import silence_logging_cmgr
 
     from ccrawl_dask.compute.workers import check_workers
 
@@ -60,7 +61,8 @@ def open_cluster(scheduler: str | None, workers: int | None, options: Mapping[st
         opening = _coiled(workers, options)
     else:
         opening = _remote(scheduler)
-    with opening as client:
+    # Whatever goes wrong there ends as an error of ours; Dask would add pages of tracebacks.
+    with silence_logging_cmgr(logging.CRITICAL), opening as client:
         try:
             if scheduler is not None:
                 check_workers(client)
