@@ -30,7 +30,7 @@ from ccrawl_dask.markdown.main.model import Model
 from training.examples import examples_of
 from training.fit import Recipe, fit
 from training.pages import SNIPPETS, LabelledPage, read_pages
-from training.scores import score, word_f1
+from training.scores import reduce, score, word_f1
 from training.unspaced import SCRIPTS, rewrite
 
 MARGIN = 0.04
@@ -96,29 +96,26 @@ def show_speed(pages: Sequence[LabelledPage], seconds: dict[str, list[float]]) -
 
 
 def show_unspaced(pages: Sequence[LabelledPage], models: Sequence[Model]) -> None:
-    """Scored on letters, since the rewritten text has no words to count."""
-
-    def letter_f1(page: LabelledPage, html: str, reference: str) -> float:
-        return word_f1(held_out(page, html, models), reference, lambda text: filter(str.isalpha, text))
-
+    """The yardstick is the text chosen from the original page, rewritten afterwards and scored alike."""
+    originals = [reduce(held_out(page, page.html, models)) for page in pages]
     for name, script in SCRIPTS.items():
-        # The yardstick is the original page's choice of text, rewritten afterwards and scored alike.
-        before = fmean(
-            word_f1(script(_plain(page, models)), script(page.text), lambda text: filter(str.isalpha, text))
-            for page in pages
+        references = [script(page.text) for page in pages]
+        before, after = (
+            fmean(word_f1(*pair, _trigrams) for pair in zip(outputs, references, strict=True))
+            for outputs in (
+                map(script, originals),
+                (held_out(page, rewrite(page.html, script), models) for page in pages),
+            )
         )
-        after = fmean(letter_f1(page, rewrite(page.html, script), script(page.text)) for page in pages)
         target = before - UNSPACED_LOSS
-        show(
-            f"letter F1, rewritten as {name} (before: {before:.3f})",
-            f"{after:.3f}",
-            f">= {target:.3f}",
-            after >= target,
-        )
+        figure = f"trigram F1, rewritten as {name} (before: {before:.3f})"
+        show(figure, f"{after:.3f}", f">= {target:.3f}", after >= target)
 
 
-def _plain(page: LabelledPage, models: Sequence[Model]) -> str:
-    return extract(page.html.encode(errors="replace"), "", False, False, models[page.fold(len(models))])[0]
+def _trigrams(text: str) -> list[str]:
+    """Unspaced text has no words to count."""
+    letters = "".join(filter(str.isalpha, text))
+    return [letters[start : start + 3] for start in range(len(letters) - 2)]
 
 
 def show_language(data: Path) -> None:

@@ -136,6 +136,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
     node = body.first_child
     element = style = mark = 0  # `mark` is the first run that no block holds yet
     has_text = False
+    closed = joint = -1  # the runs before which a span or link last ended, and another began at once
 
     def end_block() -> None:
         nonlocal mark, has_text
@@ -155,6 +156,8 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                 if not stack:
                     return page
                 element = parents[element]
+            elif kind <= _SPAN and not style & CODE:
+                closed = len(texts)
             node = node.next
             continue
         number = node.tag_id
@@ -162,6 +165,8 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         if kind == _TEXT:
             text = node.text_content
             if has_text:
+                if joint == len(texts) and text and _runs_together(texts[-1], text):
+                    texts[-1] += " "
                 texts.append(text or "")
                 styles.append(style)
             elif text and not text.isspace():
@@ -206,6 +211,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                     links.append(attributes["href"] or "")
                     inner = style & FLAGS | len(links) << LINK_SHIFT
             if child is not None:
+                joint = closed
                 stack.append((node, style, kind))
                 node, style = child, inner
                 continue
@@ -234,6 +240,11 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
             styles.append(RULE)
             end_block()
         node = node.next
+
+
+def _runs_together(left: str, right: str) -> bool:
+    """Style sheets set sibling spans apart. A capital after a small letter or a figure betrays that."""
+    return right[0].isupper() and (left[-1:].islower() or left[-1:].isdigit()) and len(left) > 2
 
 
 def _ends_in_break(texts: list[str], styles: list[int]) -> bool:

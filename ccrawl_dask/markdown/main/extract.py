@@ -17,9 +17,9 @@ from ccrawl_dask.markdown.render import render
 MAX_BLOCKS = 60_000  # the network needs 4 kB a block; a larger page is one long list, and is kept whole
 _DESCRIPTION = 'meta[name="description" i],meta[property="og:description"]'
 _LEANING = 1.3  # on the odds; in cross-validation, leaning towards keeping scores better
-_LEANING_OF_LINKS = 0.3  # old pages do not name their menus, and the training pages are new
+_LEANING_OF_LINKS = 0.4  # old pages do not name their menus, and the training pages are new
 _LEAST_CHANCE = 0.2  # below it, a block is kept only if nothing on the page is much likelier
-_TITLE_CHANCE = 0.05
+_TITLE_CHANCE = 0.1
 _TITLE_REACH = 12  # blocks; bylines and sharing buttons lie between a title and its text
 
 

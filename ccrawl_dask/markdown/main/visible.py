@@ -30,6 +30,7 @@ _MENU_LINKS = 3
 _MENU_BYTES_A_LINK = 50
 _SCANT = 200  # with less text than this left, the menus may be all there is
 _MAX_TRIALS = 500  # each reads a subtree that is then kept, which nested ones would do over and over
+_MAX_CLIMB = 50
 _MAX_MARKUP = 160
 _PLAIN, _MENU, _DIALOG, _UNSEEN = range(4)
 
@@ -130,11 +131,21 @@ class _Reader:
         if (
             links >= _MENU_LINKS
             and node.css_first("h1,main,article,pre") is None
-            and (suspicion == _DIALOG or _size(node) < links * _MENU_BYTES_A_LINK)
+            and (_size(node) < links * _MENU_BYTES_A_LINK if suspicion == _MENU else not _in_main(node))
         ):
             return True
         self._trials -= 1
         return False
+
+
+def _in_main(node: LexborNode) -> bool:
+    """Shops put a product's description into a dialog, but not one that stands apart from the content."""
+    above = node.parent
+    for _ in range(_MAX_CLIMB):
+        if above is None or above.tag == "main":
+            return above is not None
+        above = above.parent
+    return False
 
 
 def _suspicion(markup: str) -> int:
