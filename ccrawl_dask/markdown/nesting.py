@@ -56,10 +56,10 @@ def _suspect(data: NDArray[np.uint8], places: NDArray[np.intp]) -> bool:
     closing = data.take(places + 1, mode="clip") == ord("/")
     keys = _keys(data, places + 1 + closing)
     steps = np.where(closing, -1, 1) * (keys > 0)
-    for counted, limit in (
-        (steps * ~_table(_NEVER_DEEP).take(keys), MAX_DEPTH),
-        (steps * _table(_FORMATTING).take(keys), MAX_REOPENED // len(places)),
-    ):
+    tallies = [(steps * _table(_FORMATTING).take(keys), MAX_REOPENED // len(places))]
+    if len(places) >= MAX_DEPTH:
+        tallies.append((steps * ~_table(_NEVER_DEEP).take(keys), MAX_DEPTH))
+    for counted, limit in tallies:
         # Counted twice: in order, for tags that close late; by name, for stray end tags that close nothing.
         running = counted.cumsum()
         at_once = (running - np.minimum.accumulate(running)).max()

@@ -127,15 +127,19 @@ class _Reader:
         """Whether an element named like a menu or a dialog really is one."""
         if not self._trials:
             return False
-        links = len(node.css("a")) if suspicion == _MENU else _MENU_LINKS
-        if (
-            links >= _MENU_LINKS
-            and node.css_first("h1,main,article,pre") is None
-            and (_size(node) < links * _MENU_BYTES_A_LINK if suspicion == _MENU else not _in_main(node))
+        if node.css_first("h1,main,article,pre") is None and (
+            _is_menu(node) if suspicion == _MENU else not _in_main(node)
         ):
             return True
         self._trials -= 1
         return False
+
+
+def _is_menu(node: LexborNode) -> bool:
+    if node.tag == "nav" and node.css_first("p") is None:
+        return True
+    links = len(node.css("a"))
+    return links >= _MENU_LINKS and _size(node) < links * _MENU_BYTES_A_LINK
 
 
 def _in_main(node: LexborNode) -> bool:
