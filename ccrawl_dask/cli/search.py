@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from ccrawl_dask.cli.options import Connection, archive_options, given
 from ccrawl_dask.errors import NoMatchError
-
-if TYPE_CHECKING:
-    pass
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -87,13 +84,13 @@ reduction_options = _together(
     _flag("--dedup", "For each payload digest, its newest capture."),
     click.option(
         "--max-buffer",
-        type=int,
+        metavar="COUNT",
         help="Records in memory at once, for all workers together.  [default: 5000000]",
     ),
 )
 
 output_options = _together(
-    click.option("-n", "--limit", type=int, help="Stop after this many captures."),
+    click.option("-n", "--limit", metavar="COUNT", help="Stop after this many captures."),
     click.option(
         "-o",
         "--output",
@@ -109,6 +106,9 @@ output_options = _together(
 class _Search(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Let `--input` take every word up to the next flag, as a shell's wildcard gives them."""
+        args = [
+            part for word in args for part in (word.split("=", 1) if word.startswith("--input=") else [word])
+        ]
         spread, taking = [], False
         for previous, word in zip(["", *args], args, strict=False):
             taking = previous == "--input" or (taking and (word == "-" or not word.startswith("-")))

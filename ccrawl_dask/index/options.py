@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import date
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal, Self
@@ -19,7 +20,7 @@ from pydantic import (
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.index.query import Query, make_query
-from ccrawl_dask.spellings import parse_date
+from ccrawl_dask.spellings import parse_date, parse_size
 
 
 def _text(value: Any) -> str:
@@ -40,6 +41,21 @@ def _texts(value: Any) -> tuple[str, ...] | None:
     return texts
 
 
+def _path(value: Any) -> str | None:
+    if value == "":  # as an unset shell variable gives
+        raise ValueError("the path is empty; give one or leave the option out")
+    return None if value is None else _text(value)
+
+
+def _count(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if "b" not in value.lower():
+        with suppress(UsageError):
+            return parse_size(value)
+    raise ValueError(f"{value!r} is not a number of records, such as 500000, 5M or 1e6")
+
+
 def _date(value: Any) -> str | None:
     if value is not None:
         parse_date(value)
@@ -51,7 +67,8 @@ Flagged = Annotated[
     bool | tuple[str, ...] | None,
     BeforeValidator(lambda value: value if isinstance(value, bool) else _texts(value)),
 ]
-Path = Annotated[str | None, BeforeValidator(lambda value: None if value is None else _text(value))]
+Path = Annotated[str | None, BeforeValidator(_path)]
+Count = Annotated[int, BeforeValidator(_count)]
 Date = Annotated[str | None, BeforeValidator(_date)]
 
 _FILTERS = (
@@ -105,10 +122,10 @@ class Selection(BaseModel):
         "url", description="`urlkey` makes http, https and www variants one page for `at` and `latest_only`."
     )
     dedup: bool = Field(False, description="For each payload digest, its newest capture.")
-    max_buffer: int = Field(
+    max_buffer: Count = Field(
         5_000_000, ge=1, description="Records in memory at once, for all workers together."
     )
-    limit: int | None = Field(None, ge=1, description="Stop after this many captures.")
+    limit: Count | None = Field(None, ge=1, description="Stop after this many captures.")
 
     @classmethod
     def of(cls, **options: Any) -> Self:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,10 +12,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ccrawl_dask.archive.config import redact
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.index.files.fields import DOMAINS, HOSTS, Kind
 from ccrawl_dask.index.pattern import Pattern, parse_pattern
 from ccrawl_dask.index.urlkey import ascii_host, host_key
 from ccrawl_dask.spellings import parse_date
+
+log = logging.getLogger("ccrawl_dask")
 
 SUBSETS = ("warc", "crawldiagnostics", "robotstxt")
 
@@ -199,8 +204,8 @@ def make_query(
         to=last,
         url_contains=_texts(url_contains),
         url_not_contains=_texts(url_not_contains),
-        domains=_names("domain", words(domain)) | _listed_names(domains_file, storage_options),
-        hosts=_names("host", words(host)) | _listed_names(hosts_file, storage_options),
+        domains=_names("domain", words(domain)) | _listed_names(domains_file, DOMAINS, storage_options),
+        hosts=_names("host", words(host)) | _listed_names(hosts_file, HOSTS, storage_options),
         tlds=_names("tld", words(tld)),
         subsets=_checked("subset", subset, "|".join(SUBSETS), f"one of {', '.join(SUBSETS)}"),
         sample=sample,
@@ -244,12 +249,15 @@ def _names(place: str, names: Iterable[str]) -> frozenset[str]:
     return hosts
 
 
-def _listed_names(path: Any, storage_options: dict[str, Any] | None) -> frozenset[str]:
+def _listed_names(path: Any, kind: Kind, storage_options: dict[str, Any] | None) -> frozenset[str]:
     if not path:
         return frozenset()
     from ccrawl_dask.index.files.read import read_urls
 
-    names = _names(str(path), read_urls(path, storage_options=storage_options)["input_url"].compute())
+    lines = read_urls(path, kind, storage_options=storage_options)["input_url"].compute()
+    if empty := int((lines == "").sum()):
+        log.warning("%s: rows with no name, which are skipped: %s", redact(str(path)), f"{empty:,}")
+    names = _names(str(path), (line for line in lines if line and not line.startswith("#")))
     if not names:
         raise UsageError(f"{path} lists no names")
     return names

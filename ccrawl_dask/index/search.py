@@ -37,6 +37,7 @@ log = logging.getLogger("ccrawl_dask")
 _FEW_BLOCKS = 300
 _FEW_PARTITIONS = 8
 _FEW_URLS = 5_000
+_FIRST_WITH_LANGUAGES = "CC-MAIN-2018-34"
 
 
 def search(
@@ -226,6 +227,8 @@ class Search:
     def _plan(self, urls: UrlList | None = None) -> tuple[Planner, Cache]:
         chosen = self.selection
         limit = None if chosen.reduces else chosen.limit
+        if self._query.lang or self._query.main_lang:
+            _warn_of_no_languages(self.crawls)
         planner = Planner(chosen.route, self.archive, self._query, self.crawls, limit, self.gaps, urls)
         self._cache = planner.open_cache()
         return planner, self._cache
@@ -281,6 +284,13 @@ class Search:
 
 class _UnaccountedError(Exception):
     """Discards the file of unmatched lines."""
+
+
+def _warn_of_no_languages(crawls: list[str]) -> None:
+    if early := [crawl for crawl in crawls if crawl < _FIRST_WITH_LANGUAGES]:
+        log.warning(
+            "The index names no languages, so the language filter keeps nothing, in %s", ", ".join(early)
+        )
 
 
 def filter_captures(frame: pd.DataFrame, query: Query, schema: pa.Schema) -> pd.DataFrame:

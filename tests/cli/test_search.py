@@ -182,3 +182,47 @@ def test_an_option_has_one_name_and_is_documented():
     for name in Selection.model_fields.keys() - {"pattern"}:
         flag = "--" + name.rstrip("_").replace("_", "-")
         assert flag in options[name] and f"`{flag}" in manual
+
+
+@pytest.fixture
+def saved(tmp_path):
+    path = tmp_path / "saved.csv"
+    path.write_text("url,timestamp\nhttp://a.test/,2024\nhttp://m.a.test/,2024\nhttp://b.test/,2024\n")
+    return path
+
+
+def test_input_takes_several_files_after_an_equals_sign(saved):
+    assert len(run("search", f"--input={saved}", saved).rows) == 6
+
+
+@pytest.mark.parametrize("flag", ["--missing-from", "--hosts-file", "--domains-file"])
+def test_an_empty_path_is_refused_rather_than_ignored(saved, flag):
+    result = run("search", "--input", saved, flag, "")
+    assert (result.code, "the path is empty" in result.errors) == (2, True)
+
+
+def test_counts_take_the_usual_spellings_but_not_bytes(saved):
+    for spelling in ("5M", "5e6", "5,000,000"):
+        assert Selection.of(pattern="a.test", max_buffer=spelling).max_buffer == 5_000_000
+    assert "number of records" in run("search", "--input", saved, "--max-buffer", "1GB").errors
+    assert run("search", "--input", saved, "-n", "0").code == 2
+
+
+@pytest.mark.parametrize(
+    ("flag", "text", "count"),
+    [
+        ("--hosts-file", "# ours\nm.a.test\n\n# theirs\nb.test\n", 2),
+        ("--hosts-file", "url,domain,host\nhttp://m.a.test/x,a.test,m.a.test\n", 1),
+        ("--domains-file", "host,domain\nm.a.test,a.test\nlocalhost,\n", 2),
+        ("--domains-file", '{"url": "http://m.a.test/", "domain": "a.test"}\n', 2),
+    ],
+)
+def test_a_file_of_names_is_read_by_the_column_that_its_flag_names(saved, tmp_path, flag, text, count):
+    (tmp_path / "names").write_text(text)
+    assert len(run("search", "--input", saved, flag, tmp_path / "names").rows) == count
+
+
+def test_a_language_filter_on_a_crawl_without_languages_says_so(tmp_path, served):
+    write_index(tmp_path / "index", 5, crawl="CC-MAIN-2017-04")
+    result = run("search", "*.test", "-c", "2017-04", "--lang", "deu", *flags(served(tmp_path / "index")))
+    assert (result.code, "names no languages" in result.errors) == (3, True)

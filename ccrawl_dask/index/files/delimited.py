@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.files.fields import URLS, Kind
+from ccrawl_dask.index.files.fields import Kind
 from ccrawl_dask.index.files.lines import first_bytes, joined
 from ccrawl_dask.index.files.rows import Cells, Place
 from ccrawl_dask.schema import TEXT
@@ -172,11 +172,11 @@ class Delimited:
 
     def _row(self, cells: list[str], positions: dict[str, int], kind: Kind) -> list[str] | None:
         """The wanted cells, or None for a line of prose."""
-        if kind == URLS and self.width == 1:
+        if kind.is_list and self.width == 1:
             cells = [self.delimiter.join(cells)]
         too_long = any(cell.strip() for cell in cells[self.width :])
         if too_long or (len(cells) < self.width and not self.quoted):
-            if kind != URLS and not (
+            if not kind.is_list and not (
                 any(cell.strip().isdigit() for cell in cells)
                 and any(re.search(r"\w[./]\w", c) for c in cells)
             ):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 
@@ -13,18 +13,27 @@ class Kind:
     """A kind of input.
 
     A row needs every `required` field. An unreadable value is an error in a `strict` field and null in any
-    other, so that a malformed date does not cost a location its document.
+    other, so that a malformed date does not cost a location its document. In a list, a column with one of
+    the `preferred` names is read before any other.
     """
 
     noun: str
     required: tuple[str, ...]
     strict: tuple[str, ...]
+    preferred: tuple[str, ...] = ()
+
+    @property
+    def is_list(self) -> bool:
+        """Whether a row is one URL or name, and every line is a row."""
+        return self.required == ("url",)
 
 
 LOCATIONS = Kind("location", ("filename", "offset", "length"), ("offset", "length"))
 SAVED_CAPTURES = Kind("capture", ("url", "timestamp"), ("timestamp", "status", "offset", "length"))
 INDEX_ROWS = Kind("index row", ("url", "timestamp"), ("timestamp",))
 URLS = Kind("URL", ("url",), ())
+HOSTS = replace(URLS, preferred=("host", "hosts", "hostname", "urlhostname"))
+DOMAINS = replace(URLS, preferred=("domain", "domains", "domainname", "urlhostregistereddomain"))
 
 # Where a file has two names for one field the earlier wins: beside `warc_record_length`, a plain `length`
 # is the length of something else.
@@ -47,7 +56,7 @@ _NAMES = {
     "input_url": "input_url",
 }
 _URL_LIST_NAMES = {
-    "url": _NAMES["url"] + " input_url urls page_url link links href address website host domain"
+    "url": _NAMES["url"] + " input_url urls page_url link links href website address host domain"
 }
 
 
@@ -69,7 +78,9 @@ _FIELDS, _URL_LIST_FIELDS = _ranked(_NAMES), _ranked(_URL_LIST_NAMES)
 @lru_cache(maxsize=1024)
 def field_of(name: str, kind: Kind) -> tuple[str, int] | None:
     """The field that a column holds, whatever its case and punctuation, and the rank of that name for it."""
-    return (_URL_LIST_FIELDS if kind == URLS else _FIELDS).get(_bare(name))
+    if _bare(name) in kind.preferred:
+        return "url", kind.preferred.index(_bare(name)) - len(kind.preferred)
+    return (_URL_LIST_FIELDS if kind.is_list else _FIELDS).get(_bare(name))
 
 
 def find_fields(names: Iterable[str], kind: Kind) -> dict[str, list[int]]:
@@ -87,7 +98,6 @@ def find_fields(names: Iterable[str], kind: Kind) -> dict[str, list[int]]:
 
 def describe_required(kind: Kind) -> str:
     """The fields that a row needs, for a message."""
-    return {
-        LOCATIONS: "filename, offset and length (or warc_filename, warc_record_offset, warc_record_length)",
-        URLS: "url",
-    }.get(kind, "url and timestamp (or fetch_time)")
+    if kind == LOCATIONS:
+        return "filename, offset and length (or warc_filename, warc_record_offset, warc_record_length)"
+    return "url" if kind.is_list else "url and timestamp (or fetch_time)"

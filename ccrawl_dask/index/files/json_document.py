@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Any
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.files.fields import URLS, Kind, find_fields
+from ccrawl_dask.index.files.fields import Kind, find_fields
 from ccrawl_dask.index.files.lines import decode
 
 # An array streams at any size. This bounds one item of it, or an object that holds a whole table.
@@ -111,12 +111,12 @@ def _unwrapped(value: Any, kind: Kind) -> Iterator[Any]:
             return ({name: column.get(label) for name, column in value.items()} for label in labels)
         if len(lists) == len(value) and len({len(column) for column in lists}) == 1:
             return (dict(zip(value, row, strict=True)) for row in zip(*lists, strict=True))
-        if not (kind == URLS and lists):
+        if not (kind.is_list and lists):
             return iter([value])
     if value and all(isinstance(row, dict) and _is_header(row, kind) for row in value.values()):
         return iter(value.values())
     tables = [rows for rows in lists if isinstance(rows[0], dict) and _is_header(rows[0], kind)]
-    if kind == URLS and not tables:
+    if kind.is_list and not tables:
         tables = [rows for name, rows in value.items() if isinstance(rows, list) and _is_header([name], kind)]
     return chain.from_iterable(tables) if tables else iter([value])
 
@@ -130,4 +130,4 @@ def _named(items: Iterator[Any], kind: Kind) -> Iterator[Any]:
         elif isinstance(item, list) and header and len(item) == len(header):
             yield dict(zip(header, item, strict=True))
         else:
-            yield {"url": item} if kind == URLS and isinstance(item, str) else item
+            yield {"url": item} if kind.is_list and isinstance(item, str) else item

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.files.fields import INDEX_ROWS, URLS, Kind, field_of, find_fields
+from ccrawl_dask.index.files.fields import INDEX_ROWS, Kind, field_of, find_fields
 from ccrawl_dask.index.files.lines import first_bytes, joined, split_lines
 from ccrawl_dask.index.files.rows import Cells, Place, check_rows
 from ccrawl_dask.schema import CAPTURES, TEXT
@@ -143,7 +143,7 @@ def _line_by_line(lines: list[str], kind: Kind, place: Place) -> Cells:
         if not line.strip():
             continue
         pairs = read_object(line)
-        if pairs is None and kind != URLS:
+        if pairs is None and not kind.is_list:
             junk.append(number)
             continue
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.index.files.delimited import Delimited, PlainLines, split_cells
@@ -30,6 +31,8 @@ _CDX_LETTERS = {
 _CDX_FORMS = {11: "NbamskrMSVg", 10: "NbamskrMVg", 9: "NbamskrVg", 7: "NbamskS"}
 _CDX_ROW = re.compile(r"\S+ [0-9]{14} \S+:\S+ ")
 _URL = re.compile(r"\s*(?:https?://\S|(?:[\w-]+\.)+[^\W\d_]{2,}(?:[/:?]\S*)?\s*$)", re.IGNORECASE)
+_WHOLE_URL = re.compile(r"\s*https?://\S", re.IGNORECASE)
+_VAGUE_NAME = re.compile(r"\W*(?:host|domain|address)\W*", re.IGNORECASE)
 
 
 def recognise(lines: Sequence[str], kind: Kind, name: str) -> tuple[Layout, int | None]:
@@ -46,14 +49,16 @@ def recognise(lines: Sequence[str], kind: Kind, name: str) -> tuple[Layout, int 
         if layout := _header(line, kind, f"{name}, line {number + 1}"):
             # A title may well be "URLs": the real header then comes before any URL does.
             later = (_header(other, kind, name) for other in lines[number + 1 : number + 5])
-            if kind == URLS and len(words) and not _has_url(lines[number + 1 : number + 2]) and any(later):
+            if kind.is_list and len(words) and not _has_url(lines[number + 1 : number + 2]) and any(later):
                 continue
+            if kind == URLS and isinstance(layout, Delimited):
+                layout = _with_whole_urls(layout, line, lines[number + 1 :])
             return layout, number
-        if kind == URLS and _has_url([line]):
+        if kind.is_list and _has_url([line]):
             return _unnamed_urls(lines, number, name)
     if any(line.lstrip().startswith("{") for line in lines):
         return JsonLines(), None
-    if kind == URLS:
+    if kind.is_list:
         return PlainLines(), None
     first = next((line.strip() for line in lines if line.strip()), "")
     raise UsageError(
@@ -70,14 +75,14 @@ def _cdx(letters: Sequence[str], kind: Kind, name: str) -> Delimited:
 
 
 def _header(line: str, kind: Kind, place: str) -> Layout | None:
-    if kind == URLS and (_has_url([line]) or line.startswith("#")):
+    if kind.is_list and (_has_url([line]) or line.startswith("#")):
         return None
     for delimiter in _DELIMITERS:
         cells = split_cells(line.strip() if delimiter == " " else line, delimiter)
         found = find_fields(cells, kind)
         if not all(field in found for field in kind.required):
             continue
-        if delimiter == " " and (kind == URLS or 2 * len(found) <= len(cells)):  # a sentence
+        if delimiter == " " and (kind.is_list or 2 * len(found) <= len(cells)):  # a sentence
             continue
         if repeated := [field for field, positions in found.items() if len(positions) > 1]:
             raise UsageError(f"{place}: more than one column is named {repeated[0]}; keep one of them")
@@ -87,6 +92,18 @@ def _header(line: str, kind: Kind, place: str) -> Layout | None:
             return PlainLines()
         return Delimited(delimiter, len(cells), tuple((field, at[0]) for field, at in found.items()))
     return None
+
+
+def _with_whole_urls(layout: Delimited, header: str, body: Sequence[str]) -> Delimited:
+    """Beside a column of whole URLs, one named `domain` or `address` only says more about them."""
+    ((_, named),) = layout.positions
+    if not _VAGUE_NAME.fullmatch(split_cells(header, layout.delimiter)[named]):
+        return layout
+    rows = [row for line in body if len(row := split_cells(line, layout.delimiter)) == layout.width]
+    whole = [
+        n for n in range(layout.width) if 2 * sum(bool(_WHOLE_URL.match(row[n])) for row in rows) > len(rows)
+    ]
+    return replace(layout, positions=(("url", whole[0]),)) if len(whole) == 1 else layout
 
 
 def _has_url(lines: Sequence[str]) -> bool:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.files.fields import URLS, Kind, describe_required, find_fields
+from ccrawl_dask.index.files.fields import Kind, describe_required, find_fields
 from ccrawl_dask.index.files.reading import Reading
 from ccrawl_dask.index.files.rows import Cells, Place, Rows, check_rows, fields_needed
 from ccrawl_dask.index.files.sources import LocalFile, Source, reading
@@ -109,7 +109,7 @@ def _columns(schema: pa.Schema, kind: Kind, name: str) -> dict[str, str]:
     if repeated := [field for field, positions in found.items() if len(positions) > 1]:
         raise UsageError(f"{name}: more than one column is named {repeated[0]}; keep one of them")
     texts = [column.name for column in schema if "string" in str(column.type)]
-    if kind == URLS and not found and len(texts) == 1:
+    if kind.is_list and not found and len(texts) == 1:
         return {"url": texts[0]}
     if lacking := [field for field in kind.required if field not in found]:
         raise UsageError(

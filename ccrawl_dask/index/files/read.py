@@ -44,9 +44,11 @@ def read_captures(paths: Paths, *, storage_options: dict[str, Any] | None = None
     return _read(paths, SAVED_CAPTURES, storage_options)
 
 
-def read_urls(paths: Paths, *, storage_options: dict[str, Any] | None = None) -> dd.DataFrame:
+def read_urls(
+    paths: Paths, kind: Kind = URLS, *, storage_options: dict[str, Any] | None = None
+) -> dd.DataFrame:
     """Read a URL list as `line` and `input_url`: a row for each line that is not blank, valid or not."""
-    return _read(paths, URLS, storage_options)
+    return _read(paths, kind, storage_options)
 
 
 def input_bytes(paths: Paths, *, storage_options: dict[str, Any] | None = None) -> int:
@@ -77,7 +79,7 @@ def _read(paths: Paths, kind: Kind, storage_options: dict[str, Any] | None) -> d
         reading.close()
         raise
     schema = CAPTURES.append(INPUT_URL) if any(piece.has_input_url for piece in pieces) else CAPTURES
-    schema = URL_LINES if kind == URLS else schema
+    schema = URL_LINES if kind.is_list else schema
     reading.partitions = list(_grouped(pieces))
     with dask.config.set({"dataframe.convert-string": False}):  # they are Arrow strings already
         return dd.from_map(

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.files.fields import LOCATIONS, SAVED_CAPTURES, URLS, Kind
+from ccrawl_dask.index.files.fields import LOCATIONS, SAVED_CAPTURES, Kind, field_of
 from ccrawl_dask.index.files.values import Problems, as_digest, as_integer, as_text, as_timestamp
 from ccrawl_dask.index.urlkey import urlkey
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT
@@ -73,11 +73,12 @@ def check_rows(cells: Cells, kind: Kind, place: Place, schema: pa.Schema) -> Row
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
             raise UsageError(f"{place.name}: the column for {field} cannot be read: {error}") from None
 
-    if kind == URLS:
+    if kind.is_list:
         columns.update(line=pa.array(cells.lines + place.first), input_url=columns["url"].fill_null(""))
         keep = np.ones(count, bool)
     else:
         keep = _meant_as_rows(columns, problems, kind)
+        _refuse_other_header(cells, keep, kind, place)
         _refuse_damage(columns, problems, keep, kind, place, cells.lines)
     if "crawl" in schema.names and columns["crawl"].null_count:
         columns["crawl"] = pc.coalesce(columns["crawl"], _crawls_of(columns["filename"]))
@@ -119,6 +120,22 @@ def _meant_as_rows(columns: dict[str, pa.Array], problems: dict[str, Problems], 
     if kind == SAVED_CAPTURES and not numeric.all():
         numeric |= pc.match_substring(columns[name], "://").fill_null(False).to_numpy(zero_copy_only=False)
     return _valid(columns[name]) & numeric
+
+
+def _refuse_other_header(cells: Cells, keep: np.ndarray, kind: Kind, place: Place) -> None:
+    """Joined files repeat their header. Under one in another order, every row would be misread."""
+    skipped = np.flatnonzero(~keep)
+    if not len(skipped) or not cells.columns.keys() >= {*kind.required}:
+        return
+    columns = [cells.columns[field].take(skipped).to_pylist() for field in kind.required]
+    for row, *names in zip(skipped, *columns, strict=True):
+        found = [field_of(name, kind) if isinstance(name, str) else None for name in names]
+        fields = tuple(named[0] for named in found if named)
+        if len(fields) == len(names) and fields != kind.required:
+            raise UsageError(
+                f"{place.at(cells.lines[row])}: a second header has its columns in another order; "
+                "give each table as a file of its own"
+            )
 
 
 def _refuse_damage(

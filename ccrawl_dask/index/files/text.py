@@ -18,7 +18,7 @@ import pyarrow as pa
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.index.files import json_document
 from ccrawl_dask.index.files.delimited import Delimited
-from ccrawl_dask.index.files.fields import URLS, Kind, describe_required
+from ccrawl_dask.index.files.fields import Kind, describe_required
 from ccrawl_dask.index.files.json_lines import JsonLines
 from ccrawl_dask.index.files.layout import MAX_TITLE_LINES, Layout, recognise
 from ccrawl_dask.index.files.lines import decode, line_ends, split_lines
@@ -148,7 +148,7 @@ def _holds_a_row(data: bytes, layout: Layout, kind: Kind, place: Place) -> bool:
     sample = data[: data.rfind(b"\n", 0, _SAMPLE_BYTES) + 1]
     if isinstance(layout, Delimited):
         sample = sample[: layout.whole_rows(sample)]
-    schema = pa.schema([INPUT_URL if kind == URLS else CAPTURES.field(kind.required[0])])
+    schema = pa.schema([INPUT_URL if kind.is_list else CAPTURES.field(kind.required[0])])
     tables = (_parse(part, layout, kind, place, schema).table for part in (sample, data))
     return any(any(table.column(0).to_pylist()) for table in tables)
 

@@ -313,3 +313,23 @@ def test_real_index_lines(real_data):
     assert len(cdx) == 171
     assert cdx.equals(cdxj)
     assert len(read_locations(real_data / "columnar/truncated-records-CC-MAIN-2018-43.csv")) == 413
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "domain,page\na.test,http://a.test/x\n",
+        "Address;Home\n1 High Street;http://a.test/x\n",
+        "address,website\n1 High Street,http://a.test/x\n",
+        "address,name\nhttp://a.test/x,A\n",
+    ],
+)
+def test_a_vague_column_name_yields_to_whole_urls(tmp_path, text):
+    (tmp_path / "list").write_text(text)
+    assert read_urls(tmp_path / "list").compute()["input_url"].tolist() == ["http://a.test/x"]
+
+
+def test_joined_tables_with_their_columns_in_another_order_are_refused(tmp_path):
+    (tmp_path / "both").write_text("filename,offset,length\na.gz,1,2\nfilename,length,offset\nb.gz,3,4\n")
+    with pytest.raises(UsageError, match="line 3: a second header"):
+        read_locations(tmp_path / "both").compute()
