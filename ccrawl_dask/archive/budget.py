@@ -71,6 +71,10 @@ class Budget:
             pace.slowed_at = now
         pace.resumes_at = max(pace.resumes_at, now + pause)
 
+    def recover(self, host: str) -> None:
+        """What looked like throttling was a missing file. A pause that the host asked for still holds."""
+        self._paces.setdefault(host, _Pace()).slowed_to = math.inf
+
     def target(self, url: str, stale: str | None) -> str | None:
         """Where to request `url`: its known target; itself, to find that out; None while another does."""
         known = self._targets.get(url)

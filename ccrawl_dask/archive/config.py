@@ -27,6 +27,7 @@ _DATA_HOST, _DATA_RATE = "data.commoncrawl.org", 10.0
 # The index host is one small server, and blocks clients that are faster than its own.
 _INDEX_HOST, _INDEX_RATE = "index.commoncrawl.org", 1.0
 
+_SIGNED = re.compile(r"(?:sig|token|key|auth|credential|secret|pass)[^&=]*=", re.IGNORECASE)
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 
 
@@ -47,6 +48,12 @@ def origin(url: str) -> str:
 def redact(url: str) -> str:
     """`url` without the password or signature that it may carry, for messages and manifests."""
     return re.sub(r"(?<=://)[^/]*@", "", url).partition("?")[0] if is_url(url) else url
+
+
+def citable(name: str) -> str:
+    """A file's name for a dataset: as `redact`, but a query stays unless it looks like a signature."""
+    query = name.partition("?")[2] if is_url(name) else ""
+    return redact(name) + (f"?{query}" if query and not _SIGNED.search(query) else "")
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,9 +6,10 @@ import asyncio
 from collections.abc import Generator
 
 from ccrawl_dask.archive import loop, retry
-from ccrawl_dask.archive.config import Archive, redact
+from ccrawl_dask.archive.attempt import BadReplyError
+from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.gate import Gate
-from ccrawl_dask.errors import CcrawlError, UnreadableError
+from ccrawl_dask.errors import UnreadableError
 
 _BLOCK = 1 << 20
 _BLOCKS_AHEAD = 16
@@ -28,8 +29,8 @@ class _Pipe:
 
     def opened(self, size: int | None) -> None:
         if None not in (size, self._size) and size != self._size:
-            raise CcrawlError(f"{redact(self._url)} changed its size while it was being read")
-        self._size = size
+            raise BadReplyError(f"a file of {size:,} bytes, which had {self._size:,}")
+        self._size = self._size or size
 
     async def feed(self, data: bytes) -> None:
         self._position += len(data)
@@ -45,7 +46,11 @@ class _Pipe:
     async def fill(self, gate: Gate) -> None:
         ending: Exception | None = None
         try:
-            await retry.pull(gate, self._url, self)
+            # Where the server states no size, only asking for more shows that a reply was not cut.
+            before = -1
+            while before < self._position != self._size:
+                before = self._position
+                await retry.pull(gate, self._url, self)
         except Exception as error:
             # A download that broke exactly at the end resumes past it.
             if not (isinstance(error, UnreadableError) and error.reason == "past_end"):

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from ccrawl_dask.archive.config import Archive, origin
 from ccrawl_dask.archive.shared import SharedBudget
 
 _REPORT_SECONDS = 0.5
+_GIVE_WAY_SECONDS = 0.05
+_in_a_hurry = ContextVar("in_a_hurry", default=False)
 
 
 @dataclass
@@ -20,6 +24,8 @@ class _Queue:
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     free_until: float = 0.0
+    # Callers whose requests go before all others.
+    hurrying: int = 0
 
 
 _queues: defaultdict[tuple[str, float], _Queue] = defaultdict(_Queue)
@@ -37,17 +43,30 @@ class Gate:
     async def admit(self, url: str, check: Callable[[], None]) -> None:
         """Wait until a request to `url` may go. `check` raises if there is no longer any point."""
         host, allowed = origin(url), self.archive.rate_for(url)
-        queue = _queues[host, allowed]
-        async with queue.lock:
+        queue, in_a_hurry = _queues[host, allowed], _in_a_hurry.get()
+        async with contextlib.nullcontext() if in_a_hurry else queue.lock:
             check()
             granted = time.monotonic() < queue.free_until
             while not granted:
-                granted, delay, lease = await self.budget.call("turn", host, allowed)
-                queue.free_until = time.monotonic() + lease
+                delay = _GIVE_WAY_SECONDS
+                if in_a_hurry or not queue.hurrying:
+                    granted, delay, lease = await self.budget.call("turn", host, allowed)
+                    queue.free_until = time.monotonic() + lease
                 if delay:
                     await asyncio.sleep(delay)
                     check()
         await self.count("requests", 1)
+
+    @contextlib.contextmanager
+    def hurrying(self, url: str) -> Iterator[None]:
+        """The requests made in this block take the next turns, ahead of those already waiting."""
+        queue, token = _queues[origin(url), self.archive.rate_for(url)], _in_a_hurry.set(True)
+        queue.hurrying += 1
+        try:
+            yield
+        finally:
+            queue.hurrying -= 1
+            _in_a_hurry.reset(token)
 
     async def slow_down(self, url: str, pause: float) -> None:
         host, allowed = origin(url), self.archive.rate_for(url)

@@ -47,16 +47,19 @@ async def pull(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> N
     elif start or stop is not None:
         headers["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
     async with _reply(gate, url, headers, check, is_file=True) as reply:
-        expected, size = _promised(reply, redact(url), start, stop)
+        # The rest of a file is worth having even from a server that can only start at its beginning.
+        unwanted = start if reply.status == 200 and start > 0 and stop is None else 0
+        expected, size = _promised(reply, redact(url), start - unwanted, stop)
         sink.opened(size)
         received = 0
         async for data in _body(gate, reply):
             received += len(data)
             if expected is not None and received > expected:
                 raise BadReplyError(f"the body is longer than the {expected:,} bytes announced")
-            await sink.feed(data)
-        if expected is not None and received < expected:
-            raise BadReplyError(f"the body ended after {received:,} of {expected:,} bytes")
+            if received > unwanted:
+                await sink.feed(data[unwanted - received :])
+        if received < (least := max(expected or 0, unwanted)):
+            raise BadReplyError(f"the body ended after {received:,} of {least:,} bytes")
 
 
 async def get(gate: Gate, url: str, params: list[tuple[str, str]]) -> tuple[int, bytes]:

@@ -6,6 +6,7 @@ They raise `UnreadableError` when trying again cannot help, and `UnavailableErro
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -79,6 +80,20 @@ def read_window(archive: Archive, name: str, offset: int, length: int) -> tuple[
             raise UnreadableError("refused", f"the server does not say how long {redact(url)} is")
         size = loop.wait(stores.size(archive, url))
     return data, size
+
+
+def file_size(archive: Archive, name: str) -> int | None:
+    """The size of a file, if its server says. The reply is closed once its headers are in."""
+
+    class Opened(Collector):
+        def opened(self, size: int | None) -> None:
+            self.size = size
+            raise UnreadableError("measured", "")
+
+    gate, sink = Gate(archive), Opened(0, None)
+    with contextlib.suppress(UnreadableError):
+        _finish(gate, retry.pull(gate, archive.url(name), sink))
+    return sink.size
 
 
 def read_file(archive: Archive, name: str) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import functools
 import random
 import time
@@ -23,7 +24,6 @@ T = TypeVar("T")
 _DOWN_SECONDS = 10.0
 # A file's 403s slow the whole run, so they are looked into after this many retries at most.
 _FORBIDDEN_RETRIES = 3
-_WITNESSES_ASKED = 3
 _FILES_REMEMBERED = 1024
 
 
@@ -52,6 +52,7 @@ class _Streak:
 class _File:
     served: bool = False
     missing: bool = False
+    failures: int = 0
     forbidden: _Streak = field(default_factory=_Streak)
 
 
@@ -135,6 +136,7 @@ async def pull(gate: Gate, url: str, sink: Sink) -> None:
                 attempt = 0
                 host.served(url)
             host.failing.extend()
+            file.failures += 1
             if error.status == 403:
                 file.forbidden.extend()
             await _examine(gate, url, host, error, check)
@@ -159,15 +161,15 @@ async def _examine(
     retries, file = gate.archive.retries, host.file(url)
     async with host.examining:
         check()
-        if error.retry_after > LONGEST_PAUSE:
-            witness = None
-        else:
+        if error.retry_after <= LONGEST_PAUSE:
             suspect = not file.served and file.forbidden.outlasts(min(retries, _FORBIDDEN_RETRIES), error)
             if not suspect and not host.failing.outlasts(retries, error):
                 return
-            witness = await _find_witness(gate, url, host)
-            if suspect and witness is not None:
-                file.missing = await _is_missing(gate, url, witness, host)
+            with gate.hurrying(url):
+                witness = await _find_witness(gate, url, host)
+                if suspect and witness is not None and await _is_missing(gate, url, witness, host):
+                    file.missing = True
+                    await gate.budget.call("recover", origin(url))
             if not host.failing.outlasts(retries, error):
                 return
         host.down_until = time.monotonic() + _DOWN_SECONDS
@@ -177,18 +179,16 @@ async def _examine(
 async def _find_witness(gate: Gate, url: str, host: _Host) -> str | None:
     """A file on the same host that is served right now, if there is one."""
     others = [host.last_served] if host.last_served else []
-    for name in gate.archive.witnesses:
-        try:
+    # From the end of the list, since the trouble may be with the files at which the run has arrived.
+    for name in reversed(gate.archive.witnesses):
+        with contextlib.suppress(UnreadableError):
             others.append(gate.archive.url(name))
-        except UnreadableError:
-            continue
     candidates = [
         other
         for other in dict.fromkeys(others)
         if other != url and origin(other) == origin(url) and not host.file(other).missing
     ]
-    candidates.sort(key=lambda other: host.file(other).forbidden.count)
-    for candidate in candidates[:_WITNESSES_ASKED] or [url]:
+    for candidate in sorted(candidates, key=lambda other: host.file(other).failures) or [url]:
         if await _probe(gate, candidate, host) == 206:
             return candidate
     return None
@@ -207,9 +207,10 @@ async def _probe(gate: Gate, url: str, host: _Host) -> int:
     try:
         await _try(gate, url, Collector(0, 1), lambda: None)
     except BadReplyError as error:
-        host.file(url).forbidden.count += error.status == 403
+        host.file(url).failures += 1
         return error.status
     except UnreadableError:
+        host.failing = _Streak()
         return 404
     host.served(url)
     return 206

@@ -27,6 +27,7 @@ _CONTENT = {
     "headers": "The HTTP status line and headers.",
     "meta": "One JSON line with the URL, the location and the record's metadata.",
 }
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+ *[A-Za-z]*")
 # Past this, converting pages is worth the start of a cluster.
 _MANY_PAGES = 2_000
 
@@ -106,8 +107,7 @@ def command(
 def _coalescings(flags: dict[str, Any], dry_run: bool) -> list[Coalescing | None]:
     from ccrawl_dask.warc.plan import Coalescing
 
-    # A comma between digits alone may be a thousands separator or a decimal mark.
-    gaps = [gap for listed in flags["gap"] for gap in re.split(r"(?<![0-9]),|(?<=^0),|,(?![0-9])", listed)]
+    gaps = [gap for text in flags["gap"] for gap in ([text] if _GROUPED.fullmatch(text) else text.split(","))]
     if len(gaps) > 1 and not dry_run:
         raise UsageError("several --gap values are for comparing with --dry-run; a run takes one")
     if not flags["batch"] and len(gaps) < 2:
@@ -125,6 +125,8 @@ def _options(flags: dict[str, Any], coalescing: Coalescing | None) -> FetchOptio
     kinds = [name for name in _CONTENT if flags[name]] + ["warc"] * bool(flags["to_warc"])
     if len(kinds) > 1:
         raise UsageError("give only one of --body, --text, --markdown, --headers, --meta and --to-warc")
+    if flags["extractor"] == "wet":
+        raise UsageError("wet is for whole WET files; --body or --text gives a WET record's text")
     if flags["to_dir"] and not flags["out_dir"]:
         raise UsageError("--dir needs --out-dir, the folder to write into")
     if flags["to_warc"] and flags["out_dir"]:

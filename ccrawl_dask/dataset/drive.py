@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.archive.config import redact
 from ccrawl_dask.compute.tasks import Task, abandon, submit, thread_count
 from ccrawl_dask.dataset.assemble import assemble_file, assemble_locations, record_part
 from ccrawl_dask.dataset.copies import Settlement, settle
@@ -118,7 +117,7 @@ class Driver:
 
     def _assemble_file(self, number: int, name: str, worked: Worked) -> None:
         self._note(worked)
-        whole = {"filename": redact(name), "offset": None, "length": None}
+        whole = {"filename": name, "offset": None, "length": None}
         unread = skip(whole, UNAVAILABLE, str(worked.failure)) if worked.failure else None
         self._start(Task("assemble-part", partial(assemble_file, self.export, number, unread)), self._book, 1)
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.archive.config import Archive, redact
-from ccrawl_dask.archive.reads import read_window, traffic
+from ccrawl_dask.archive.reads import file_size, traffic
 from ccrawl_dask.compute.staging import Staged
 from ccrawl_dask.compute.tasks import current_client, some_client
 from ccrawl_dask.compute.workers import check_workers
@@ -33,7 +33,7 @@ from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.rows import Recipe
 from ccrawl_dask.dataset.sources import Locations, Source, WholeFiles
 from ccrawl_dask.dataset.work import Export
-from ccrawl_dask.errors import NoMatchError, UnreadableError, UsageError
+from ccrawl_dask.errors import NoMatchError, UsageError
 from ccrawl_dask.schema import INPUT_URL
 from ccrawl_dask.warc.plan import Coalescing, spread, stage_locations, witnesses
 from ccrawl_dask.warc.price import BANDWIDTH, Price, price
@@ -241,12 +241,7 @@ def _describe(folder: Folder, manifest: Manifest, report: Report) -> None:
 
 
 def _price_files(files: list[str], archive: Archive) -> Price:
-    """From the sizes of some of the files, each of which costs a request for one byte."""
-    sizes = []
-    for name in files[:: -(-len(files) // _FILES_MEASURED) or 1]:
-        try:
-            sizes.append(read_window(archive, name, 0, 1)[1])
-        except UnreadableError:
-            sizes.append(0)
+    """From the sizes of some of the files, each of which costs a request."""
+    sizes = [file_size(archive, name) or 0 for name in files[:: -(-len(files) // _FILES_MEASURED) or 1]]
     total = sum(sizes) * len(files) // max(1, len(sizes))
     return Price(0, len(files), total, total, total / BANDWIDTH)

@@ -82,6 +82,11 @@ class Folder:
                 for path in self.system.find(self.path(name)):
                     self.system.rm_file(path)
 
+    def make_parent(self, name: str) -> None:
+        # Object stores have no folders, and would take this as an order to create a mistyped bucket.
+        if not self.system.async_impl:
+            self.system.makedirs(posixpath.dirname(self.path(name)), exist_ok=True)
+
     @contextlib.contextmanager
     def writing(self, name: str) -> Iterator[IO[bytes]]:
         """A file that appears, whole, only if the block ends without an error."""
@@ -90,7 +95,7 @@ class Folder:
             with scratch_folder() as scratch:
                 with open(scratch / "upload", "wb") as file:
                     yield file
-                self.system.makedirs(posixpath.dirname(self.path(name)), exist_ok=True)
+                self.make_parent(name)
                 self.system.put_file(str(scratch / "upload"), self.path(name))
             return
         unfinished = self.path(f"{UNFINISHED}/{uuid.uuid4().hex}")

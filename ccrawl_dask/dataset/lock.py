@@ -74,10 +74,12 @@ def _lease(folder: Folder) -> Iterator[None]:
     refuse_if_in_use(folder)
     folder.remove(LOCK)
     try:
-        folder.system.makedirs(os.path.dirname(folder.path(LOCK)), exist_ok=True)
+        folder.make_parent(LOCK)
         folder.system.pipe_file(folder.path(LOCK), _holder(), mode="create")
     except FileExistsError:
         raise _refusal(folder) from None
+    except OSError as error:
+        raise UsageError(f"cannot write to {folder.name}: {error}") from None
     released = threading.Event()
 
     def renew() -> None:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import pyarrow as pa
 
+from ccrawl_dask.archive.config import citable
 from ccrawl_dask.dataset.reasons import UNAVAILABLE
 from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.markdown.convert import Conversion, convert
@@ -49,7 +50,7 @@ def outcome_schema(with_input_url: bool) -> pa.Schema:
 def skip(location: Mapping[str, Any], reason: str | None, detail: str | None) -> Row:
     return {
         "url": location.get("url") or "",
-        "warc_filename": location["filename"],
+        "warc_filename": citable(location["filename"]),
         "warc_record_offset": location["offset"],
         "warc_record_length": location["length"],
         INPUT_URL.name: location.get(INPUT_URL.name),

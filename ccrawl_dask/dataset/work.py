@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ccrawl_dask.archive.config import Archive, redact
+from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.download import download
 from ccrawl_dask.archive.reads import count_records
 from ccrawl_dask.archive.retry import HostDownError
@@ -108,7 +108,7 @@ def convert_file(export: Export, number: int, name: str, crawl: str | None) -> W
     saved = [posixpath.basename(path).split("-")[:2] for path in fragments_of(export.folder, number)]
     rank, start = resume = max(((int(rank), int(offset)) for rank, offset in saved), default=(0, 0))
     record_bytes, failure = 0, None
-    whole: dict[str, Any] = {"filename": redact(name), "offset": None, "length": None, "crawl": crawl}
+    whole: dict[str, Any] = {"filename": name, "offset": None, "length": None, "crawl": crawl}
     ending: Row | None = None
     try:
         for cut in _cuts(export.archive, name, start):

@@ -39,8 +39,12 @@ class Connection:
     def __post_init__(self) -> None:
         if self.workers and self.scheduler not in (None, "coiled"):
             raise UsageError("workers sizes a new cluster and scheduler names a running one: give only one")
-        if self.report and Path(self.report).is_dir():
-            raise UsageError(f"report {self.report} is a folder: name a file")
+        if self.report:
+            nearest = next(
+                path for path in (Path(self.report), *Path(self.report).absolute().parents) if path.exists()
+            )
+            if nearest.is_dir() == (nearest == Path(self.report)) or not os.access(nearest, os.W_OK):
+                raise UsageError(f"cannot write the report {self.report}: name a file in a writable folder")
 
     @contextlib.contextmanager
     def open(self, small: bool = False) -> Iterator[Run]:

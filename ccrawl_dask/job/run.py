@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ccrawl_dask.archive.config import DATA_URL, INDEX_URL, Archive
+from ccrawl_dask.archive.reads import traffic
 from ccrawl_dask.dataset.export import export, finish, forecast, precheck
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.sources import Locations, Source, shard_files, warc_files
@@ -96,13 +97,15 @@ def run_job(job: Job, dry_run: bool = False, threads_suffice: bool = False) -> R
         )
         connection = Connection(archive, job.workers, job.address, job.report, job.cluster_options)
         # Before the cluster, which takes seconds to start and may cost money.
-        source = _source(job, archive.for_run(), on_sample)
+        index = archive.for_run()
+        source = _source(job, index, on_sample)
         precheck(source, job, dry_run)
         inputs = stack.enter_context(reading_inputs())
         small = threads_suffice or (dry_run and _is_small(job))
         opened = stack.enter_context(connection.open(small))
         report = (forecast if dry_run else export)(source, job, archive)
         opened.figures.update(report.figures(), skipped_lines=inputs.skipped_lines)
+        opened.figures["index_requests"] = traffic(index).requests
     if not dry_run:
         log.info("%s", report)
     return finish(report, job)

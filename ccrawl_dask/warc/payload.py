@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import cast
 
 import brotli
 import pyarrow as pa
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from ccrawl_dask.errors import UnreadableError
 
 # The most that a record may hold, stored or inflated. Common Crawl cuts payloads at 5 MiB.
 LARGEST = 64 << 20
 GZIP_MAGIC = b"\x1f\x8b\x08"
+# isal declares it as an instance.
+InflateError = cast("type[Exception]", isal_zlib.error)
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _CHUNK_LINE = re.compile(rb"([0-9A-Fa-f]{1,8})[ \t]*(?:;[^\r\n]{0,200})?\r?\n")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
@@ -51,7 +53,7 @@ def decode_payload(body: bytes, transfer_encoding: str, content_encoding: str, i
 def _undo(body: bytes, decode: Callable[[bytes], tuple[bytes, bool]], certain: bool = False) -> bytes:
     try:
         decoded, finished = decode(body)
-    except (IsalError, brotli.error, OSError):
+    except (InflateError, brotli.error, OSError):
         return body
     if len(decoded) > LARGEST:
         raise too_large("the decompressed payload")

@@ -121,8 +121,9 @@ def _some_files(table: pa.Table) -> list[str]:
 
 
 def spread(items: list[T]) -> list[T]:
-    """A few items from all over a list."""
-    return items[:: -(-len(items) // _WITNESSES) or 1]
+    """A few items from all over a list, with its first and its last."""
+    places = np.linspace(0, len(items) - 1, min(len(items), _WITNESSES))
+    return [items[round(place)] for place in places]
 
 
 def equals_previous(table: pa.Table, names: Iterable[str]) -> np.ndarray:

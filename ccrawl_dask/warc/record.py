@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from isal import igzip, isal_zlib
-from isal.igzip_lib import IsalError
 from warcio.exceptions import ArchiveLoadFailed
 from warcio.recordloader import ArcWarcRecord, ArcWarcRecordLoader
 from warcio.statusandheaders import StatusAndHeaders, StatusAndHeadersParser
 
 from ccrawl_dask.errors import UnreadableError
-from ccrawl_dask.warc.payload import GZIP_MAGIC, LARGEST, decode_payload, too_large
+from ccrawl_dask.warc.payload import GZIP_MAGIC, LARGEST, InflateError, decode_payload, too_large
 
 LONGEST_HEADERS = 1 << 20
 # Early crawls cut payloads at exactly this length without saying so.
@@ -130,7 +129,7 @@ def _inflate(stored: bytes) -> tuple[bytes, int]:
     inflater = isal_zlib.decompressobj(31)
     try:
         plain = inflater.decompress(stored, LARGEST + 1)
-    except IsalError as error:
+    except InflateError as error:
         raise UnreadableError("bad_record", f"the record's gzip data is damaged ({error})") from None
     if len(plain) > LARGEST:
         raise too_large("the decompressed record")

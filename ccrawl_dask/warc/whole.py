@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from ccrawl_dask.errors import UnreadableError
-from ccrawl_dask.warc.payload import GZIP_MAGIC, LARGEST, too_large
+from ccrawl_dask.warc.payload import GZIP_MAGIC, LARGEST, InflateError, too_large
 from ccrawl_dask.warc.record import LONGEST_HEADERS, RECORD_START, not_a_record, read_head
 
 _STEP = 1 << 15
@@ -167,9 +166,9 @@ def _inflate(stream: _Stream) -> Iterator[bytes]:
                 del taken[:-LARGEST]
             block = inflater.decompress(data, _INFLATED_STEP)
             if not (data or block or inflater.eof):
-                raise IsalError("the file ends inside it")
+                raise InflateError("the file ends inside it")
             yield block
-    except IsalError as error:
+    except InflateError as error:
         stream.unread(bytes(taken[1:]))
         raise _DamagedMemberError(f"the record's gzip data is damaged ({error})") from None
     stream.unread(inflater.unused_data)
@@ -193,6 +192,6 @@ def _starts_record(ahead: bytes) -> bool:
     if ahead.startswith(GZIP_MAGIC):
         try:
             ahead = isal_zlib.decompressobj(31).decompress(ahead, _LONGEST_FIRST_LINE)
-        except IsalError:
+        except InflateError:
             return False
     return RECORD_START.match(ahead) is not None

@@ -193,3 +193,16 @@ def test_missing_s3_credentials_fail_at_once_and_say_so(s3, monkeypatch, tmp_pat
     with pytest.raises(CcrawlError, match="no AWS credentials"):
         read_range(archive, "a", 0, 1)
     assert traffic(archive).requests == 1
+
+
+def test_a_download_from_a_server_that_ignores_ranges_and_states_no_length_is_whole():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+
+        def answer():
+            for body in (DATA[:100_000], DATA[:50], DATA, DATA):
+                with listener.accept()[0] as connection:
+                    connection.recv(4096)
+                    connection.sendall(b"HTTP/1.0 200 OK\r\n\r\n" + body)
+
+        threading.Thread(target=answer, daemon=True).start()
+        assert b"".join(download(Archive(f"http://127.0.0.1:{listener.getsockname()[1]}"), "a")) == DATA

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -222,3 +223,45 @@ def test_a_closed_pipe_ends_the_run_quietly(server, locations, tmp_path):
     process.stdout.close()
     assert (process.stderr.read(), process.wait()) == (b"", 0)
     assert len(server.log) < 2000
+
+
+def test_failing_files_at_the_front_do_not_hide_the_healthy_ones(fetch, server, locations):
+    failing = [{"filename": f"a{n}", "offset": offset, "length": 9} for n in range(30) for offset in range(3)]
+    server.fault = matching("^/a", Status(500))
+    result, _ = fetch(failing + locations[:10], "--meta", "--retries", "1", "--lookahead", "4")
+    assert (result.code, urls(result.rows)) == (75, urls(locations[:10]))
+
+
+def test_the_question_whether_a_file_is_missing_does_not_wait_behind_its_requests(fetch, server, locations):
+    missing = [{"filename": "a", "offset": offset, "length": 9} for offset in range(60)]
+    server.fault = matching("^/a", Status(403))
+    _, report = fetch(missing + locations[:1], "--rate", "20", "--retries", "1")
+    assert report["skipped"] == {"not_found": 60} and len(server.log) < 30
+
+
+def test_a_run_that_got_nothing_leaves_an_earlier_warc_alone(fetch, server, locations, tmp_path):
+    (tmp_path / "o.warc.gz").write_bytes(b"earlier")
+    server.fault = Status(500)
+    assert fetch(locations[:1], "--to-warc", tmp_path / "o.warc.gz", "--retries", "0")[0].code == 75
+    assert (tmp_path / "o.warc.gz").read_bytes() == b"earlier"
+
+
+def test_a_folder_resumes_without_a_ledger_and_loses_what_a_kill_left(fetch, server, locations, tmp_path):
+    fetch(locations[:30], "--out-dir", tmp_path / "d")
+    for path in (tmp_path / "d").iterdir():
+        os.utime(path, (0, 0))
+    (tmp_path / "d/.x.body.unfinished").touch()
+    server.reset()
+    fetch(locations, "--out-dir", tmp_path / "d")
+    assert len(files(tmp_path / "d")) == 40 and requested(server, locations) == locations[30:]
+
+
+@pytest.mark.parametrize(("typed", "gaps"), [("1024,65536", [1024, 65536]), ("65,536", [65536])])
+def test_commas_part_gaps_unless_they_group_thousands(fetch, locations, typed, gaps):
+    assert [row["gap"] for row in fetch(locations, "--batch", "--dry-run", "--gap", typed)[0].rows] == gaps
+
+
+@pytest.mark.parametrize("report", ["", "archive/w/000.warc.gz/r.json"])
+def test_a_report_that_cannot_be_written_is_refused_before_the_work(server, locations, tmp_path, report):
+    flags = ["--report", tmp_path / report, *commands.flags(server)]
+    assert commands.run("fetch", "-", *flags, stdin=lines(locations)).code == 2 and not server.log

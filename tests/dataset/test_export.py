@@ -345,3 +345,26 @@ def test_wrong_flags_are_usage_errors(server, out, tmp_path, flags, named, monke
     )
     assert result.code == 2 and named in result.errors
     assert not out.exists() and not server.log
+
+
+def test_credentials_in_a_location_reach_nothing_that_is_published(server, out, export):
+    root = server.data_url.rstrip("/")
+    signed = root.replace("://", "://me:SECRET@") + "/{}?X-Amz-Signature=SECRET"
+    [location] = numbered(server.root, 1, 1)
+    export([{**location, "filename": signed.format(name)} for name in (location["filename"], "gone")])
+    assert [row["warc_filename"] for row in rows(out)] == [f"{root}/{location['filename']}"]
+    texts = [(out / name).read_text() for name in ("README.md", "report.json", ".state/manifest.json")]
+    assert "SECRET" not in str([texts, rows(out, "skipped")])
+
+
+def test_a_mistyped_bucket_is_refused_and_not_created(server, export, s3):
+    with pytest.raises(cc.UsageError, match="mistyped"):
+        export(numbered(server.root, 1, 1), out="s3://mistyped/out", storage_options=s3.options)
+    assert not s3.system.exists("mistyped")
+
+
+def test_a_dry_run_of_whole_files_gives_their_size(server, out):
+    numbered(server.root, 1, 5)
+    url = f"{server.data_url.rstrip('/')}/w/000.warc.gz"
+    report = cc.export_markdown(out=out, warc=url, archive=cc.Archive(server.data_url), dry_run=True)
+    assert (report.requests, report.warc_bytes) == (1, (server.root / "w/000.warc.gz").stat().st_size)

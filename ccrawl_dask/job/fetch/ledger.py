@@ -27,7 +27,8 @@ def read_ledger(path: Path) -> dict[str, np.ndarray]:
                 # A last line with no end was torn, perhaps inside its offset, so it proves nothing.
                 if well_formed and line.endswith(b"\n"):
                     offsets[name].append(int(offset))
-                elif line.endswith(b"\n") and line.strip() and not offsets:
+                elif not (offsets or well_formed) and len(line.split()) > (not line.endswith(b"\n")):
+                    # Unless it is a single unended word, which a torn first line would be.
                     raise UsageError(f"{path} line {number} is not filename@offset, so this is not a ledger")
     except FileNotFoundError:
         return {}

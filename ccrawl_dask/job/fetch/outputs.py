@@ -44,9 +44,11 @@ def folder_writer(folder: Path, suffix: str, durable: bool) -> Write:
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
         raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
 
+    for left_by_a_kill in folder.glob(f".*{suffix}.unfinished"):
+        left_by_a_kill.unlink(missing_ok=True)
+
     def write(location: Location, data: bytes) -> None:
         name = file_name(location, suffix)
-        # Named for its record, so that the rerun after a kill renames away what the kill left.
         unfinished = folder / f".{name}.unfinished"
         try:
             with unfinished.open("wb") as file:
@@ -87,7 +89,9 @@ def warc_writer(path: Path, ledger: LedgerWriter | None) -> Iterator[Write]:
 
             yield write
             os.fsync(file.fileno())
-        target.replace(path)
+        # A run that got nothing must not wipe out what an earlier one got.
+        if target.stat().st_size:
+            target.replace(path)
         if mark:
             mark.unlink()
     finally:
