@@ -13,7 +13,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from ccrawl_dask.errors import IncompleteError, UsageError
-from ccrawl_dask.index.formats import WRITERS, Writer, open_file
+from ccrawl_dask.index.formats import WRITERS, Writer, is_stream, open_file
 
 
 @contextlib.contextmanager
@@ -22,7 +22,7 @@ def open_rows(format: str | None, out: str | None, schema: pa.Schema) -> Iterato
     with contextlib.ExitStack() as stack:
         stream: IO[bytes] = sys.stdout.buffer
         if out is not None and out != "-":
-            if not (out.startswith("/dev/fd/") or out == "/dev/stdout" or _is_special(out)):
+            if not is_stream(out):
                 yield stack.enter_context(open_file(out, schema, format))
                 return
             stream = stack.enter_context(open(out, "ab"))
@@ -65,11 +65,6 @@ class _Trailing(io.BytesIO):
         with contextlib.suppress(BrokenPipeError, ValueError):
             self._stream.write(held)
             self._stream.flush()
-
-
-def _is_special(path: str) -> bool:
-    """Whether it is a device or a named pipe, which renaming a finished file onto would replace."""
-    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
 def _is_pipe(stream: IO[bytes]) -> bool:

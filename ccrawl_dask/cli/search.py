@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 from ccrawl_dask.cli.options import Connection, archive_options, given
-from ccrawl_dask.errors import NoMatchError
+from ccrawl_dask.errors import NoMatchError, UsageError
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -163,6 +164,10 @@ def run_search(
     from ccrawl_dask.index.search import Search
 
     selection = Selection.of(**given(options))
+    if out == "":
+        raise UsageError("out: the path is empty; give one or leave the option out")
+    if out and selection.unmatched and os.path.abspath(out) == os.path.abspath(selection.unmatched):
+        raise UsageError("--out and --unmatched name the same file")
     with reading_inputs() as inputs, connection.open(small=True) as run:
         search = Search(selection, run.archive, None, Gaps(strict), run.start_cluster, run.figures)
         schema = pa.schema(field for field in search.schema if not locations or field.name in _LOCATION)

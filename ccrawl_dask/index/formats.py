@@ -16,6 +16,7 @@ from ccrawl_dask.errors import IncompleteError, UsageError
 from ccrawl_dask.schema import TEXT
 
 _SUFFIXES = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet", ".txt": "url"}
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd"}
 _BATCH_ROWS = 20_000
 _ROW_GROUP_ROWS = 100_000
 _PLAIN = bytes(set(range(0x20, 0x7F)) - set(b'"\\'))
@@ -203,6 +204,13 @@ def _printable(column: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(column.cast(TEXT).fill_null("-"), _CONTROLS, "\ufffd")
 
 
+def is_stream(path: str) -> bool:
+    """Whether it is a device, a pipe or an open descriptor, which renaming a file onto would replace."""
+    if path.startswith("/dev/fd/") or path in ("/dev/stdout", "/dev/stderr"):
+        return True
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
 @contextlib.contextmanager
 def open_file(
     path: str, schema: pa.Schema, format: str | None = None, storage_options: dict[str, Any] | None = None
@@ -213,8 +221,16 @@ def open_file(
     """
     import fsspec
 
-    name = path.lower().removesuffix(".gz")
-    make = WRITERS[format or _SUFFIXES.get(os.path.splitext(name)[1], "jsonl")]
+    stem, suffix = os.path.splitext(path.lower())
+    if compression := _COMPRESSIONS.get(suffix):
+        suffix = os.path.splitext(stem)[1]
+    make = WRITERS[format or _SUFFIXES.get(suffix, "jsonl")]
+    if is_stream(path):
+        with open(path, "ab") as direct:
+            writer = make(direct, schema)
+            yield writer
+            writer.finish()
+        return
     try:
         if is_url(path):
             files, target = fsspec.url_to_fs(path, **(storage_options or {}))
@@ -226,7 +242,10 @@ def open_file(
         if files.isdir(target):
             raise ValueError("it is a folder")
         draft = target + ".partial"
-        stream = files.open(draft, "wb", compression=None if name == path.lower() else "gzip")
+        if compression == "zstd":  # fsspec would need another package for it
+            stream = pa.CompressedOutputStream(files.open(draft, "wb"), compression)
+        else:
+            stream = files.open(draft, "wb", compression=compression)
     except (OSError, ValueError, ImportError, NotImplementedError) as error:
         raise UsageError(f"cannot write {redact(path)}: {error}") from None
     writer, kept = make(stream, schema), False

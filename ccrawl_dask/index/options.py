@@ -160,6 +160,7 @@ class Selection(BaseModel):
                 "say what to search for: a pattern, urls, input, or a filter such as lang or domain",
             ),
             (self.unmatched and not listed, "unmatched lists lines of urls, which was not given"),
+            (self.unmatched == "-", "unmatched needs a file, because standard output is for the captures"),
             (self.unmatched and self.limit, "limit stops early, so unmatched could not be complete"),
             (self.at and self.latest_only, "at and latest_only each choose one capture a URL: give only one"),
             (self.not_after and not self.at, "not_after needs at"),

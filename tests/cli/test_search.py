@@ -226,3 +226,23 @@ def test_a_language_filter_on_a_crawl_without_languages_says_so(tmp_path, served
     write_index(tmp_path / "index", 5, crawl="CC-MAIN-2017-04")
     result = run("search", "*.test", "-c", "2017-04", "--lang", "deu", *flags(served(tmp_path / "index")))
     assert (result.code, "names no languages" in result.errors) == (3, True)
+
+
+@pytest.mark.parametrize(("suffix", "magic"), [("zst", b"\x28\xb5"), ("bz2", b"BZh"), ("xz", b"\xfd7z")])
+def test_a_file_is_compressed_as_its_name_says(saved, tmp_path, suffix, magic):
+    out = tmp_path / f"out.csv.{suffix}"
+    assert run("search", "--input", saved, "--out", out).code == 0
+    assert out.read_bytes().startswith(magic)
+    assert len(run("search", "--input", out).rows) == 3
+
+
+def test_unmatched_lines_never_replace_a_pipe_or_the_captures(indexed, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("urls").write_text("http://nowhere.test/\n")
+    search = ["search", "--urls", "urls", "-c", CRAWL, *flags(indexed[1]), "--unmatched"]
+    assert run(*search, "-").code == run(*search, "same", "--out", "./same").code == 2
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        assert run(*search, "pipe").code == 3
+        assert json.loads(pipe.read())["outcome"] == "absent"
+    assert Path("pipe").is_fifo()

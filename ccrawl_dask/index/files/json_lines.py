@@ -19,6 +19,10 @@ from ccrawl_dask.index.files.rows import Cells, Place, check_rows
 from ccrawl_dask.schema import CAPTURES, TEXT
 
 CDXJ_START = re.compile(r"(\S+) ([0-9]{4,17}) (?=\{)")
+# What `search` puts in place of its last newline when rows are missing. Every line stays valid JSON.
+INCOMPLETE_MARK = b" \t"
+# Where a file with no final newline was joined to the next.
+_SEAM = re.compile(r'(?<=\})\s*(?=\{"|[^\s}]{1,4096} [0-9]{14} \{")')
 _NUMBERS = ("offset", "length", "status", "timestamp")
 # Arrow makes a column of every key that it meets, so rows with keys of their own cost their number squared.
 _LINES_AT_ONCE = 2048
@@ -54,7 +58,7 @@ class JsonLines:
 
     def is_cut(self, line: str, ended: bool, kind: Kind) -> bool:
         """Whether a file's last line is the start of a row; `ended` if a newline follows it."""
-        if read_object(line) is not None:
+        if _objects(line):
             return False
         line = line.strip()
         if not ended:
@@ -78,6 +82,14 @@ def read_object(line: str) -> tuple[tuple[str, object], ...] | None:
         pairs = tuple(pair for pair in pairs if pair[0] not in ("urlkey", "timestamp"))
         return (("urlkey", start[1]), ("timestamp", start[2]), *pairs)
     return pairs
+
+
+def _objects(line: str) -> list[tuple[tuple[str, object], ...]]:
+    """The objects on a line, or none if it holds anything else."""
+    if (pairs := read_object(line)) is not None:
+        return [pairs]
+    objects = [read_object(part) for part in _SEAM.split(line)]
+    return [] if None in objects else [pairs for pairs in objects if pairs is not None]
 
 
 def _all_at_once(lines: pa.Array, kind: Kind, fields: Collection[str]) -> Cells | None:
@@ -142,15 +154,20 @@ def _line_by_line(lines: list[str], kind: Kind, place: Place) -> Cells:
     for number, line in enumerate(lines):
         if not line.strip():
             continue
-        pairs = read_object(line)
-        if pairs is None and not kind.is_list:
+        objects = _objects(line)
+        if len(objects) > 1 and "}" + INCOMPLETE_MARK.decode() in line:
+            raise UsageError(
+                f"{place.at(number)}: a command that ended incomplete stops here; run that again"
+            )
+        if not objects and not kind.is_list:
             junk.append(number)
             continue
         try:
-            rows.append({"url": line} if pairs is None else _row(pairs, kind))
+            found = [_row(pairs, kind) for pairs in objects] or [{"url": line}]
         except ValueError as error:
             raise UsageError(f"{place.at(number)}: {error}") from None
-        numbers.append(number)
+        rows += found
+        numbers += [number] * len(found)
     columns = {field: _column([row.get(field) for row in rows]) for field in set().union(*rows)}
     return Cells(columns, np.array(numbers, np.int64), junk)
 

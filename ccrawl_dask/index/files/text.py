@@ -19,7 +19,7 @@ from ccrawl_dask.errors import UsageError
 from ccrawl_dask.index.files import json_document
 from ccrawl_dask.index.files.delimited import Delimited
 from ccrawl_dask.index.files.fields import Kind, describe_required
-from ccrawl_dask.index.files.json_lines import JsonLines
+from ccrawl_dask.index.files.json_lines import INCOMPLETE_MARK, JsonLines
 from ccrawl_dask.index.files.layout import MAX_TITLE_LINES, Layout, recognise
 from ccrawl_dask.index.files.lines import decode, line_ends, split_lines
 from ccrawl_dask.index.files.reading import Reading
@@ -30,8 +30,6 @@ from ccrawl_dask.schema import CAPTURES, INPUT_URL
 
 BLOCK_LINES = 100_000
 BLOCK_BYTES = 32 << 20
-# What `search` puts in place of its last newline when rows are missing. Every line stays valid JSON.
-INCOMPLETE_MARK = b" \t"
 _SAMPLE_BYTES = 1 << 14
 _WHOLE_VALUE = {"filename": re.compile(r".*\.(?:gz|warc|arc|zst)"), "digest": re.compile(r".{32,}")}
 

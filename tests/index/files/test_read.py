@@ -333,3 +333,13 @@ def test_joined_tables_with_their_columns_in_another_order_are_refused(tmp_path)
     (tmp_path / "both").write_text("filename,offset,length\na.gz,1,2\nfilename,length,offset\nb.gz,3,4\n")
     with pytest.raises(UsageError, match="line 3: a second header"):
         read_locations(tmp_path / "both").compute()
+
+
+@pytest.mark.parametrize("key", ["", "test,a)/ 20240101000000 "])
+def test_files_joined_without_a_newline_lose_no_row(tmp_path, key):
+    lines = [f'{key}{{"filename": "a.gz", "offset": {offset}, "length": 5}}' for offset in range(4)]
+    (tmp_path / "both").write_text("{}\n{}{}\n{}\n".format(*lines))
+    assert read_locations(tmp_path / "both").compute()["offset"].tolist() == [0, 1, 2, 3]
+    (tmp_path / "marked").write_text("{}\n{} \t{}\n{}\n".format(*lines))
+    with pytest.raises(UsageError, match=r"line 2: .* incomplete"):
+        read_locations(tmp_path / "marked").compute()
