@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import pickle
 import resource
@@ -23,6 +24,8 @@ _PR_SET_PDEATHSIG = 1
 def serve(parent: int, memory_bytes: int) -> None:
     """Answer calls on standard input until it closes."""
     _die_with(parent)
+    # A page makes thousands of short-lived containers and next to no cycles.
+    gc.set_threshold(100_000)
     for limit, value in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, memory_bytes + (100 << 20))):
         with contextlib.suppress(ValueError, OSError):  # already lower, or not settable here
             resource.setrlimit(limit, (value, value))

@@ -6,6 +6,7 @@ The child is a plain `subprocess`, because Dask's workers are daemonic and may n
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import pickle
 import select
@@ -109,6 +110,10 @@ class _Child:
         self.stop = weakref.finalize(self, _end, self._process, self._owner)
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin.fileno(), self._process.stdout.fileno()
+        if sys.platform == "linux":
+            # A page then goes over in one write, not in several with a switch of process after each.
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(self._requests, fcntl.F_SETPIPE_SZ, 1 << 20)
         self._readable = select.poll()
         self._readable.register(self._replies, select.POLLIN)
 

@@ -12,7 +12,7 @@ from ccrawl_dask.markdown.language_codes import ANSWERS, CODES, SPELLINGS
 
 MIN_LETTER_BYTES = 24  # four or five words, or eight Chinese characters
 _UNKNOWN = ("", 0.0)
-_SAMPLE_CHARACTERS = {"pycld2": 8000, "py3langid": 2000}
+_SAMPLE_CHARACTERS = {"pycld2": 3200, "py3langid": 2000}
 _SAMPLE_PIECES = 8
 _TARGET = re.compile(r"\]\([^()\s]*(?: \"[^\"\n]{0,300}\")?\)")
 _ADDRESS = re.compile(r"https?://[!-~]+")

@@ -7,8 +7,10 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-_TOKEN = re.compile(r"[^\W_]+")
+_OTHER_SIGN = re.compile(r"[^\x00-\x7f\w]")
 _ASCII_SIGNS_TO_SPACES = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little").astype(np.float64)
+_BYTE_PLACES = np.arange(0, 8 * 256, 256)
 _FNV_OFFSET = 0xCBF29CE484222325
 _FNV_PRIME = 0x100000001B3
 _WORTH_AN_ARRAY = 16  # for fewer features than this, plain Python is quicker
@@ -16,39 +18,44 @@ _WORTH_AN_ARRAY = 16  # for fewer features than this, plain Python is quicker
 
 def simhash(text: str) -> int:
     """Each bit is set if more than half of the distinct three-token shingles set it in their FNV-1a hash."""
-    joined = _joined_tokens(text)
-    if not joined:
+    data = _joined_tokens(text)
+    if not len(data):
         return 0
-    data = np.frombuffer(joined, np.uint8)
     spaces = np.flatnonzero(data == ord(" "))
     starts, ends = np.append(0, spaces + 1), np.append(spaces, len(data))
     if len(starts) >= 3:
         starts, ends = starts[:-2], ends[2:]
     hashes = np.sort(_fnv1a(data, starts, ends))
     hashes = hashes[np.append(True, hashes[1:] != hashes[:-1])]
-    bits = np.unpackbits(hashes.astype("<u8").view(np.uint8), bitorder="little").reshape(-1, 64)
-    majority = bits.sum(axis=0, dtype=np.uint32) > len(hashes) // 2
+    # How often each byte value stands in each of the eight places says how often each bit is set.
+    values = hashes.astype("<u8", copy=False).view(np.uint8).reshape(-1, 8) + _BYTE_PLACES
+    majority = np.bincount(values.ravel(), minlength=8 * 256).reshape(8, 256) @ _BITS > len(hashes) // 2
     return int.from_bytes(np.packbits(majority, bitorder="little").tobytes(), "little")
 
 
-def _joined_tokens(text: str) -> bytes:
-    # Splitting at ASCII signs settles most words, at a third of the expression's cost.
-    words = text.lower().encode(errors="replace").translate(_ASCII_SIGNS_TO_SPACES).decode().split()
-    tokens = [word if word.isalnum() else " ".join(_TOKEN.findall(word)) for word in words]
-    return " ".join(filter(None, tokens)).encode()
+def _joined_tokens(text: str) -> NDArray[np.uint8]:
+    """The UTF-8 of the tokens, with one space between each two."""
+    text = text.lower()
+    if not text.isascii():
+        text = _OTHER_SIGN.sub(" ", text)
+    data = np.frombuffer(text.encode().translate(_ASCII_SIGNS_TO_SPACES).strip(), np.uint8)
+    wanted = data != ord(" ")
+    wanted[1:] |= wanted[:-1].copy()
+    return data[wanted]
 
 
 def _fnv1a(data: NDArray[np.uint8], starts: NDArray[np.intp], ends: NDArray[np.intp]) -> NDArray[np.uint64]:
     """Hash all the ranges together, a byte at a time. Longest first, so the unfinished are always a prefix."""
-    order = np.argsort(starts - ends)
+    # Short integers sort by radix, which is several times quicker.
+    order = np.argsort((starts - ends).astype(np.int16 if (ends - starts).max() < 1 << 15 else np.intp), kind="stable")
     starts, ends = starts[order], ends[order]
     lengths = ends - starts
     steps = int(lengths[_WORTH_AN_ARRAY]) if len(lengths) > _WORTH_AN_ARRAY else 0
     hashes = np.full(len(starts), _FNV_OFFSET, np.uint64)
-    prime = np.uint64(_FNV_PRIME)
+    prime, wide = np.array(_FNV_PRIME, np.uint64), data.astype(np.uint64)
     for step, count in enumerate(np.searchsorted(-lengths, -np.arange(steps)).tolist()):
         unfinished = hashes[:count]
-        unfinished ^= data[step:].take(starts[:count])
+        unfinished ^= wide[step:][starts[:count]]
         unfinished *= prime
     for feature in range(min(_WORTH_AN_ARRAY, len(starts))):
         value = int(hashes[feature])
