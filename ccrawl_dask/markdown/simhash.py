@@ -47,7 +47,9 @@ def _joined_tokens(text: str) -> NDArray[np.uint8]:
 def _fnv1a(data: NDArray[np.uint8], starts: NDArray[np.intp], ends: NDArray[np.intp]) -> NDArray[np.uint64]:
     """Hash all the ranges together, a byte at a time. Longest first, so the unfinished are always a prefix."""
     # Short integers sort by radix, which is several times quicker.
-    order = np.argsort((starts - ends).astype(np.int16 if (ends - starts).max() < 1 << 15 else np.intp), kind="stable")
+    order = np.argsort(
+        (starts - ends).astype(np.int16 if (ends - starts).max() < 1 << 15 else np.intp), kind="stable"
+    )
     starts, ends = starts[order], ends[order]
     lengths = ends - starts
     steps = int(lengths[_WORTH_AN_ARRAY]) if len(lengths) > _WORTH_AN_ARRAY else 0
