@@ -161,4 +161,7 @@ def _row_groups(
             folder.read_table(names[fragment]).take(rows[members & (fragments == fragment)])
             for fragment in np.unique(fragments[members])
         ]
-        yield pa.concat_tables(pieces).sort_by("rank").select(schema.names)
+        table = pa.concat_tables(sorted(pieces, key=lambda piece: piece["rank"][0].as_py()))
+        # Only fragments of different runs interleave.
+        in_order = (np.diff(table["rank"].to_numpy()) > 0).all()
+        yield (table if in_order else table.sort_by("rank")).select(schema.names)

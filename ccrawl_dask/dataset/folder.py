@@ -129,7 +129,7 @@ class Folder:
 
     def write_table(self, name: str, table: pa.Table, compression: str = "zstd") -> None:
         with self.writing(name) as file:
-            pq.write_table(table, file, compression=compression, write_statistics=False)
+            pq.write_table(table, file, compression=compression, use_dictionary=False, write_statistics=False)
 
     def read_table(self, name: str, columns: Any = None) -> pa.Table:
         try:

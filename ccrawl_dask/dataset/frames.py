@@ -18,7 +18,7 @@ from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.staging import Staged, task
 from ccrawl_dask.compute.tasks import stop_if_cancelled
-from ccrawl_dask.dataset.rows import Recipe, document_schema, outcome, outcome_schema
+from ccrawl_dask.dataset.rows import Recipe, document_schema, outcome_schema, outcomes
 from ccrawl_dask.errors import UnavailableError, UnreadableError, UsageError
 from ccrawl_dask.markdown.convert import Conversion
 from ccrawl_dask.schema import INPUT_URL, TEXT, empty_frame, to_frame, to_table
@@ -169,16 +169,17 @@ def to_markdown(
     )
 
 
+def _record(row: dict[str, Any]) -> Record | UnreadableError:
+    stop_if_cancelled()
+    if row["reason"] or row["body"] is None:
+        return UnreadableError(row["reason"] or "empty", row["detail"] or "")
+    texts = {name: row[name] or "" for name in _RECORD_FIELDS if RECORDS.field(name).type == TEXT}
+    return Record(**{**{name: row[name] for name in _RECORD_FIELDS}, **texts})
+
+
 def convert_records(records: pd.DataFrame, recipe: Recipe, schema: pa.Schema) -> pd.DataFrame:
-    rows = []
-    for row in to_table(records, RECORDS.append(INPUT_URL)).to_pylist():
-        stop_if_cancelled()
-        if row["reason"] or row["body"] is None:
-            fetched: Record | UnreadableError = UnreadableError(row["reason"] or "empty", row["detail"] or "")
-        else:
-            texts = {name: row[name] or "" for name in _RECORD_FIELDS if RECORDS.field(name).type == TEXT}
-            fetched = Record(**{**{name: row[name] for name in _RECORD_FIELDS}, **texts})
-        rows.append(outcome(row, fetched, recipe))
+    locations = to_table(records, RECORDS.append(INPUT_URL)).to_pylist()
+    rows = [row for _, row in outcomes(zip(locations, map(_record, locations), strict=True), recipe)]
     if "reason" not in schema.names:
         rows = [row for row in rows if row["reason"] is None]
     # Skipped rows have no numbers, and the default dtypes would turn every simhash into a float.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import pyarrow as pa
@@ -14,13 +15,16 @@ import pyarrow as pa
 from ccrawl_dask.archive.config import citable
 from ccrawl_dask.dataset.reasons import UNAVAILABLE
 from ccrawl_dask.errors import UnavailableError, UnreadableError
-from ccrawl_dask.markdown.convert import Conversion, convert
-from ccrawl_dask.markdown.guard import guarded
+from ccrawl_dask.markdown.convert import Conversion, Converted, convert
+from ccrawl_dask.markdown.guard import guarded_each
 from ccrawl_dask.schema import DOCUMENTS, INPUT_URL
 from ccrawl_dask.warc.record import Record, parse_record
 from ccrawl_dask.warc.spans import Fetched
 
 Row = dict[str, Any]
+L = TypeVar("L", bound=Mapping[str, Any])
+# Pages go to the conversion child in batches of up to this much.
+_BATCH_PAGES, _BATCH_BYTES = 16, 2 << 20
 _CRAWL = re.compile(r"(?:^|/)(CC-MAIN-\d{4}(?:-\d{2}|-\d{4})?)/")
 
 
@@ -59,8 +63,21 @@ def skip(location: Mapping[str, Any], reason: str | None, detail: str | None) ->
     }
 
 
-def outcome(location: Mapping[str, Any], fetched: Fetched | Record, recipe: Recipe) -> Row:
-    """The document at a location, or the reason that there is none."""
+def outcomes(records: Iterable[tuple[L, Fetched | Record]], recipe: Recipe) -> Iterator[tuple[L, Row]]:
+    """Each location in turn with its document, or the reason that there is none."""
+    batch: list[tuple[L, Record | Row]] = []
+    size = 0
+    for location, fetched in records:
+        batch.append((location, page := _page(location, fetched, recipe)))
+        size += len(page.body) if isinstance(page, Record) else 0
+        if len(batch) == _BATCH_PAGES or size > _BATCH_BYTES:
+            yield from _converted(batch, recipe)
+            batch, size = [], 0
+    yield from _converted(batch, recipe)
+
+
+def _page(location: Mapping[str, Any], fetched: Fetched | Record, recipe: Recipe) -> Record | Row:
+    """A record that is worth converting, or else its row."""
     if isinstance(fetched, UnavailableError):
         return skip(location, UNAVAILABLE, str(fetched))
     if isinstance(fetched, UnreadableError):
@@ -69,11 +86,27 @@ def outcome(location: Mapping[str, Any], fetched: Fetched | Record, recipe: Reci
         record = parse_record(fetched) if isinstance(fetched, bytes) else fetched
         location = {**location, "url": record.url or location.get("url") or ""}
         _require_page(record, recipe.conversion)
-        row = _document(location, record, recipe.conversion)
-        _require_wanted(row, recipe)
     except UnreadableError as error:
         return skip(location, error.reason, error.detail)
-    return row
+    return record if record.url else dataclasses.replace(record, url=location["url"])
+
+
+def _converted(batch: list[tuple[L, Record | Row]], recipe: Recipe) -> Iterator[tuple[L, Row]]:
+    calls = [(r.body, r.url, r.content_type, recipe.conversion) for _, r in batch if isinstance(r, Record)]
+    pages = iter(guarded_each(convert, calls) if calls else ())
+    for location, record in batch:
+        if not isinstance(record, Record):
+            yield location, record
+            continue
+        cited = {**location, "url": record.url}
+        try:
+            if isinstance(page := next(pages), UnreadableError):
+                raise page
+            row = _document(cited, record, page, recipe.conversion)
+            _require_wanted(row, recipe)
+        except UnreadableError as error:
+            row = skip(cited, error.reason, error.detail)
+        yield location, row
 
 
 def _require_page(record: Record, conversion: Conversion) -> None:
@@ -96,9 +129,8 @@ def _require_page(record: Record, conversion: Conversion) -> None:
         raise UnreadableError("not_html", record.content_type[:200] or "no content type")
 
 
-def _document(location: Mapping[str, Any], record: Record, conversion: Conversion) -> Row:
+def _document(location: Mapping[str, Any], record: Record, page: Converted, conversion: Conversion) -> Row:
     url = location["url"]
-    page = guarded(convert, record.body, url, record.content_type, conversion)
     crawl = _CRAWL.search(location["filename"])
     return {
         **skip(location, None, None),

@@ -7,7 +7,6 @@ import posixpath
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 
@@ -18,12 +17,12 @@ from ccrawl_dask.archive.retry import HostDownError
 from ccrawl_dask.compute.tasks import stop_if_cancelled
 from ccrawl_dask.dataset.folder import Folder
 from ccrawl_dask.dataset.fragments import FragmentWriter, fragments_of
-from ccrawl_dask.dataset.rows import Recipe, Row, outcome, skip
+from ccrawl_dask.dataset.rows import Recipe, Row, outcomes, skip
 from ccrawl_dask.errors import CcrawlError, UnavailableError, UnreadableError
 from ccrawl_dask.markdown.language import identifier
 from ccrawl_dask.warc.plan import Coalescing, spans
-from ccrawl_dask.warc.spans import fetch_spans
-from ccrawl_dask.warc.whole import Cut, cut_records
+from ccrawl_dask.warc.spans import Fetched, fetch_spans
+from ccrawl_dask.warc.whole import cut_records
 
 _PROGRESS_SECONDS = 0.5
 # The records of a whole file that stand for no page, and so are not locations.
@@ -88,11 +87,15 @@ def convert_chunk(export: Export, number: int, chunk: pa.Table) -> Worked:
     """Fetch and convert some rows of part `number`, saving as it goes."""
     writer, progress, failure = export.writer(number), _Progress(export.archive), None
     locations = chunk.to_pylist()
+
+    def noted(fetched: Fetched) -> Fetched:
+        nonlocal failure
+        failure = fetched if isinstance(fetched, UnavailableError) else failure
+        return fetched
+
     with contextlib.closing(fetch_spans(export.archive, spans(chunk, export.coalescing))) as records:
-        for location, fetched in zip(locations, records, strict=True):
-            if isinstance(fetched, UnavailableError):
-                failure = fetched
-            writer.add(location["rank"], outcome(location, fetched, export.recipe))
+        for location, row in outcomes(zip(locations, map(noted, records), strict=True), export.recipe):
+            writer.add(location["rank"], row)
             progress.add()
             if writer.due:
                 writer.save()
@@ -107,46 +110,55 @@ def convert_file(export: Export, number: int, name: str, crawl: str | None) -> W
     # A fragment's name starts with the rank and the offset at which reading can start again after it.
     saved = [posixpath.basename(path).split("-")[:2] for path in fragments_of(export.folder, number)]
     rank, start = resume = max(((int(rank), int(offset)) for rank, offset in saved), default=(0, 0))
-    record_bytes, failure = 0, None
-    whole: dict[str, Any] = {"filename": name, "offset": None, "length": None, "crawl": crawl}
-    ending: Row | None = None
-    try:
-        for cut in _cuts(export.archive, name, start):
-            stop_if_cancelled()
-            if cut.type not in _NOT_PAGES:
-                location = {**whole, "offset": cut.offset, "length": cut.length}
-                writer.add(rank, outcome(location, cut.record, export.recipe))
-                rank, record_bytes = rank + 1, record_bytes + (cut.length or 0)
-                progress.add()
-            if cut.next_offset is not None:
-                resume = rank, cut.next_offset
-            if writer.due:
-                writer.save("{}-{}-".format(*resume))
-        if rank == 0:
-            ending = skip(whole, "no_pages", "the file holds no response, revisit, resource or WET record")
-    except UnreadableError as error:
-        ending = skip(whole, error.reason, error.detail)
-    except UnavailableError as error:
-        failure = error
-    if ending:
-        writer.add(rank, ending)
+    record_bytes = 0
+    reader = _FileReader(export.archive, name, crawl)
+    for location, row in outcomes(reader.pages(start), export.recipe):
+        writer.add(rank, row)
+        rank, record_bytes = rank + 1, record_bytes + (location["length"] or 0)
+        progress.add()
+        if location["next_offset"] is not None:
+            resume = rank, location["next_offset"]
+        if writer.due:
+            writer.save("{}-{}-".format(*resume))
+    if rank == 0 and not reader.failure:
+        detail = "the file holds no response, revisit, resource or WET record"
+        writer.add(rank, skip(reader.whole, "no_pages", detail))
     writer.save("{}-{}-".format(*resume))
     progress.tell()
-    return Worked(record_bytes, failure)
+    return Worked(record_bytes, reader.failure)
 
 
 class _DownloadFailedError(Exception):
     """Carries a failure of the file past the cutter, which takes `UnreadableError` for damage to a record."""
 
 
-def _cuts(archive: Archive, name: str, start: int) -> Iterator[Cut]:
-    def blocks() -> Iterator[bytes]:
+class _FileReader:
+    def __init__(self, archive: Archive, name: str, crawl: str | None) -> None:
+        self._archive, self._name = archive, name
+        self.whole: Row = {
+            "filename": name,
+            "offset": None,
+            "length": None,
+            "next_offset": None,
+            "crawl": crawl,
+        }
+        self.failure: UnavailableError | None = None
+
+    def pages(self, start: int) -> Iterator[tuple[Row, Fetched]]:
+        """The locations from `start` on, with their records. A passing failure ends them, and is kept."""
         try:
-            yield from download(archive, name, start)
+            for cut in cut_records(self._blocks(start), start):
+                stop_if_cancelled()
+                if cut.type not in _NOT_PAGES:
+                    place = {"offset": cut.offset, "length": cut.length, "next_offset": cut.next_offset}
+                    yield {**self.whole, **place}, cut.record
+        except _DownloadFailedError as carrier:
+            yield self.whole, carrier.args[0]
+        except UnavailableError as error:
+            self.failure = error
+
+    def _blocks(self, start: int) -> Iterator[bytes]:
+        try:
+            yield from download(self._archive, self._name, start)
         except UnreadableError as error:
             raise _DownloadFailedError(error) from None
-
-    try:
-        yield from cut_records(blocks(), start)
-    except _DownloadFailedError as carrier:
-        raise carrier.args[0] from None

@@ -12,8 +12,10 @@ import struct
 import sys
 import threading
 import time
+from collections.abc import Callable, Iterable
+from typing import Any
 
-from ccrawl_dask.errors import CcrawlError
+from ccrawl_dask.errors import CcrawlError, UnreadableError
 
 HEADER = struct.Struct("<Qd")  # the size of a message, and the CPU seconds that a call may take
 READY = b"ready\n"
@@ -49,6 +51,17 @@ def serve(parent: int, memory_bytes: int) -> None:
             replies.write(HEADER.pack(len(reply), 0) + reply)
             replies.flush()
     os._exit(0)
+
+
+def each(function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
+    """Each call's result, or the reason that its page gives none."""
+    results = []
+    for args in calls:
+        try:
+            results.append(function(*args))
+        except UnreadableError as error:
+            results.append(UnreadableError(error.reason, error.detail))
+    return results
 
 
 def _answer(request: bytes, seconds: float) -> bytes:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -14,9 +13,6 @@ from ccrawl_dask.errors import UnreadableError
 # Raise it with any change to decoding, block cutting or rendering that changes the output.
 REVISION = 1
 MODEL_FILE = Path(__file__).parent / "main" / "model.npz"
-
-_PRE = re.compile(r"(<pre>.*?</pre>)", re.S)
-_BARE_LINE_END = re.compile(r"(?<!<br>)\n")
 
 
 @dataclass(frozen=True)
@@ -66,8 +62,7 @@ def _resiliparse(source: Source) -> tuple[str, str]:
     from resiliparse.parse.html import HTMLTree
 
     from ccrawl_dask.markdown.links import Targets
-    from ccrawl_dask.markdown.page import parse, read_page
-    from ccrawl_dask.markdown.render import render
+    from ccrawl_dask.markdown.minimal import from_minimal_html
 
     tree = HTMLTree.parse_from_bytes(source.utf8, "utf-8")
     base = tree.head.query_selector("base[href]") if tree.head else None
@@ -75,11 +70,7 @@ def _resiliparse(source: Source) -> tuple[str, str]:
     minimal = extract_plain_text(
         tree, preserve_formatting="minimal_html", main_content=True, links=source.links, alt_texts=False
     )
-    # Blocks for which its minimal HTML has no tag, such as table rows, are parted by line ends alone.
-    pieces = _PRE.split(minimal)
-    pieces[::2] = [_BARE_LINE_END.sub("<br><br>", piece) for piece in pieces[::2]]
-    page = read_page(parse("".join(pieces).encode()))
-    return render(page, None, targets, source.links), tree.title or ""
+    return from_minimal_html(minimal, targets), tree.title or ""
 
 
 def _trafilatura(source: Source) -> tuple[str, str]:

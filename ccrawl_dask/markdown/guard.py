@@ -16,14 +16,15 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import cloudpickle
 import psutil
 
 from ccrawl_dask.errors import CcrawlError, UnreadableError
-from ccrawl_dask.markdown.child import HEADER, OUT_OF_MEMORY, READY
+from ccrawl_dask.markdown.child import HEADER, OUT_OF_MEMORY, READY, each
 
 T = TypeVar("T")
 
@@ -31,6 +32,8 @@ CPU_SECONDS = 10.0  # CPU time, so that a busy machine gives the same rows as an
 WALL_SECONDS = 90.0  # for a function that waits instead of working
 MEMORY_BYTES = 700 << 20
 
+# Of the time limits, for a whole batch. One that needs more is done again a page at a time.
+_BATCH_SHARE = 0.2
 _POLL_SECONDS = 0.05
 _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[3:]; "
@@ -54,10 +57,7 @@ def guarded(function: Callable[..., T], *args: Any) -> T:
     If the child is lost, a fresh one tries once more, since the cause may have come from outside. Then
     the error is an `UnreadableError` with the reason `timeout`, `out_of_memory` or `crashed`.
     """
-    try:
-        request = cloudpickle.dumps((function, args))
-    except Exception as error:
-        raise CcrawlError(f"the extractor cannot be sent to another process: {error}") from error
+    request = _request(function, args)
     try:
         succeeded, value = _call(request)
     except _ChildLostError:
@@ -70,12 +70,29 @@ def guarded(function: Callable[..., T], *args: Any) -> T:
     return value
 
 
-def _call(request: bytes) -> tuple[bool, Any]:
+def guarded_each(function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[T | UnreadableError]:
+    """What `guarded` gives or raises for each call, but in one exchange, which spares both processes' caches."""
+    with contextlib.suppress(_ChildLostError):
+        succeeded, value = _call(_request(each, (function, calls)), _BATCH_SHARE)
+        if not succeeded:
+            raise value
+        return list(value)
+    return each(partial(guarded, function), calls)
+
+
+def _request(function: Callable[..., Any], args: tuple[Any, ...]) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps((function, args)))
+    except Exception as error:
+        raise CcrawlError(f"the extractor cannot be sent to another process: {error}") from error
+
+
+def _call(request: bytes, share: float = 1.0) -> tuple[bool, Any]:
     child = getattr(_local, "child", None)
     if child is None or not child.usable():
         child = _local.child = _start()
     try:
-        return pickle.loads(child.exchange(request))
+        return pickle.loads(child.exchange(request, share))
     except BaseException:
         # After Ctrl-C too: the answer that is still to come must not be taken for the next page's.
         child.stop()
@@ -133,12 +150,13 @@ class _Child:
             return said[-1] if said else lost.detail
         return ""
 
-    def exchange(self, request: bytes) -> bytes:
-        pending = memoryview(HEADER.pack(len(request), CPU_SECONDS) + request)
+    def exchange(self, request: bytes, share: float) -> bytes:
+        """The answer, within this share of the limits on time."""
+        pending = memoryview(HEADER.pack(len(request), share * CPU_SECONDS) + request)
         with contextlib.suppress(BrokenPipeError):  # reading will find out why
             while pending:
                 pending = pending[os.write(self._requests, pending) :]
-        deadline = time.monotonic() + WALL_SECONDS
+        deadline = time.monotonic() + share * WALL_SECONDS
         size, _ = HEADER.unpack(self._read(HEADER.size, deadline))
         return self._read(size, deadline)
 

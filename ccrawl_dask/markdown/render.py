@@ -38,6 +38,11 @@ def render(page: Page, keep: Sequence[bool] | None, targets: Targets, links: boo
     return _Writer(page, keep, Inline(page, targets, links)).write()
 
 
+def heading(level: int, text: str) -> str:
+    """A heading whose text keeps any hashes that it ends with."""
+    return "#" * level + " " + (_CLOSING_HASHES.sub(r"\\", text) if text[-1] == "#" else text)
+
+
 def plain_text(page: Page) -> str:
     """Every block on a line of its own, with no marks."""
     lines = (
@@ -84,8 +89,7 @@ class _Writer:
                 self._add(place.indents, self._code(element, page.texts[start]), "code")
             elif place.heading:
                 if text := " ".join(self._inline.lines(start, end, without=BOLD)):
-                    text = _CLOSING_HASHES.sub(r"\\", text) if text[-1] == "#" else text
-                    self._add(place.indents, [f"{'#' * place.heading} {text}"], "heading")
+                    self._add(place.indents, [heading(place.heading, text)], "heading")
             elif lines := [escape_start(line) for line in self._inline.lines(start, end)]:
                 self._add(place.indents, [line + "  " for line in lines[:-1]] + lines[-1:], "text")
         return "".join(self._out[:-1] if self._last_kind == "rule" else self._out)

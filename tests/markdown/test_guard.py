@@ -109,3 +109,18 @@ def test_a_busy_child_ends_with_its_parent():
     parent = subprocess.run([sys.executable, "-c", code], capture_output=True)
     assert parent.returncode == -signal.SIGKILL
     await_end(int(parent.stdout))
+
+
+def test_in_a_batch_a_crash_or_a_hang_costs_only_its_own_call(monkeypatch):
+    monkeypatch.setattr(guard, "CPU_SECONDS", 0.3)
+
+    def act(what):
+        while what == "hang":
+            pass
+        if what == "refuse":
+            raise UnreadableError("empty", "")
+        return os.abort() if what == "crash" else what
+
+    for calls, expected in [("a refuse", "a empty"), ("a crash b hang refuse", "a crashed b timeout empty")]:
+        results = guard.guarded_each(act, [(what,) for what in calls.split()])
+        assert [getattr(result, "reason", result) for result in results] == expected.split()
