@@ -35,8 +35,9 @@ class UnreadableError(CcrawlError):
     `reason` is the short word that it is counted under; `detail` is for the person who reads the list.
     """
 
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(reason, detail)
+    def __init__(self, reason: str, detail: str, url: str = "") -> None:
+        super().__init__(reason, detail, url)
+        self.url = url  # of the page, where only the record could tell it
         self.reason = reason
         self.detail = detail
 

@@ -87,7 +87,7 @@ def _page(location: Mapping[str, Any], fetched: Fetched | Record, recipe: Recipe
         location = {**location, "url": record.url or location.get("url") or ""}
         _require_page(record, recipe.conversion)
     except UnreadableError as error:
-        return skip(location, error.reason, error.detail)
+        return skip({**location, "url": error.url or location.get("url")}, error.reason, error.detail)
     return record if record.url else dataclasses.replace(record, url=location["url"])
 
 

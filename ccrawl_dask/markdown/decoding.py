@@ -27,7 +27,9 @@ _HEADER_CHARSET = re.compile(r"charset\s*=\s*[\"']?\s*([\w:.-]{1,40})", re.I | r
 _PAGE_CHARSET = re.compile(
     rb"<(?:meta\s[^<>]{0,300}?charset|\?xml\s[^<>]{0,100}?encoding)\s*=\s*[\"']?\s*([\w:.-]{1,40})", re.I
 )
+_COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)", re.S)
 _FOREIGN_TEXT = re.compile(rb"[^<>\n\x80-\xff]{0,24}[\x80-\xff][^<>\n]*")
+_TONE_MARK = re.compile(rb"[aeiouy\xe2\xe3\xea\xf4\xf5\xfd][\xcc\xd2\xde]")
 _HIGH_RUN = re.compile(rb"[\x80-\xff]{5,}")
 _BESIDE_ASCII_LETTER = re.compile(rb"(?<=[a-z])[\x80-\xff]|[\x80-\xff](?=[a-z])")
 
@@ -67,6 +69,8 @@ def to_utf8(body: bytes, content_type: str = "") -> bytes:
         _, used = codecs.utf_8_decode(body, "strict", False)
     except UnicodeDecodeError:
         return _decode(body, _encoding(body, content_type)).encode()
+    if used < len(body) and body[:used].isascii() and _labels(body, content_type):
+        return _decode(body, _labels(body, content_type)[-1]).encode()
     return body[:used]
 
 
@@ -102,6 +106,14 @@ def _decode(body: bytes, encoding: str) -> str:
     return codecs.getincrementaldecoder(encoding)("replace").decode(body, False)
 
 
+def _labels(body: bytes, content_type: str) -> list[str]:
+    """The legacy encodings that the HTTP header and the page itself name."""
+    in_header = _HEADER_CHARSET.search(content_type)
+    in_page = _PAGE_CHARSET.search(_COMMENT.sub(b"", body[:16384]))
+    labels = [in_header[1] if in_header else "", in_page[1].decode() if in_page else ""]
+    return [codec for codec in map(_codec, labels) if codec]
+
+
 def _encoding(body: bytes, content_type: str) -> str:
     """The best reading of a payload that is not strict UTF-8: a label, unless the bytes speak against it."""
     as_utf8 = _decode(body, "utf-8")
@@ -113,14 +125,11 @@ def _encoding(body: bytes, content_type: str) -> str:
 
     start = max(0, len(body) - len(body.lstrip(_ASCII_BYTES)) - 24)
     sample = b"\n".join(_FOREIGN_TEXT.findall(body, start, start + (256 << 10)))[:16384]
-    in_header = _HEADER_CHARSET.search(content_type)
-    in_page = _PAGE_CHARSET.search(body, 0, 16384)
-    labels = [in_header[1] if in_header else "", in_page[1].decode() if in_page else ""]
-    declared = [codec for codec in map(_codec, labels) if codec and _fits(sample, codec)]
+    declared = [codec for codec in _labels(body, content_type) if _fits(sample, codec)]
     if len(declared) == 2 and declared[0] == "cp1252":
         del declared[0]  # servers add ISO-8859-1 unasked
     if len(set(declared)) == 1 and declared[0] in _LATIN:
-        return declared[0]
+        return "cp1258" if declared[0] == "cp1252" and _is_vietnamese(sample) else declared[0]
 
     detected = _codec(detect_encoding(sample, html5_compatible=False) or "")
     if not declared:
@@ -136,6 +145,12 @@ def _encoding(body: bytes, content_type: str) -> str:
     ):
         return detected
     return declared[0]
+
+
+def _is_vietnamese(sample: bytes) -> bool:
+    """windows-1258 puts a tone mark after a vowel, where Western text never has Ì, Ò or Þ in such numbers."""
+    tones = len(_TONE_MARK.findall(sample))
+    return tones >= 3 and tones * 20 > len(sample.translate(None, _ASCII_BYTES))
 
 
 def _overrules(sample: bytes, detected: str, declared: str) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ccrawl_dask.markdown.inline import clean, escape, escape_start, longest_backticks, one_line
 from ccrawl_dask.markdown.links import Targets
-from ccrawl_dask.markdown.render import MAX_INDENTS, heading
+from ccrawl_dask.markdown.render import MAX_INDENTS, heading, list_marker
 
 _PRE = re.compile(r"<pre>(.*?)(?:</pre>|\Z)", re.S)
 _TAG = re.compile(r'<(/?\w+)(?: href="([^"]*)")?>')
@@ -19,6 +19,8 @@ _TAG = re.compile(r'<(/?\w+)(?: href="([^"]*)")?>')
 @dataclass
 class _List:
     numbered: bool
+    depth: int
+    other_marker: bool = False
     items: int = 0
     # Of the lines inside its current item.
     margin: str = ""
@@ -45,6 +47,7 @@ class _Writer:
         self.out: list[str] = []
         self._targets = targets
         self._lists: list[_List] = []
+        self._last_list: _List | None = None
         # Lists that were opened past `MAX_INDENTS`, and are flattened.
         self._too_deep = 0
         self._line = self._link = self._margin = ""
@@ -86,7 +89,7 @@ class _Writer:
             if len(lists) == MAX_INDENTS:
                 self._too_deep += 1
             else:
-                lists.append(_List(tag == "ol"))
+                lists.append(_List(tag == "ol", len(lists)))
             self._starts_item = False
         elif tag in ("/ul", "/ol") and lists:
             if self._too_deep:
@@ -127,8 +130,16 @@ class _Writer:
             current = self._lists[-1]
             outer = next((one.margin for one in reversed(self._lists[:-1]) if one.margin), "")
             if self._starts_item or not current.items:
+                last = self._last_list
+                if (
+                    not current.items
+                    and last
+                    and last.numbered == current.numbered
+                    and last.depth == current.depth
+                ):
+                    current.other_marker = not last.other_marker
                 current.items += 1
-                first = outer + (f"{current.items}. " if current.numbered else "- ")
+                first = outer + list_marker(current.items if current.numbered else None, current.other_marker)
                 current.margin = " " * len(first)
                 gap = "\n" if self._in_list else "\n\n"
             else:
@@ -137,6 +148,7 @@ class _Writer:
                 gap = "\n\n" if self._margin != first else "  \n" if is_text and self._was_text else "\n"
             margin, self._in_list, self._starts_item = current.margin, True, False
         self._margin, self._was_text = margin, is_text
+        self._last_list = self._lists[-1] if self._lists else None
         self.out.append(
             (gap if self.out else "") + first + (block.replace("\n", "\n" + margin) if margin else block)
         )

@@ -52,6 +52,8 @@ def _tag_ids() -> tuple[dict[int, int], dict[int, str]]:
 
 
 _KINDS, _TAGS = _tag_ids()
+_SUP = LexborHTMLParser("").create_node("sup").tag_id
+_EXPONENT = re.compile(r"[-−+]?\d")
 
 
 @dataclass(frozen=True)
@@ -211,6 +213,13 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                     links.append(attributes["href"] or "")
                     inner = style & FLAGS | len(links) << LINK_SHIFT
             if child is not None:
+                if (
+                    number == _SUP
+                    and has_text
+                    and texts[-1][-1:].isdigit()
+                    and _EXPONENT.match(child.text_content or "")
+                ):
+                    texts[-1] += "^"  # or 10<sup>6</sup> would read 106
                 joint = closed
                 stack.append((node, style, kind))
                 node, style = child, inner

@@ -43,6 +43,11 @@ def heading(level: int, text: str) -> str:
     return "#" * level + " " + (_CLOSING_HASHES.sub(r"\\", text) if text[-1] == "#" else text)
 
 
+def list_marker(number: int | None, other: bool) -> str:
+    """What starts an item. The `other` spelling parts a list from one that it touches."""
+    return f"{'-*'[other]} " if number is None else f"{number}{'.)'[other]} "
+
+
 def plain_text(page: Page) -> str:
     """Every block on a line of its own, with no marks."""
     lines = (
@@ -67,6 +72,7 @@ class _Writer:
         self._places = {0: _Place()}
         self._grids: dict[int, Grid] = {}
         self._list_of: dict[int, int] = {}
+        self._other_marker: set[int] = set()
         self._next_number: dict[int, int] = {}
         self._margins: dict[int, str] = {}  # of the items and quotes that have begun
         self._out: list[str] = []
@@ -162,12 +168,21 @@ class _Writer:
             shared = 0
             while shared < min(len(indents), len(self._last)) and indents[shared] == self._last[shared]:
                 shared += 1
+            self._part_lists(indents[shared : shared + 1] + self._last[shared : shared + 1])
             first = "".join([self._margins.get(element) or self._begin(element) for element in indents])
             margin = "".join([self._margins[element] for element in indents])
             gap = self._gap(indents, shared, kind, first) if self._out else ""
             rest = "".join([f"\n{margin}{line}" if line else f"\n{margin.rstrip()}" for line in lines[1:]])
             self._out.append(f"{gap}{first}{lines[0]}{rest}")
         self._last, self._last_kind = indents, kind
+
+    def _part_lists(self, items: tuple[int, ...]) -> None:
+        """Two lists of a kind that touch are read as one, unless their markers differ."""
+        if len(items) == 2 and all(item in self._list_of for item in items):
+            new, old = (self._list_of[item] for item in items)
+            alike = (self._page.tags[new] == "ol") == (self._page.tags[old] == "ol")
+            if new != old and alike and old not in self._other_marker:
+                self._other_marker.add(new)
 
     def _gap(self, indents: tuple[int, ...], shared: int, kind: str, first: str) -> str:
         """What parts a block from the one before: a blank line, unless that would loosen a list."""
@@ -194,13 +209,14 @@ class _Writer:
         if element not in self._list_of:
             self._margins[element] = "> "
             return "> "
-        marker = "- "
-        if page.tags[owner := self._list_of[element]] == "ol":
+        owner = self._list_of[element]
+        marker = list_marker(None, owner in self._other_marker)
+        if page.tags[owner] == "ol":
             if owner not in self._next_number:
                 given = page.nodes[element].attrs.get("value") or page.nodes[owner].attrs.get("start") or ""
                 start = _INTEGER.fullmatch(given)
                 self._next_number[owner] = int(start[1]) if start else 1
-            marker = f"{self._next_number[owner]}. "
+            marker = list_marker(self._next_number[owner], owner in self._other_marker)
             self._next_number[owner] += 1
         self._margins[element] = " " * len(marker)
         return marker

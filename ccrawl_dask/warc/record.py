@@ -72,13 +72,19 @@ def parse_record(stored: bytes) -> Record:
     declared = re.split(r"[;,\s]", content_type.strip(" \"'").lower(), maxsplit=1)[0]
     cut = fields.get("warc-truncated") or ("length" if len(body) == _SILENT_CUT else "")
     is_html = declared in _HTML_TYPES
-    body = decode_payload(body, http.get("transfer-encoding", ""), http.get("content-encoding", ""), is_html)
+    url = fields.get("warc-target-uri") or fields.get("uri", "")
+    try:
+        body = decode_payload(
+            body, http.get("transfer-encoding", ""), http.get("content-encoding", ""), is_html
+        )
+    except UnreadableError as error:
+        raise UnreadableError(error.reason, error.detail, url) from None
     if declared in _VAGUE_TYPES:
         identified = fields.get("warc-identified-payload-type")
         is_html = identified in _HTML_TYPES or _HTML_START.match(body[:512]) is not None
     return Record(
         type=head.rec_type or "",
-        url=fields.get("warc-target-uri") or fields.get("uri", ""),
+        url=url,
         record_id=fields.get("warc-record-id", ""),
         fetch_time=_moment(fields.get("warc-date") or fields.get("archive-date", "")),
         digest=re.sub(r"(?i)^sha1:", "", fields.get("warc-payload-digest", "")),

@@ -89,3 +89,16 @@ def test_binary_is_refused(body):
     with pytest.raises(UnreadableError) as caught:
         to_utf8(body, "text/html")
     assert caught.value.reason == "binary"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "label"),
+    [
+        ("<!-- <meta charset=iso-8859-1> --><meta charset=iso-8859-2><p>Zażółć gęślą", "iso8859-2", ""),
+        ("<p>café", "cp1252", "windows-1252"),
+        ("<p>Hô\u0300i đơ\u0300i ngươ\u0300i ba\u0309o nhau đa\u0303 vê\u0300.", "cp1258", "iso-8859-1"),
+        ("<p>Così però andò là, e ciò finì. Þú átt góðan dag.", "cp1252", "iso-8859-1"),
+    ],
+)
+def test_labels_that_mislead(text, encoding, label):
+    assert to_utf8(text.encode(encoding), f"text/html; charset={label}").decode() == text

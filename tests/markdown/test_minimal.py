@@ -50,3 +50,10 @@ def test_page_text_stays_text(texts, tag):
     rendered = LexborHTMLParser(PARSER.render(markdown)).body
     assert "".join(rendered.text().split()) == "".join("".join(texts).split())
     assert {node.tag for node in rendered.traverse()} <= {"body", "ul", "li", "p", "h2", "a"}
+
+
+@pytest.mark.parametrize("extractor", ["raw", "resiliparse"])
+@pytest.mark.parametrize("tag", ["ul", "ol"])
+def test_lists_that_touch_stay_apart_and_tight(extractor, tag):
+    page = f"<{tag}><li>a</li><li>b</li></{tag}>" * 3
+    assert PARSER.render(html_to_markdown("<div>" * 8 + page, "", extractor)).replace("\n", "") == page

@@ -193,3 +193,7 @@ def test_page_text_stays_text():
     for _ in range(1500):
         page = awkward_page(rng)
         assert letters(back(page)) == letters(page), (page, raw(page))
+
+
+def test_an_exponent_does_not_join_its_number():
+    assert raw("<p>10<sup>6</sup> and 2<sup>-1</sup> on the 1<sup>st</sup>") == "10^6 and 2^-1 on the 1st"

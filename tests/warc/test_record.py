@@ -58,8 +58,9 @@ def test_a_cut_payload_gives_what_there_is():
 def test_a_payload_that_inflates_past_the_limit_is_refused(coding):
     zeros = bytes(70 << 20)
     bomb = gzip.compress(zeros, 1) if coding == "gzip" else brotli.compress(zeros, quality=0)
-    with pytest.raises(UnreadableError, match="64 MiB"):
+    with pytest.raises(UnreadableError, match="64 MiB") as caught:
         parse_record(response(bomb, f"Content-Encoding: {coding}"))
+    assert caught.value.url == "http://site.example/"
 
 
 @pytest.mark.parametrize("date", ["yesterday", "", "2024-13-45T00:00:00Z", "0001-01-01T00:00:00+05:00"])
