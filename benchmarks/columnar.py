@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from benchmarks.columnar_index import CRAWL, generate
-from benchmarks.measure import CACHE, PROGRAM, measure, served, show
+from benchmarks.measure import CACHE, PROGRAM, measure, served, show, warm
 from ccrawl_dask.spellings import format_size
 
 _GB = 10**9
@@ -76,6 +76,7 @@ def main() -> None:
         count, same = same_rows(ours, theirs)
         show("one domain: rows", f"{count:,}", "DuckDB's", same)
 
+        warm(root)
         language = measure([*locations, "--lang", "vie", "--status", "200"], stdout=ours)
         show(
             f"one language: time, in {json.loads(report.read_text())['requests']} requests",

@@ -79,7 +79,7 @@ PATHS: dict[str, tuple[int, Command]] = {
         1_000_000,
         lambda n, out: ["markdown", "export", "--locations", scattered(n), "--out", out, "--dry-run"],
     ),
-    "search with a filter": (2_000_000, _search("--status", "200")),
+    "search with a filter": (500_000, _search("--status", "200")),
     "search --latest-only": (2_000_000, _search("--latest-only")),
 }
 

@@ -87,6 +87,14 @@ def _folder_bytes(folder: str) -> int:
     return total
 
 
+def warm(folder: Path) -> None:
+    """Read every file once, so that whoever runs first does not pay for the disk alone."""
+    for path in folder.rglob("*.parquet"):
+        with path.open("rb") as file:
+            while file.read(1 << 24):
+                pass
+
+
 def show(name: str, figure: str, target: str = "", met: bool | None = None) -> None:
     """One line of results."""
     verdict = "" if met is None else "met" if met else "MISSED"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import duckdb
 
-from benchmarks.measure import CACHE, PROGRAM, measure, show
+from benchmarks.measure import CACHE, PROGRAM, measure, show, warm
 from benchmarks.reduce_rows import generated
 
 WORKERS = 2
@@ -60,6 +60,8 @@ def compare(rows: Path, records: int, flags: str, folder: Path, with_peer: bool)
     # Saved rows need no archive; an empty folder stands for it.
     archive = ["--data-url", folder, "--index-url", "http://127.0.0.1:9/"]
     budget = ["--workers", WORKERS, "--max-buffer", MAX_BUFFER]
+    if with_peer:
+        warm(rows)
     ours = measure(
         [
             *PROGRAM,

@@ -21,6 +21,9 @@ _BATCH_ROWS = 20_000
 _ROW_GROUP_ROWS = 100_000
 _PLAIN = bytes(set(range(0x20, 0x7F)) - set(b'"\\'))
 _CONTROLS = r"[\x00-\x1f\x7f-\x9f]"
+# One process writes all the rows, so Parquet's extras are spent only on the columns that they help.
+_FEW_VALUES = ("crawl", "mime", "mime-detected", "status", "languages", "encoding", "truncated")
+_WORTH_STATISTICS = ("crawl", "urlkey", "timestamp", "status")
 _TERMINAL_COLUMNS = ("crawl", "timestamp", "status", "mime", "languages", "url")
 
 
@@ -105,9 +108,8 @@ class _Parquet(Writer):
             self._sink,
             schema,
             compression="zstd",
-            use_dictionary=[
-                name for name in schema.names if name not in ("urlkey", "url", "digest", "offset")
-            ],
+            use_dictionary=[name for name in schema.names if name in _FEW_VALUES],
+            write_statistics=[name for name in schema.names if name in _WORTH_STATISTICS],
         )
         self._waiting: list[pa.Table] = []
 
