@@ -9,6 +9,7 @@ import pytest
 import ccrawl_dask as cc
 from ccrawl_dask.cli.main import COMMANDS, program
 from ccrawl_dask.dataset.options import ExportOptions
+from ccrawl_dask.index.keywords import SearchKeywords
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.spec import Job
 from ccrawl_dask.schema import DOCUMENTS
@@ -73,6 +74,11 @@ def test_the_api_and_the_columns_are_those_in_their_reference():
     assert named(section("python.md")) == {getattr(cc, name).__name__ for name in cc.__all__}
     assert set(ExportOptions.model_fields) <= set(cc.export_markdown.__annotations__)
     assert named(section("dataset.md", "Columns")) == {*DOCUMENTS.names, "input_url"}
+
+
+def test_every_option_of_a_search_is_a_typed_keyword():
+    typed = {*cc.search.__annotations__, *SearchKeywords.__annotations__}
+    assert typed - {"archive", "storage_options", "options", "return"} == set(Selection.model_fields)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])

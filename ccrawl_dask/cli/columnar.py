@@ -37,17 +37,13 @@ def locations(connection: Connection, **options: Any) -> None:
 @archive_options
 def count(connection: Connection, output: str | None, **options: Any) -> None:
     """Count the captures that pass every filter."""
-    from ccrawl_dask.index.columnar.search import count_columnar
-    from ccrawl_dask.index.crawls import choose_crawls
     from ccrawl_dask.index.options import Selection
+    from ccrawl_dask.index.search import Search
 
     selection = Selection.of(via="columnar", **given(options))
     # Arrow decodes outside the GIL, so threads do as well as a local cluster and need no start-up.
     with connection.open(small=True) as run:
-        query = selection.query(None)
-        crawls = choose_crawls(run.archive, selection.crawls, from_=query.from_, to=query.to)
-        total = count_columnar(query, crawls, run.archive)
-        run.figures.update(crawls=crawls, captures=total)
+        total = run.figures["captures"] = Search(selection, run.archive, figures=run.figures).count()
     click.echo({"jsonl": f'{{"count": {total}}}', "csv": f"count\n{total}"}.get(output or "", str(total)))
     if not total:
         raise NoMatchError("no captures match")

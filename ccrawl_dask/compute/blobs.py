@@ -1,4 +1,4 @@
-"""Rows as compressed bytes, for scratch files and the shuffle. Nothing in this form outlives its run.
+"""Rows as compressed bytes, for scratch files and the shuffle. No other version reads this form.
 
 Arrow's own compressed format spends a third of its time, and a sixth of its bytes, on the offsets of strings.
 Here a string's length is one byte instead. And since zstd reads frames laid end to end as one, a column of

@@ -18,10 +18,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from ccrawl_dask.errors import IncompleteError
+
 EXPIRY_SECONDS = 7 * 24 * 3600
 
 _VERSION = 1
 _INCOMPLETE = "incomplete"
+# Ends the name of a part that arrived whole.
+WHOLE = ".whole"
 
 
 def cache_root() -> Path:
@@ -39,17 +43,21 @@ class Cache:
 
     folder: Path
     machine: str
+    # Bytes to leave free on the disk, since an answer can be far larger than it.
+    spare: int = 0
 
     @classmethod
     def open(cls, *identity: Any) -> Cache:
         """The cache of the query that these JSON values describe, empty unless its last run fell short."""
         text = json.dumps([_VERSION, *identity], default=sorted)
-        cache = cls(cache_root() / hashlib.sha256(text.encode()).hexdigest()[:32], socket.gethostname())
+        name, spare = hashlib.sha256(text.encode()).hexdigest()[:32], 0
         with contextlib.suppress(OSError):
             cache_root().mkdir(parents=True, exist_ok=True)
+            spare = shutil.disk_usage(cache_root()).free // 2
             for folder in cache_root().iterdir():
                 if folder.stat().st_mtime < time.time() - EXPIRY_SECONDS:
                     shutil.rmtree(folder, ignore_errors=True)
+        cache = cls(cache_root() / name, socket.gethostname(), spare)
         cache.clear_unless_incomplete()
         return cache
 
@@ -71,6 +79,9 @@ class Cache:
         with contextlib.suppress(OSError):
             try:
                 self.folder.mkdir(exist_ok=True)
+                if shutil.disk_usage(self.folder).free - table.nbytes < self.spare:
+                    (self.folder / name).touch()  # counts as read, and gives nothing
+                    return
                 with (
                     open(draft, "wb") as file,
                     pa.ipc.new_file(file, table.schema, options=options) as writer,
@@ -84,14 +95,19 @@ class Cache:
         """The table kept under `name`, made and kept first if there is none."""
         table = self.get(name)
         if table is None:
-            table = make()
+            try:
+                table = make()
+            except IncompleteError:
+                self.mark_incomplete()
+                raise
             self.put(name, table)
         return table
 
-    def count(self, suffix: str) -> int:
+    def clear_once_whole(self, parts: int) -> None:
+        """A lazy frame has no last step, so the part that completes the query clears its cache."""
         with contextlib.suppress(OSError):
-            return sum(name.endswith(suffix) for name in os.listdir(self.folder)) if self.here else 0
-        return 0
+            if self.here and sum(name.endswith(WHOLE) for name in os.listdir(self.folder)) >= parts:
+                self.clear()
 
     def mark_incomplete(self) -> None:
         """Let the next run of the query start from what is here."""

@@ -12,10 +12,9 @@ import pyarrow as pa
 
 from ccrawl_dask.compute.tasks import current_client, current_worker
 from ccrawl_dask.errors import IncompleteError
-from ccrawl_dask.index.cache import Cache
+from ccrawl_dask.index.cache import WHOLE, Cache
 from ccrawl_dask.schema import CAPTURES
 
-WHOLE = ".whole"
 _SHORT = ".short"
 _GAPS_NAMED = 50
 

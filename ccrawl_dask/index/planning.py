@@ -14,7 +14,7 @@ from ccrawl_dask.archive.config import Archive, redact
 from ccrawl_dask.errors import UnavailableError
 from ccrawl_dask.index import cdx, zipnum
 from ccrawl_dask.index.cache import Cache
-from ccrawl_dask.index.parts import WHOLE, Gaps, Part, Reader
+from ccrawl_dask.index.parts import Gaps, Part, Reader
 from ccrawl_dask.index.query import Query
 
 if TYPE_CHECKING:
@@ -57,7 +57,6 @@ class Planner:
             try:
                 rows = cache.remember(f"{order}.plan", partial(plan, crawl))
             except UnavailableError as error:
-                cache.mark_incomplete()
                 self.gaps.add(f"{crawl}, all of it: {error}")
                 continue
             for number, row in enumerate(rows.to_pylist()):
@@ -65,8 +64,7 @@ class Planner:
 
 
 def read_and_tidy(part: Part, reader: Reader, parts: int) -> pa.Table:
-    """A lazy frame has no last step, so the part that completes the query clears its cache."""
+    """The part's captures, for a frame of this many parts."""
     table = part.read(reader)
-    if part.cache.count(WHOLE) >= parts:
-        part.cache.clear()
+    part.cache.clear_once_whole(parts)
     return table

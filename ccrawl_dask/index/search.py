@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pyarrow as pa
 
@@ -17,6 +17,7 @@ from ccrawl_dask.compute.tasks import Task, computed, in_order, partitions, prog
 from ccrawl_dask.index.cache import Cache
 from ccrawl_dask.index.crawls import choose_crawls
 from ccrawl_dask.index.formats import open_file
+from ccrawl_dask.index.keywords import SearchKeywords
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.parts import Gaps, Part, Reader, incomplete
 from ccrawl_dask.index.planning import Planner, read_and_tidy
@@ -48,7 +49,7 @@ def search(
     urls: Any = None,
     archive: Archive | None = None,
     storage_options: dict[str, Any] | None = None,
-    **options: Any,
+    **options: Unpack[SearchKeywords],
 ) -> dd.DataFrame:
     """The captures that an index has for a URL, a pattern, a list of URLs or some filters.
 
@@ -125,6 +126,18 @@ class Search:
             if self._cache:
                 self._cache.clear_unless_incomplete()
 
+    def count(self) -> int:
+        """How many captures of the columnar index pass the filters."""
+        from ccrawl_dask.index.columnar.search import count_columnar
+
+        cache = self._columnar_cache([])
+        try:
+            total = count_columnar(self._query, self.crawls, self.archive, cache)
+            self._conclude()
+        finally:
+            cache.clear_unless_incomplete()
+        return total
+
     @cached_property
     def schema(self) -> pa.Schema:
         """The answer's columns."""
@@ -162,7 +175,8 @@ class Search:
             from ccrawl_dask.index.columnar.search import stream_columnar
 
             # No cluster: Arrow decodes outside the GIL, so threads do as well and need no start-up.
-            yield from stream_columnar(self._query, self.crawls, self.archive, schema)
+            cache = self._columnar_cache(schema.names)
+            yield from stream_columnar(self._query, self.crawls, self.archive, cache, schema)
         elif route == "urls":
             yield from computed(self._matches(self._url_list()), ahead=1)
         elif limit or route == "cdx":
@@ -199,7 +213,9 @@ class Search:
         elif self.crawls:
             from ccrawl_dask.index.columnar.search import search_columnar
 
-            frame = search_columnar(self._query, self.crawls, self.archive)
+            frame = search_columnar(
+                self._query, self.crawls, self.archive, self._columnar_cache(CAPTURES.names)
+            )
         else:
             frame = _from_calls([], CAPTURES, "captures")
         if frame.npartitions > _FEW_PARTITIONS and (self.selection.reduces or not self.selection.limit):
@@ -232,6 +248,12 @@ class Search:
         planner = Planner(chosen.route, self.archive, self._query, self.crawls, limit, self.gaps, urls)
         self._cache = planner.open_cache()
         return planner, self._cache
+
+    def _columnar_cache(self, columns: Sequence[str]) -> Cache:
+        from ccrawl_dask.index.columnar.search import open_cache
+
+        self._cache = open_cache(self._query, self.crawls, self.archive, columns)
+        return self._cache
 
     def _parts(self) -> Iterator[tuple[Part, Reader]]:
         planner, cache = self._plan()

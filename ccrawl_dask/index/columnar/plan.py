@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import gzip
+import hashlib
 import itertools
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+
+import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import read_file
 from ccrawl_dask.compute.staging import task
 from ccrawl_dask.compute.tasks import computed
 from ccrawl_dask.errors import CcrawlError, UnreadableError
+from ccrawl_dask.index.cache import WHOLE, Cache
 from ccrawl_dask.index.columnar.columns import check_columns
 from ccrawl_dask.index.columnar.remote import Footer, read_footer
 from ccrawl_dask.index.columnar.statistics import Pruner
@@ -38,20 +42,37 @@ class Scan:
     rows: int
     query: Query
 
+    @property
+    def name(self) -> str:
+        """What its result is cached under."""
+        return f"{_key(self.footer.name)}-{self.groups[0]}-{self.groups[-1]}{WHOLE}"
 
-def plan_scans(query: Query, crawls: Sequence[str], archive: Archive) -> Iterator[Scan]:
+
+def plan_scans(query: Query, crawls: Sequence[str], archive: Archive, cache: Cache) -> Iterator[Scan]:
     """Every scan, in the manifests' order. A crawl that cannot answer is refused before the first."""
     subsets = []
     for crawl in crawls:
-        for names in _files_by_subset(archive, crawl, query.subsets):
-            first = read_footer(archive, names[0])
+        manifest = cache.remember(f"{_key(crawl)}.manifest", partial(_manifest, archive, crawl))
+        for names in _files_by_subset(manifest, query.subsets):
+            first = _footer(archive, cache, names[0])
             check_columns(query, crawl, first.name, first.metadata().schema.names)
             subsets.append((crawl, first, names[1:]))
     pruner = Pruner(query)
-    return itertools.chain.from_iterable(_subset_scans(query, pruner, archive, *one) for one in subsets)
+    return (scan for one in subsets for scan in _subset_scans(query, pruner, archive, cache, *one))
 
 
-def _files_by_subset(archive: Archive, crawl: str, wanted: Sequence[str]) -> list[list[str]]:
+def _key(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:32]
+
+
+def _footer(archive: Archive, cache: Cache, name: str, guess: int = 0) -> Footer:
+    def read() -> pa.Table:
+        return pa.Table.from_pylist([asdict(read_footer(archive, name, guess))])
+
+    return Footer(**cache.remember(f"{_key(name)}.footer", read).to_pylist()[0])
+
+
+def _manifest(archive: Archive, crawl: str) -> pa.Table:
     manifest = f"crawl-data/{crawl}/cc-index-table.paths.gz"
     try:
         names = gzip.decompress(read_file(archive, manifest)).decode().split()
@@ -59,18 +80,23 @@ def _files_by_subset(archive: Archive, crawl: str, wanted: Sequence[str]) -> lis
         raise absent_crawl(archive, crawl, error.detail) if error.reason == "not_found" else error from None
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise CcrawlError(f"{manifest} is damaged ({error})") from None
-    subsets: dict[str, list[str]] = {}
-    for name in dict.fromkeys(names):
-        if not re.search(r"/(?:[._][^/]*)?$", name):  # a folder, or a marker such as _SUCCESS
-            named = re.search(r"/subset=([^/]+)/", name)
-            subsets.setdefault(named[1] if named else "warc", []).append(name)
-    if not subsets:
+    # Folders, and markers such as _SUCCESS, may be listed too.
+    files = [name for name in dict.fromkeys(names) if not re.search(r"/(?:[._][^/]*)?$", name)]
+    if not files:
         raise CcrawlError(f"{manifest} lists no files")
+    return pa.table({"file": files})
+
+
+def _files_by_subset(manifest: pa.Table, wanted: Sequence[str]) -> list[list[str]]:
+    subsets: dict[str, list[str]] = {}
+    for name in manifest["file"].to_pylist():
+        named = re.search(r"/subset=([^/]+)/", name)
+        subsets.setdefault(named[1] if named else "warc", []).append(name)
     return [files for subset, files in subsets.items() if not wanted or subset in wanted]
 
 
 def _subset_scans(
-    query: Query, pruner: Pruner, archive: Archive, crawl: str, first: Footer, others: list[str]
+    query: Query, pruner: Pruner, archive: Archive, cache: Cache, crawl: str, first: Footer, others: list[str]
 ) -> Iterator[Scan]:
     stride = 1
     if query.sample and not pruner.has_key_ranges:
@@ -79,7 +105,7 @@ def _subset_scans(
         query = replace(query, sample=min(1.0, query.sample * stride))
     counter = itertools.count(stride // 2)
     # The files of a subset are alike, so the first footer's length saves the others a request each.
-    read = partial(read_footer, archive, guess=first.length * 5 // 4)
+    read = partial(_footer, archive, cache, guess=first.length * 5 // 4)
     reads = (task("read-columnar-footer", partial(read, name)) for name in others)
     for footer in itertools.chain([first], computed(reads, _FOOTERS_AT_ONCE)):
         metadata = footer.metadata()

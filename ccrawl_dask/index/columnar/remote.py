@@ -37,8 +37,9 @@ class Footer:
         return pq.read_metadata(pa.BufferReader(b"PAR1" + isal_zlib.decompress(self.packed)))
 
 
-def read_footer(archive: Archive, name: str, guess: int = _TRAILER) -> Footer:
+def read_footer(archive: Archive, name: str, guess: int) -> Footer:
     """Read a footer, in one request if it is at most `guess` bytes long."""
+    guess = max(guess, _TRAILER)
     try:
         tail, size = read_window(archive, name, -guess, guess)
         length = int.from_bytes(tail[-8:-4], "little") + _TRAILER

@@ -7,10 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.errors import CcrawlError, UsageError
+from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
 from ccrawl_dask.index.columnar import plan, remote, search
-from ccrawl_dask.index.columnar.search import count_columnar, search_columnar, stream_columnar
+from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.query import make_query
+from ccrawl_dask.index.search import Search
 from ccrawl_dask.index.urlkey import urlkey
 from ccrawl_dask.sample import (
     CRAWLS,
@@ -76,9 +77,12 @@ def old_index(rows, tmp_path_factory):
     return write_index(tmp_path_factory.mktemp("old"), shuffled, 2, row_group_rows=700, old=True)
 
 
-def found(archive, crawls=(CRAWL,), pattern=None, **filters):
-    tables = stream_columnar(make_query(pattern, **filters), crawls, archive)
-    return [row for table in tables for row in table.to_pylist()]
+def searching(archive, crawls=(CRAWL,), pattern=None, **filters):
+    return Search(Selection.of(pattern=pattern, crawls=crawls, via="columnar", **filters), archive)
+
+
+def found(*arguments, **filters):
+    return [row for table in searching(*arguments, **filters).tables() for row in table.to_pylist()]
 
 
 def unordered(rows):
@@ -127,7 +131,7 @@ def test_sorted_and_old_files_give_what_a_plain_filter_gives(rows, new_index, ol
     assert expected
     assert found(Archive(new_index), **filters) == expected
     assert unordered(found(Archive(old_index), **filters)) == unordered(expected)
-    assert count_columnar(make_query(**filters), [CRAWL], Archive(new_index)) == len(expected)
+    assert searching(Archive(new_index), **filters).count() == len(expected)
 
 
 @pytest.mark.parametrize("filters", [{}, {"subset": "robotstxt"}, {"subset": "warc", "status": 200}])
@@ -148,7 +152,7 @@ def test_wide_columns_are_read_only_where_a_row_group_has_a_match(rows, new_inde
 
 def test_statistics_spare_other_domains_and_a_count_reads_only_its_filter(rows, new_index, served):
     server = served(new_index)
-    count_columnar(make_query(domain="b.example"), [CRAWL], Archive(server.data_url))
+    searching(Archive(server.data_url), domain="b.example").count()
     touched = columns_requested(new_index, server)
     assert {column for *_, column in touched} == {"url_host_name"}
     assert len(touched) == len({number // 250 for number, row in enumerate(rows) if host(row) == "b.example"})
@@ -162,15 +166,15 @@ def test_a_large_row_group_is_streamed_and_split_into_partitions(rows, old_index
     monkeypatch.setattr("ccrawl_dask.index.columnar.scan.BLOB_ROWS", 100)
     monkeypatch.setattr(plan, "SCAN_ROWS", 200)
     monkeypatch.setattr(search, "SCAN_ROWS", 200)
-    frame = search_columnar(make_query(), [CRAWL], Archive(old_index))
+    frame = searching(Archive(old_index)).frame()
     assert frame.map_partitions(len).compute().max() == 200
     assert unordered(to_table(frame.compute(), CAPTURES).to_pylist()) == unordered(rows)
 
 
 def test_the_frame_runs_on_a_cluster_and_may_be_empty(rows, new_index, client):
-    frame = search_columnar(make_query(status=404), [CRAWL], Archive(new_index))
+    frame = searching(Archive(new_index), status=404).frame()
     assert frame["url"].compute().tolist() == [row["url"] for row in rows if row["status"] == 404]
-    nothing = search_columnar(make_query(status=999), [CRAWL], Archive(new_index)).compute()
+    nothing = searching(Archive(new_index), status=599).frame().compute()
     assert (len(nothing), list(nothing.columns)) == (0, CAPTURES.names)
 
 
@@ -191,7 +195,7 @@ def test_a_sample_is_repeatable_and_of_a_large_index_reads_less(rows, new_index,
 
 def test_a_filter_on_a_column_that_a_crawl_lacks_is_refused_before_any_row(sample):
     with pytest.raises(UsageError, match=f"{CRAWLS[-1]} has no column content_languages"):
-        next(stream_columnar(make_query(lang="vie"), CRAWLS, sample.archive))
+        next(searching(sample.archive, CRAWLS, lang="vie").tables())
 
 
 def test_an_unknown_crawl_names_its_neighbours(sample):
@@ -214,3 +218,37 @@ def test_damage_is_read_again_and_is_an_error_if_it_stays(rows, new_index, serve
     server.fault = lambda request: Status(404) if "part-00001" in request.path else None
     with pytest.raises(CcrawlError, match="part-00001"):
         found(archive)
+
+
+WAYS = {
+    "stream": lambda search: sum(map(len, search.tables())),
+    "count": lambda search: search.count(),
+    "frame": lambda search: len(search.frame().compute(scheduler="sync")),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_rerun_after_an_outage_requests_only_what_is_missing(rows, new_index, served, private_cache, way):
+    server = served(new_index)
+    archive, expected = Archive(server.data_url, retries=0), sum(row["status"] == 200 for row in rows)
+
+    def requested():
+        asked = Counter((request.path, request.range) for request in server.log if request.status < 300)
+        server.reset()
+        return asked
+
+    assert WAYS[way](searching(archive, status=200)) == expected
+    last, healthy = server.log[-1], requested()
+    assert not list(private_cache.glob("*/*/*"))
+
+    server.fault = lambda request: (
+        Status(500) if (request.path, request.range) == (last.path, last.range) else None
+    )
+    with pytest.raises(IncompleteError):
+        WAYS[way](searching(archive, status=200))
+    requested()
+    assert WAYS[way](searching(archive, status=200)) == expected
+    again = requested()
+    assert {path for path, _ in again} == {last.path}
+    assert again < healthy
+    assert not list(private_cache.glob("*/*/*"))
