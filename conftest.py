@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 import uuid
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,6 +14,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# A shell's background job starts with SIGINT ignored and passes that on, which would hang the tests of Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,6 +6,7 @@ import _thread
 import argparse
 import contextlib
 import random
+import signal
 import tempfile
 import threading
 import time
@@ -112,6 +113,7 @@ def graph(count: int, url: str) -> None:
 
     most, memory, stop = {False: 0, True: 0}, [0], threading.Event()
     locations = scattered(count)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     with tempfile.TemporaryDirectory(dir=CACHE) as out, open_cluster(None, 2, {}) as client:
         started, manifest = time.time(), Path(out, ".state/manifest.json")
 
