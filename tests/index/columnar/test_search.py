@@ -8,6 +8,7 @@ import pytest
 
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
+from ccrawl_dask.index.cache import WHOLE
 from ccrawl_dask.index.columnar import plan, remote, search
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.query import make_query
@@ -23,6 +24,7 @@ from ccrawl_dask.sample import (
     write_columnar,
 )
 from ccrawl_dask.schema import CAPTURES, to_table
+from tests.commands import wait_until
 
 CRAWL = "CC-MAIN-2026-30"
 HOSTS = [
@@ -238,14 +240,15 @@ def test_a_rerun_after_an_outage_requests_only_what_is_missing(rows, new_index, 
         return asked
 
     assert WAYS[way](searching(archive, status=200)) == expected
-    last, healthy = server.log[-1], requested()
+    healthy = requested()
     assert not list(private_cache.glob("*/*/*"))
 
-    server.fault = lambda request: (
-        Status(500) if (request.path, request.range) == (last.path, last.range) else None
-    )
+    # The two files are scanned in either order, or at once. Only the very last request fails.
+    server.fault = lambda request: Status(500) if len(server.log) == healthy.total() else None
     with pytest.raises(IncompleteError):
         WAYS[way](searching(archive, status=200))
+    wait_until(lambda: list(private_cache.rglob(f"*{WHOLE}")))
+    last = server.log[-1]
     requested()
     assert WAYS[way](searching(archive, status=200)) == expected
     again = requested()
