@@ -13,9 +13,11 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import dask
+import numpy as np
 import pyarrow as pa
 
 from ccrawl_dask.compute.blobs import Blob, Rows, pack_slices, unpack
+from ccrawl_dask.compute.memory import give_back
 from ccrawl_dask.compute.pieces import Piece, Shelf
 from ccrawl_dask.compute.staging import (
     Run,
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 Route = Callable[[Rows], tuple[Rows, Sequence[int]]]
 
 _MAX_WAVES = 4  # each ends with workers waiting for the slowest
+_GOLDEN = (5**0.5 - 1) / 2
 
 _PARCELS = pa.schema(
     [("target", pa.int64()), ("data", pa.large_binary()), ("rows", pa.int64()), ("nbytes", pa.int64())]
@@ -125,13 +128,22 @@ def _between_workers(
 ) -> list[Delayed]:
     import dask.dataframe as dd
 
-    cuts = [run.packed_task("cut", partial(_cut_to_parcels, route)) for run in runs]
+    cuts = [run.packed_task("cut", partial(_cut_to_parcels, route, targets)) for run in runs]
     parcels = dd.from_delayed(cuts, meta=empty_frame(_PARCELS), verify_meta=False, prefix="parcels")
     # Always P2P: the "disk" method loses rows when workers share no folder.
     with dask.config.set({"dataframe.shuffle.method": "p2p"}):
         arrived = parcels.set_index("target", divisions=list(range(targets + 1)), shuffle_method="p2p")
         parts = arrived.to_delayed()
-    return [task("merge", partial(_open_parcels, receive), part) for part in parts]
+    return [task("merge", partial(_open_parcels, receive), parts[n]) for n in _partitions(targets)]
+
+
+def _partitions(targets: int) -> np.ndarray:
+    """Dask's partition for each target, with neighbours far apart.
+
+    Dask gives a worker one stretch of the partitions. Whoever reads targets in order would otherwise keep one
+    worker busy, and full of results, while the others idle.
+    """
+    return (np.arange(targets) * _GOLDEN % 1).argsort().argsort()
 
 
 def _cut(route: Route, rows: Rows) -> tuple[list[int], list[Blob]]:
@@ -139,10 +151,10 @@ def _cut(route: Route, rows: Rows) -> tuple[list[int], list[Blob]]:
     return [target for target, _ in cuts], [blob for _, blob in cuts]
 
 
-def _cut_to_parcels(route: Route, rows: Rows) -> pd.DataFrame:
+def _cut_to_parcels(route: Route, count: int, rows: Rows) -> pd.DataFrame:
     targets, blobs = _cut(route, rows)
     columns: list[Any] = [[getattr(blob, name) for blob in blobs] for name in Blob._fields]
-    return to_frame(pa.table([targets, *columns], schema=_PARCELS))
+    return to_frame(pa.table([_partitions(count)[targets], *columns], schema=_PARCELS))
 
 
 def _open_parcels(receive: Callable[[list[Blob]], Piece], parcels: pd.DataFrame) -> Piece:
@@ -168,4 +180,5 @@ def _collect(
 def _receive(
     shelf: Shelf, schema: pa.Schema, finish: Transform | None, result: pa.Schema, blobs: list[Blob]
 ) -> Piece:
+    give_back()
     return shelf.put(blobs) if finish is None else shelve(shelf, result, finish, unpack(blobs, schema))

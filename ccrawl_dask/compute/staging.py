@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from ccrawl_dask.compute.blobs import Blob, Packed, Rows, pack
+from ccrawl_dask.compute.memory import give_back
 from ccrawl_dask.compute.pieces import Piece, Shelf, Size, fingerprint
 from ccrawl_dask.compute.scratch import clear_abandoned, scratch_root, writing_to
 from ccrawl_dask.compute.tasks import abandon, current_client
@@ -274,6 +275,7 @@ def _read(schema: pa.Schema, layout: list[tuple[int, int, Size]], *pieces: Piece
 
 
 def _with_rows(read: Callable[..., Rows], fn: Callable[..., Any], count: int, *args: Any) -> Any:
+    give_back()
     return fn(read(*args[count:]), *args[:count])
 
 

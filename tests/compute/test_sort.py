@@ -4,6 +4,7 @@ import signal
 import uuid
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 
 import dask.dataframe as dd
 import numpy as np
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 
 from ccrawl_dask.compute.blobs import Packed, pack, pack_slices, unpack
 from ccrawl_dask.compute.sort import sort
-from ccrawl_dask.compute.staging import stage
+from ccrawl_dask.compute.staging import holders, stage
 from ccrawl_dask.errors import IncompleteError
 from ccrawl_dask.schema import TEXT, empty_frame, to_frame
 
@@ -155,3 +156,10 @@ def test_a_worker_killed_in_the_middle_of_the_shuffle_loses_nothing(tmp_path):
         result = sort(staged, BY, finish=partial(die_once, tmp_path / "died"), max_buffer=100, consume=True)
         assert read(result) == in_order()
     assert (tmp_path / "died").exists()
+
+
+def test_neighbouring_pieces_lie_on_different_workers(client, tmp_path):
+    result = sort(stage(logged_frame(tmp_path, 12), SCHEMA), BY, max_buffer=100)
+    workers = holders(result.handles)
+    assert read(result) == in_order(12)
+    assert sum(one != other for one, other in pairwise(workers)) > len(workers) / 4
