@@ -67,9 +67,15 @@ class Staged:
         """The number of rows in each piece. There is at least one piece, and any may be empty."""
         return [size.rows for size in self.sizes]
 
+    def each(
+        self, name: str, fn: Callable[..., Any], *args: Any, columns: list[str] | None = None
+    ) -> list[Delayed]:
+        """`Run.task` for each piece. Computing one does not run the upstream graph."""
+        return [run.task(name, fn, *args, columns=columns) for run in self._whole_pieces()]
+
     def pieces(self) -> list[Delayed]:
-        """Each piece as a delayed Arrow table. Computing one does not run the upstream graph."""
-        return [run.task("read-staged", _same) for run in self._whole_pieces()]
+        """Each piece as a delayed Arrow table. Prefer `each`: these wait in memory for whatever reads them."""
+        return self.each("read-staged", _same)
 
     def frame(
         self, convert: Callable[[pa.Table], pd.DataFrame] = to_frame, name: str = "staged"
@@ -82,7 +88,7 @@ class Staged:
         schema = schema or self.schema
         shelf = new_shelf(len(self.handles))
         store = partial(shelve, shelf, schema, fn)
-        return keep([run.task("map-staged", store) for run in self._whole_pieces()], schema, shelf)
+        return keep(self.each("map-staged", store), schema, shelf)
 
     def runs(self, rows: int, *, in_order: bool = False) -> list[Run]:
         """Every row, in runs of at most `rows`: small pieces are joined and large ones split.

@@ -88,6 +88,7 @@ class Driver:
                 with contextlib.suppress(TimeoutError):
                     for future in wait(list(self._running), _TICK_SECONDS, "FIRST_COMPLETED").done:
                         self._running.pop(future)(future.result())
+                        future.release()  # `wait` leaves it in a cycle, which is collected much later
                 tick()
         finally:
             abandon(self.client, self._running)

@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.compute.staging import Staged
-from ccrawl_dask.compute.tasks import computed
+from ccrawl_dask.compute.staging import Staged, compute_all
 from ccrawl_dask.schema import INPUT_URL
+from ccrawl_dask.warc.plan import KEY
 
 _DEEPEST = 4
 
@@ -29,10 +29,8 @@ def fingerprint(value: object) -> str:
 
 def describe_locations(staged: Staged, with_digests: bool) -> dict[str, Any]:
     """The same for the same locations in any order, file format or partitioning."""
-    import dask
-
     optional = ["digest"] * with_digests + [INPUT_URL.name] * (INPUT_URL.name in staged.schema.names)
-    sums = list(computed([dask.delayed(_hash_sums)(piece, optional) for piece in staged.pieces()], 64))
+    sums = compute_all(staged.each("hash-locations", _hash_sums, optional, columns=[*KEY, *optional]))
     names = ["locations_fingerprint", *(f"{name}_fingerprint" for name in optional)]
     totals = {name: f"{sum(column) % 2**64:016x}" for name, *column in zip(names, *sums, strict=True)}
     return {"locations": sum(staged.rows), **totals}

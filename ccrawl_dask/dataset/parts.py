@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-import dask
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,14 +50,14 @@ def _mark_repeats(table: pa.Table) -> pa.Table:
 
 
 def _mark_copies(ordered: Staged) -> Staged:
-    if not any(computed([dask.delayed(_has_digests)(piece) for piece in ordered.pieces()], 64)):
+    if not any(computed(ordered.each("find-digests", _has_digests, columns=["digest"]), 64)):
         return ordered
     # One digest may have more copies than fit in memory, so its rows may span pieces. The rows at the
     # pieces' ends tell each piece whether a digest goes on in another.
     by_digest = sorted_by(ordered, ("digest", *KEY))
     ordered.release()
     ends: dict[str, list[Key]] = {}
-    for rows in computed([dask.delayed(_end_rows)(piece) for piece in by_digest.pieces()], 64):
+    for rows in computed(by_digest.each("read-ends", _end_rows, columns=["digest", *KEY]), 64):
         for digest, key in rows:
             ends.setdefault(digest, []).append(key)
     marked = by_digest.map(partial(_mark, {digest: (keys[0], keys[-1]) for digest, keys in ends.items()}))

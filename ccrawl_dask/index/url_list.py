@@ -88,7 +88,7 @@ class UrlList:
 
         def touched() -> Iterator[tuple[Block, int, int]]:
             # Whole pieces, because they never split a key's lines between them.
-            pieces = computed((task("url-keys", _keys, piece) for piece in self.lines.pieces()), ahead=1)
+            pieces = computed(self.lines.each("url-keys", _keys, columns=["urlkey"]), ahead=1)
             for start, column in zip(itertools.accumulate([0, *self.lines.rows]), pieces, strict=False):
                 keys = column.to_pylist()
                 few = len(keys) <= _FEW_KEYS

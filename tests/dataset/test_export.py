@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import json
 
@@ -7,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ccrawl_dask as cc
+from ccrawl_dask.dataset import drive
 from ccrawl_dask.dataset.folder import Folder
 from ccrawl_dask.dataset.lock import locked
 from ccrawl_dask.sample import Status, matching
@@ -368,3 +370,20 @@ def test_a_dry_run_of_whole_files_gives_their_size(server, out):
     url = f"{server.data_url.rstrip('/')}/w/000.warc.gz"
     report = cc.export_markdown(out=out, warc=url, archive=cc.Archive(server.data_url), dry_run=True)
     assert (report.requests, report.warc_bytes) == (1, (server.root / "w/000.warc.gz").stat().st_size)
+
+
+def test_finished_tasks_leave_the_scheduler_without_a_garbage_collection(server, export, client, monkeypatch):
+    held, submit = [], drive.submit
+
+    def counting(*args):
+        held.append(sum(str(key).startswith("fetch-and-convert") for key in list(client.futures)))
+        return submit(*args)
+
+    monkeypatch.setattr(drive, "submit", counting)
+    gc.disable()
+    try:
+        export(numbered(server.root, 1, 20), part_size=1)
+    finally:
+        gc.enable()
+    assert len(held) == 40
+    assert max(held) <= 4

@@ -2,6 +2,8 @@ from unittest import mock
 
 import dask.dataframe as dd
 import pandas as pd
+from dask.utils import key_split
+from distributed import get_task_stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -44,3 +46,13 @@ def test_the_fingerprint_ignores_order_and_partitions_but_not_a_swap():
     described = describe_locations(staged(rows, 1), True)
     assert describe_locations(staged(rows[::-1], 3), True) == described
     assert describe_locations(staged([("b", 1, 5, "X"), ("a", 2, 5, None), rows[2]], 1), True) != described
+
+
+def test_no_unpacked_piece_waits_on_a_worker_while_it_is_summed_or_marked(client):
+    rows = [("a", offset, 5, "XYZ"[offset % 3]) for offset in range(40)]
+    with get_task_stream(client) as stream, mock.patch.object(plan, "_SORT_BUFFER", 4):
+        locations = staged(rows, 4)
+        describe_locations(locations, True)
+        assert sum(map(len, planned_parts(locations, 7, True))) == 40
+    giving_tables = {key_split(task["key"]) for task in stream.data if task["typename"].endswith(".Table")}
+    assert giving_tables == {"sample-keys", "read-locations"}
