@@ -13,9 +13,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
-from math import inf
 from pathlib import Path
-from statistics import median
 
 from benchmarks.measure import CACHE, PROGRAM, Measured, measure, served, show
 from ccrawl_dask.errors import UnreadableError
@@ -96,72 +94,59 @@ def bare_loop(root: Path) -> float:
     return spent
 
 
-def one_round(root: Path, url: str, slow_url: str, with_peer: bool) -> dict[str, float]:
-    """Every figure once. Runs that are compared are neighbours, because a shared machine's speed drifts."""
-    locations, figures = root / "locations.jsonl", {}
-    idle = {workers: export(root / "few.jsonl", url, "--workers", workers) for workers in (1, 2)}
-
-    def on_two(data_url: str, *flags: object) -> Measured:
-        return export(locations, data_url, "--workers", 2, *flags)
-
-    def slowdown(near: Measured, far: Measured) -> float:
-        return (far.seconds - near.seconds) / (near.seconds - idle[2].seconds)
-
-    one = export(locations, url, "--workers", 1)
-    two = on_two(url)
-    figures["start-up"] = idle[2].seconds
-    figures["scaling"] = (one.seconds - idle[1].seconds) / (two.seconds - idle[2].seconds)
-    figures["coalesced"] = slowdown(two, on_two(slow_url))
-    figures["more CPU"] = (two.cpu_seconds - idle[2].cpu_seconds) / bare_loop(root) - 1
-    if with_peer:
-        with tempfile.NamedTemporaryFile() as out:
-            usual = measure([PROGRAM[0], "-m", "benchmarks.usual_script", locations, url, out.name])
-        figures["usual"] = usual.seconds
-        for name, run in (("resiliparse", on_two(url, "--extractor", "resiliparse")), ("main", two)):
-            figures[f"{name} time"] = run.seconds
-            figures[f"{name} speed"] = usual.seconds / run.seconds
-            figures[f"{name} memory"] = run.peak_memory
-    figures["one request a record"] = slowdown(on_two(url, "--gap", 0), on_two(slow_url, "--gap", 0))
-    return figures
-
-
-def report(rounds: list[dict[str, float]]) -> None:
-    """Print each figure's median and range, and judge the median."""
-
-    def line(label: str, key: str, form: str, target: str = "", low: float = -inf, high: float = inf) -> None:
-        values = [figures[key] for figures in rounds]
-        middle, least, most = (form.format(pick(values)) for pick in (median, min, max))
+def against_the_usual_script(root: Path, url: str, main: Measured) -> None:
+    locations = root / "locations.jsonl"
+    with tempfile.NamedTemporaryFile() as out:
+        usual = measure([PROGRAM[0], "-m", "benchmarks.usual_script", locations, url, out.name])
+    show("the usual script, two processes", f"{usual.seconds:.1f} s")
+    fastest = export(locations, url, "--workers", 2, "--extractor", "resiliparse")
+    for name, run in (("resiliparse", fastest), ("main", main)):
+        ratio = usual.seconds / run.seconds
+        show(f"{name}, two workers: {run.seconds:.1f} s", f"{ratio:.2f}x faster", "at least 5x", ratio >= 5)
         show(
-            label, f"{middle} ({least} to {most})", target, low <= median(values) <= high if target else None
+            f"{name}: largest process", f"{run.peak_memory / 1e6:.0f} MB", "under 1 GB", run.peak_memory < 1e9
         )
-
-    line("start-up, counted only against the usual script", "start-up", "{:.1f} s")
-    if "usual" in rounds[0]:
-        line("the usual script, two processes", "usual", "{:.1f} s")
-        for name in ("resiliparse", "main"):
-            line(f"{name}, two workers", f"{name} time", "{:.1f} s")
-            line(f"{name}: times as fast", f"{name} speed", "{:.2f}x", "at least 5x", low=5)
-            peak = max(figures[f"{name} memory"] for figures in rounds)
-            show(f"{name}: largest process", f"{peak / 1e6:.0f} MB", "under 1 GB", peak < 1e9)
-    line("CPU time against the bare loop", "more CPU", "{:+.0%}", "at most +20%", high=0.2)
-    line("two workers against one", "scaling", "{:.2f}x", "at least 1.8x", low=1.8)
-    for name in ("coalesced", "one request a record"):
-        line(f"100 ms of latency, {name}", name, "{:+.0%}", "at most +15%", high=0.15)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pages", type=Path, help="a folder of WARC files, or of JSON Lines with url and html")
     parser.add_argument("--count", type=int, default=10_000)
-    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
         "--no-peer", action="store_true", help="leave out the usual script, which takes longest"
     )
     arguments = parser.parse_args()
     root = pack(arguments.pages, arguments.count)
+    locations = root / "locations.jsonl"
     with served(root) as url, served(root, latency=0.1) as slow_url:
         export(root / "few.jsonl", url)  # compiles bytecode and fills the disk cache
-        report([one_round(root, url, slow_url, not arguments.no_peer) for _ in range(arguments.rounds)])
+        idle = {workers: export(root / "few.jsonl", url, "--workers", workers) for workers in (1, 2)}
+        show("start-up, two workers (left out of all but the first ratios)", f"{idle[2].seconds:.1f} s")
+        two = export(locations, url, "--workers", 2)
+        if not arguments.no_peer:
+            against_the_usual_script(root, url, two)
+        bare, ours = bare_loop(root), two.cpu_seconds - idle[2].cpu_seconds
+        show(
+            f"CPU: {ours:.1f} s, bare loop {bare:.1f} s",
+            f"{ours / bare - 1:+.0%}",
+            "at most +20%",
+            ours <= 1.2 * bare,
+        )
+        one, both = (
+            export(locations, url, "--workers", 1).seconds - idle[1].seconds,
+            two.seconds - idle[2].seconds,
+        )
+        show(
+            f"two workers {both:.1f} s, one {one:.1f} s",
+            f"{one / both:.2f}x",
+            "at least 1.8x",
+            one / both >= 1.8,
+        )
+        for name, flags in (("coalesced", ()), ("one request a record", ("--gap", 0))):
+            near = export(locations, url, "--workers", 2, *flags) if flags else two
+            far = export(locations, slow_url, "--workers", 2, *flags)
+            more = (far.seconds - near.seconds) / (near.seconds - idle[2].seconds)
+            show(f"100 ms of latency, {name}", f"{more:+.0%}", "at most +15%", more <= 0.15)
 
 
 if __name__ == "__main__":
