@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import re
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -194,14 +195,16 @@ def test_a_server_that_says_no_captures_with_an_empty_page(server):
     assert len(find(server, "b.test/*", via="cdx", status=418)) == 0
 
 
-def test_an_old_cache_expires(server):
+@pytest.mark.parametrize(("age", "kept"), [(EXPIRY_SECONDS - 3600, True), (EXPIRY_SECONDS + 3600, False)])
+def test_only_an_old_cache_expires(server, age, kept):
     server.fault = matching("cdx-00002", Status(504))
     with pytest.raises(IncompleteError):
-        find(server).compute()
+        # On threads, another part may outlive the error, and its write makes the folder new again.
+        find(server).compute(scheduler="sync")
     (folder,) = cache_root().iterdir()
-    os.utime(folder, (0, folder.stat().st_mtime - EXPIRY_SECONDS - 1))
+    os.utime(folder, (0, time.time() - age))
     find(server, "x.example")
-    assert not folder.exists()
+    assert folder.exists() == kept
 
 
 @pytest.mark.parametrize("via", ["zipnum", "cdx"])
