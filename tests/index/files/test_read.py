@@ -195,7 +195,7 @@ def test_only_the_columns_asked_for_are_made(saved, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "content", ["", "\n \n", "\ufeff", "[]", "filename,offset,length\n", gzip.compress(b"")]
+    "content", ["", "\n \n", "\ufeff", "[]", "filename,offset,length\n", gzip.compress(b"", mtime=0)]
 )
 def test_an_empty_input_is_an_empty_frame(content, saved):
     frame = read_locations(saved(content)).compute()
