@@ -35,6 +35,7 @@ MEMORY_BYTES = 700 << 20
 # Of the time limits, for a whole batch. One that needs more is done again a page at a time.
 _BATCH_SHARE = 0.2
 _POLL_SECONDS = 0.05
+_START_SECONDS = 90.0
 _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[3:]; "
     "from ccrawl_dask.markdown.child import serve; serve(int(sys.argv[1]), int(sys.argv[2]))"
@@ -141,7 +142,7 @@ class _Child:
         """Nothing once the child is ready; otherwise why it is not."""
         assert self._process.stderr
         try:
-            if self._read(len(READY), time.monotonic() + WALL_SECONDS) != READY:
+            if self._read(len(READY), time.monotonic() + _START_SECONDS) != READY:
                 raise _ChildLostError("crashed", "Python wrote to its standard output while starting")
         except _ChildLostError as lost:
             self._process.kill()
