@@ -2,6 +2,7 @@ import itertools
 import random
 import socket
 import threading
+import time
 
 import pytest
 
@@ -172,13 +173,19 @@ def test_a_mirror_is_resolved_once_a_file_and_keeps_its_token(server, served, cl
 
 
 def test_workers_share_one_rate(server, client):
-    archive = Archive(server.data_url, rate=40).for_run()
-    ranges = [("a", offset, 1) for offset in range(20)]
-    client.gather(
-        [client.submit(read_ranges, archive, ranges, workers=[w], pure=False) for w in client.nthreads()]
-    )
+    def read_on_every_worker(archive, count):
+        ranges = [("a", offset, 1) for offset in range(count)]
+        client.gather(
+            [client.submit(read_ranges, archive, ranges, workers=[w], pure=False) for w in client.nthreads()]
+        )
+
+    # The time that the workers take to import must not pass for pacing.
+    read_on_every_worker(Archive(server.data_url).for_run(), 1)
+    server.reset()
+    archive, began = Archive(server.data_url, rate=40).for_run(), time.monotonic()
+    read_on_every_worker(archive, 20)
     # Only the lower bound: a busy machine may be as slow as it likes.
-    assert server.log[-1].time - server.log[0].time > 0.7
+    assert server.log[-1].time - began > 0.7
     assert traffic(archive).requests == len(server.log) == 40
 
 
