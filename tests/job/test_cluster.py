@@ -1,4 +1,5 @@
 import _thread
+import gc
 import threading
 from unittest import mock
 
@@ -49,7 +50,10 @@ def test_another_version_on_the_cluster_is_reported_before_any_work(
     assert result.code == 2 and "install version 9.9" in result.errors and not sample.server.log
 
 
-def test_an_interrupt_stops_the_work_on_a_cluster_that_lives_on(client, served, tmp_path):
+def test_an_interrupt_stops_the_work_on_a_cluster_that_lives_on(client, served, tmp_path, request):
+    # Python drops an interrupt that lands in a callback of the collector, and Hypothesis installs one.
+    gc.disable()
+    request.addfinalizer(gc.enable)
     locations, server = numbered(tmp_path, 40, 2), served(tmp_path)
     server.fault = Stall()
 
