@@ -195,7 +195,7 @@ def test_a_server_that_says_no_captures_with_an_empty_page(server):
     assert len(find(server, "b.test/*", via="cdx", status=418)) == 0
 
 
-@pytest.mark.parametrize(("age", "kept"), [(EXPIRY_SECONDS - 3600, True), (EXPIRY_SECONDS + 3600, False)])
+@pytest.mark.parametrize(("age", "kept"), [(EXPIRY_SECONDS - 3600, True), (EXPIRY_SECONDS + 1, False)])
 def test_only_an_old_cache_expires(server, age, kept):
     server.fault = matching("cdx-00002", Status(504))
     with pytest.raises(IncompleteError):
