@@ -17,7 +17,7 @@ from pathlib import Path
 
 from benchmarks.measure import CACHE, PROGRAM, Measured, measure, served, show
 from ccrawl_dask.errors import UnreadableError
-from ccrawl_dask.markdown.convert import Conversion, convert
+from ccrawl_dask.extract.convert import Conversion, convert
 from ccrawl_dask.sample import Page, write_warc
 from ccrawl_dask.warc.record import parse_record
 from ccrawl_dask.warc.whole import cut_records

@@ -23,10 +23,10 @@ from resiliparse.extract.html2text import extract_plain_text
 
 from benchmarks.measure import show
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.markdown.convert import html_to_markdown
-from ccrawl_dask.markdown.language import identifier, identify, language_code
-from ccrawl_dask.markdown.main.extract import extract
-from ccrawl_dask.markdown.main.model import Model
+from ccrawl_dask.extract.convert import html_to_markdown
+from ccrawl_dask.extract.language import identifier, identify, language_code
+from ccrawl_dask.extract.model.content import extract
+from ccrawl_dask.extract.model.weights import Model
 from training.examples import examples_of
 from training.fit import Recipe, fit
 from training.pages import SNIPPETS, LabelledPage, read_pages

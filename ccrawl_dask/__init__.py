@@ -16,17 +16,17 @@ from ccrawl_dask.version import __version__ as __version__
 if TYPE_CHECKING:
     from ccrawl_dask.archive.config import Archive
     from ccrawl_dask.dataset.api import export_markdown
-    from ccrawl_dask.dataset.estimate import estimate
     from ccrawl_dask.dataset.frames import fetch, to_markdown
-    from ccrawl_dask.dataset.pictures import preview
     from ccrawl_dask.dataset.read import read_dataset
     from ccrawl_dask.dataset.report import Report
-    from ccrawl_dask.index.files.read import read_locations
-    from ccrawl_dask.index.missing import missing_from
-    from ccrawl_dask.index.reduce import dedup, latest, nearest
+    from ccrawl_dask.extract.convert import html_to_markdown
+    from ccrawl_dask.formats.read import read_locations
     from ccrawl_dask.index.search import search
     from ccrawl_dask.job.run import run
-    from ccrawl_dask.markdown.convert import html_to_markdown
+    from ccrawl_dask.records.estimate import estimate
+    from ccrawl_dask.reduce.choose import dedup, latest, nearest
+    from ccrawl_dask.reduce.missing import missing_from
+    from ccrawl_dask.views.charts import preview
 
 __all__ = [
     "Archive",
@@ -54,17 +54,17 @@ __all__ = [
 _MODULES = {
     "Archive": "archive.config",
     "Report": "dataset.report",
-    "dedup": "index.reduce",
-    "estimate": "dataset.estimate",
+    "dedup": "reduce.choose",
+    "estimate": "records.estimate",
     "export_markdown": "dataset.api",
     "fetch": "dataset.frames",
-    "html_to_markdown": "markdown.convert",
-    "latest": "index.reduce",
-    "missing_from": "index.missing",
-    "nearest": "index.reduce",
-    "preview": "dataset.pictures",
+    "html_to_markdown": "extract.convert",
+    "latest": "reduce.choose",
+    "missing_from": "reduce.missing",
+    "nearest": "reduce.choose",
+    "preview": "views.charts",
     "read_dataset": "dataset.read",
-    "read_locations": "index.files.read",
+    "read_locations": "formats.read",
     "run": "job.run",
     "search": "index.search",
     "to_markdown": "dataset.frames",

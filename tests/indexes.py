@@ -4,8 +4,8 @@ import random
 from collections import Counter
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.index.urlkey import urlkey
 from ccrawl_dask.sample import index_line, write_collinfo, write_zipnum
+from ccrawl_dask.urlkey import urlkey
 
 CRAWL = "CC-MAIN-2024-10"
 HOSTS = ["a.test", "www.a.test", "m.a.test", "a.test:8080", "a-b.test", "ab.test", "b.test", "x.example"]

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.markdown.language import identifier
+from ccrawl_dask.extract.language import identifier
 from tests import commands
 from tests.archives import parts, requested
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.markdown.extractors import MODEL_FILE
+from ccrawl_dask.extract.model import MODEL_FILE
 
 
 @click.command(help=__doc__)

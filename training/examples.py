@@ -10,11 +10,11 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from ccrawl_dask.markdown.main.extract import description_of
-from ccrawl_dask.markdown.main.features import Regions, numbers_of, regions_of
-from ccrawl_dask.markdown.main.measures import DESCRIBED, TITLED, Floats, measure
-from ccrawl_dask.markdown.main.visible import Visible, read_visible
-from ccrawl_dask.markdown.page import parse, title_of
+from ccrawl_dask.extract.html.page import parse, title_of
+from ccrawl_dask.extract.model.content import description_of
+from ccrawl_dask.extract.model.features import Regions, numbers_of, regions_of
+from ccrawl_dask.extract.model.measures import DESCRIBED, TITLED, Floats, measure
+from ccrawl_dask.extract.model.visible import Visible, read_visible
 from training import labels
 from training.pages import SNIPPETS, LabelledPage
 from training.unspaced import SCRIPTS

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ccrawl_dask.markdown.main.measures import Floats
-from ccrawl_dask.markdown.main.model import Model
-from ccrawl_dask.markdown.main.network import ROUNDS, graph_of, logits
-from ccrawl_dask.markdown.main.stems import Stems
+from ccrawl_dask.extract.model.measures import Floats
+from ccrawl_dask.extract.model.network import ROUNDS, graph_of, logits
+from ccrawl_dask.extract.model.stems import Stems
+from ccrawl_dask.extract.model.weights import Model
 from training.examples import Example
 from training.pages import SNIPPETS
 from training.tape import Tape

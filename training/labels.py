@@ -7,8 +7,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from ccrawl_dask.markdown.inline import clean
-from ccrawl_dask.markdown.main.measures import Floats
+from ccrawl_dask.extract.html.inline import clean
+from ccrawl_dask.extract.model.measures import Floats
 
 _WORD = re.compile(r"[^\W_]+")
 _SHINGLE = 4

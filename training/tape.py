@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ccrawl_dask.markdown.main.measures import Floats, Indices
-from ccrawl_dask.markdown.main.network import Graph, Operations
+from ccrawl_dask.extract.model.measures import Floats, Indices
+from ccrawl_dask.extract.model.network import Graph, Operations
 
 
 @dataclass

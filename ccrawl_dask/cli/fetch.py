@@ -15,7 +15,7 @@ from ccrawl_dask.cli.options import Connection, archive_options, tell
 from ccrawl_dask.errors import UsageError
 
 if TYPE_CHECKING:
-    from ccrawl_dask.job.fetch.run import FetchOptions
+    from ccrawl_dask.records.command import FetchOptions
     from ccrawl_dask.warc.plan import Coalescing
 
 log = logging.getLogger("ccrawl_dask")
@@ -80,10 +80,10 @@ def command(
 
     import pandas as pd
 
-    from ccrawl_dask.dataset.estimate import parse_bandwidth
-    from ccrawl_dask.index.files.read import read_locations
-    from ccrawl_dask.index.files.reading import reading_inputs
-    from ccrawl_dask.job.fetch.run import Tally, fetch_records, price_fetch
+    from ccrawl_dask.formats.read import read_locations
+    from ccrawl_dask.formats.reading import reading_inputs
+    from ccrawl_dask.records.command import Tally, fetch_records, price_fetch
+    from ccrawl_dask.records.estimate import parse_bandwidth
 
     bandwidth, tally = parse_bandwidth(flags["bandwidth"]), Tally()
     converts = options.content.kind in ("text", "markdown") and not dry_run
@@ -118,9 +118,9 @@ def _coalescings(flags: dict[str, Any], dry_run: bool) -> list[Coalescing | None
 
 
 def _options(flags: dict[str, Any], coalescing: Coalescing | None) -> FetchOptions:
-    from ccrawl_dask.job.fetch.content import Content
-    from ccrawl_dask.job.fetch.run import FetchOptions
-    from ccrawl_dask.markdown.convert import Conversion
+    from ccrawl_dask.extract.convert import Conversion
+    from ccrawl_dask.records.command import FetchOptions
+    from ccrawl_dask.records.content import Content
 
     kinds = [name for name in _CONTENT if flags[name]] + ["warc"] * bool(flags["to_warc"])
     if len(kinds) > 1:

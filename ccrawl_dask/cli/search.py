@@ -158,9 +158,9 @@ def run_search(
     import pyarrow as pa
 
     from ccrawl_dask.cli.rows import open_rows
-    from ccrawl_dask.index.files.reading import reading_inputs
+    from ccrawl_dask.formats.reading import reading_inputs
     from ccrawl_dask.index.options import Selection
-    from ccrawl_dask.index.parts import Gaps
+    from ccrawl_dask.index.routes.parts import Gaps
     from ccrawl_dask.index.search import Search
 
     selection = Selection.of(**given(options))

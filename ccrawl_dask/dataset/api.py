@@ -12,7 +12,7 @@ from ccrawl_dask.dataset.options import ExportOptions, validated
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.sources import Locations, Paths, Source, shard_files, warc_files
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.files.read import read_locations
+from ccrawl_dask.formats.read import read_locations
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

@@ -16,9 +16,9 @@ from ccrawl_dask.dataset.folder import DATA, FRAGMENTS, PLAN, SKIPPED, Folder, p
 from ccrawl_dask.dataset.fragments import fragments_of, read_outcomes
 from ccrawl_dask.dataset.manifest import PartResult
 from ccrawl_dask.dataset.parts import ranked
-from ccrawl_dask.dataset.reasons import DUPLICATE, REPEATED, UNAVAILABLE
 from ccrawl_dask.dataset.rows import Row, document_schema, skip, with_input
 from ccrawl_dask.dataset.work import Export
+from ccrawl_dask.reasons import DUPLICATE, REPEATED, UNAVAILABLE
 from ccrawl_dask.schema import SKIPPED as SKIPPED_SCHEMA
 
 _ROW_GROUP_BYTES = 32 << 20

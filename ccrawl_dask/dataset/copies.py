@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from ccrawl_dask.dataset.folder import PLAN, part_name
 from ccrawl_dask.dataset.fragments import fragments_of, read_outcomes
 from ccrawl_dask.dataset.parts import ranked
-from ccrawl_dask.dataset.reasons import NO_PAYLOAD, UNAVAILABLE
 from ccrawl_dask.dataset.work import Export, Worked, convert_chunk
+from ccrawl_dask.reasons import NO_PAYLOAD, UNAVAILABLE
 
 
 @dataclass(frozen=True)

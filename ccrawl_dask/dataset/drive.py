@@ -22,11 +22,11 @@ from ccrawl_dask.dataset.folder import PLAN, Folder, part_name
 from ccrawl_dask.dataset.fragments import lasting_ranks
 from ccrawl_dask.dataset.manifest import Manifest, PartResult
 from ccrawl_dask.dataset.parts import to_fetch
-from ccrawl_dask.dataset.reasons import UNAVAILABLE
 from ccrawl_dask.dataset.rows import skip
 from ccrawl_dask.dataset.sources import Source, WholeFiles
 from ccrawl_dask.dataset.work import Export, Worked, convert_chunk, convert_file
 from ccrawl_dask.errors import UnavailableError
+from ccrawl_dask.reasons import UNAVAILABLE
 from ccrawl_dask.warc.plan import ChunkSize, chunks
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.dataset.folder import FRAGMENTS, Folder, part_name
-from ccrawl_dask.dataset.reasons import UNAVAILABLE
 from ccrawl_dask.dataset.rows import Row, outcome_schema
+from ccrawl_dask.reasons import UNAVAILABLE
 from ccrawl_dask.warc.plan import equals_previous
 
 # Whichever comes first. The time matters at a polite rate, where a row may have cost a request.

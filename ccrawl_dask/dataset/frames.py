@@ -20,7 +20,7 @@ from ccrawl_dask.compute.staging import Staged, task
 from ccrawl_dask.compute.tasks import stop_if_cancelled
 from ccrawl_dask.dataset.rows import Recipe, document_schema, outcome_schema, outcomes
 from ccrawl_dask.errors import UnavailableError, UnreadableError, UsageError
-from ccrawl_dask.markdown.convert import Conversion
+from ccrawl_dask.extract.convert import Conversion
 from ccrawl_dask.schema import INPUT_URL, TEXT, empty_frame, to_frame, to_table
 from ccrawl_dask.warc.plan import (
     KEY,

@@ -11,8 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.markdown.convert import Conversion
-from ccrawl_dask.markdown.language import can_identify, language_code
+from ccrawl_dask.extract.convert import Conversion
+from ccrawl_dask.extract.language import can_identify, language_code
 from ccrawl_dask.spellings import parse_size
 
 M = TypeVar("M", bound=BaseModel)

@@ -7,11 +7,11 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ccrawl_dask.dataset import pictures
 from ccrawl_dask.dataset.manifest import Manifest, PartResult
-from ccrawl_dask.dataset.reasons import DUPLICATE, FAILURES, REPEATED, UNAVAILABLE, UNFETCHABLE
 from ccrawl_dask.errors import CcrawlError, IncompleteError
+from ccrawl_dask.reasons import DUPLICATE, FAILURES, REPEATED, UNAVAILABLE, UNFETCHABLE
 from ccrawl_dask.spellings import format_size
+from ccrawl_dask.views import charts
 from ccrawl_dask.warc.price import Price, format_duration
 
 # Of `report.json`, and of the dataset's layout and columns.
@@ -146,17 +146,17 @@ class Report:
 
     def _repr_html_(self) -> str:
         if self.dry_run:
-            return pictures.panel("Dry run", f"{self.locations:,} locations, {self.traffic()}", [])
+            return charts.panel("Dry run", f"{self.locations:,} locations, {self.traffic()}", [])
         title = f"{self.documents:,} documents from {self.locations:,} locations"
         languages = {name or "unknown": count for name, count in self.languages.items()}
-        charts = [
-            pictures.bars(
+        figures = [
+            charts.bars(
                 "Where the locations went", {"documents": self.documents, **self.skipped}, "documents"
             ),
-            pictures.bars("Languages", languages),
+            charts.bars("Languages", languages),
         ]
-        return pictures.panel(
-            title + " (incomplete)" * (not self.complete), f"{self.out}: {self.traffic()}", charts
+        return charts.panel(
+            title + " (incomplete)" * (not self.complete), f"{self.out}: {self.traffic()}", figures
         )
 
 

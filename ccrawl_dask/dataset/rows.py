@@ -13,10 +13,10 @@ from urllib.parse import urlsplit
 import pyarrow as pa
 
 from ccrawl_dask.archive.config import citable
-from ccrawl_dask.dataset.reasons import UNAVAILABLE
 from ccrawl_dask.errors import UnavailableError, UnreadableError
-from ccrawl_dask.markdown.convert import Conversion, Converted, convert
-from ccrawl_dask.markdown.guard import guarded_each
+from ccrawl_dask.extract.convert import Conversion, Converted, convert
+from ccrawl_dask.extract.guard import guarded_each
+from ccrawl_dask.reasons import UNAVAILABLE
 from ccrawl_dask.schema import DOCUMENTS, INPUT_URL
 from ccrawl_dask.warc.record import Record, parse_record
 from ccrawl_dask.warc.spans import Fetched

@@ -13,9 +13,9 @@ from ccrawl_dask.dataset.folder import FRAGMENTS, LOCK, Folder
 from ccrawl_dask.dataset.fragments import lasting_ranks
 from ccrawl_dask.dataset.lock import in_use
 from ccrawl_dask.dataset.manifest import Manifest, read_results
-from ccrawl_dask.dataset.reasons import UNAVAILABLE
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.reasons import UNAVAILABLE
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from ccrawl_dask.dataset.folder import Folder
 from ccrawl_dask.dataset.fragments import FragmentWriter, fragments_of
 from ccrawl_dask.dataset.rows import Recipe, Row, outcomes, skip
 from ccrawl_dask.errors import CcrawlError, UnavailableError, UnreadableError
-from ccrawl_dask.markdown.language import identifier
+from ccrawl_dask.extract.language import identifier
 from ccrawl_dask.warc.plan import Coalescing, spans
 from ccrawl_dask.warc.spans import Fetched, fetch_spans
 from ccrawl_dask.warc.whole import cut_records

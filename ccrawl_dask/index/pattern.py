@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.urlkey import ascii_host, host_key, urlkey
+from ccrawl_dask.urlkey import ascii_host, host_key, urlkey
 
 MATCHES = ("exact", "prefix", "host", "domain")
 

@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.archive.config import redact
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.files.fields import DOMAINS, HOSTS, Kind
+from ccrawl_dask.formats.fields import DOMAINS, HOSTS, Kind
 from ccrawl_dask.index.pattern import Pattern, parse_pattern
-from ccrawl_dask.index.urlkey import ascii_host, host_key
 from ccrawl_dask.spellings import parse_date
+from ccrawl_dask.urlkey import ascii_host, host_key
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -252,7 +252,7 @@ def _names(place: str, names: Iterable[str]) -> frozenset[str]:
 def _listed_names(path: Any, kind: Kind, storage_options: dict[str, Any] | None) -> frozenset[str]:
     if not path:
         return frozenset()
-    from ccrawl_dask.index.files.read import read_urls
+    from ccrawl_dask.formats.read import read_urls
 
     lines = read_urls(path, kind, storage_options=storage_options)["input_url"].compute()
     if empty := int((lines == "").sum()):

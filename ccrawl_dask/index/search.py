@@ -14,14 +14,14 @@ import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.tasks import Task, computed, in_order, partitions, progress_bar, thread_count
+from ccrawl_dask.formats.writers import open_file
 from ccrawl_dask.index.cache import Cache
 from ccrawl_dask.index.crawls import choose_crawls
-from ccrawl_dask.index.formats import open_file
 from ccrawl_dask.index.keywords import SearchKeywords
 from ccrawl_dask.index.options import Selection
-from ccrawl_dask.index.parts import Gaps, Part, Reader, incomplete
-from ccrawl_dask.index.planning import Planner, read_and_tidy
 from ccrawl_dask.index.query import Query
+from ccrawl_dask.index.routes.parts import Gaps, Part, Reader, incomplete
+from ccrawl_dask.index.routes.planning import Planner, read_and_tidy
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, empty_frame, to_frame, to_table
 from ccrawl_dask.spellings import parse_date
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from dask.delayed import Delayed
 
-    from ccrawl_dask.index.url_list import UrlList
+    from ccrawl_dask.index.routes.url_list import UrlList
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -128,7 +128,7 @@ class Search:
 
     def count(self) -> int:
         """How many captures of the columnar index pass the filters."""
-        from ccrawl_dask.index.columnar.search import count_columnar
+        from ccrawl_dask.index.routes.columnar.search import count_columnar
 
         cache = self._columnar_cache([])
         try:
@@ -162,7 +162,7 @@ class Search:
 
     @cached_property
     def _saved(self) -> dd.DataFrame:
-        from ccrawl_dask.index.files.read import read_captures
+        from ccrawl_dask.formats.read import read_captures
 
         return read_captures(list(self.selection.input or ()), storage_options=self.storage_options)
 
@@ -172,7 +172,7 @@ class Search:
             frame = self._reduced(self._source())
             yield from partitions(frame, partial(to_table, schema=schema), ahead=1 if limit else None)
         elif route == "columnar":
-            from ccrawl_dask.index.columnar.search import stream_columnar
+            from ccrawl_dask.index.routes.columnar.search import stream_columnar
 
             # No cluster: Arrow decodes outside the GIL, so threads do as well and need no start-up.
             cache = self._columnar_cache(schema.names)
@@ -211,7 +211,7 @@ class Search:
             if self._query.columns:
                 frame = frame.map_partitions(filter_captures, self._query, self.schema, meta=frame._meta)
         elif self.crawls:
-            from ccrawl_dask.index.columnar.search import search_columnar
+            from ccrawl_dask.index.routes.columnar.search import search_columnar
 
             frame = search_columnar(
                 self._query, self.crawls, self.archive, self._columnar_cache(CAPTURES.names)
@@ -226,8 +226,8 @@ class Search:
         chosen = self.selection
         if not chosen.reduces:
             return frame
-        from ccrawl_dask.index.missing import missing_from
-        from ccrawl_dask.index.reduce import dedup, latest, nearest
+        from ccrawl_dask.reduce.choose import dedup, latest, nearest
+        from ccrawl_dask.reduce.missing import missing_from
 
         budget = chosen.max_buffer
         if chosen.missing_from:
@@ -250,7 +250,7 @@ class Search:
         return planner, self._cache
 
     def _columnar_cache(self, columns: Sequence[str]) -> Cache:
-        from ccrawl_dask.index.columnar.search import open_cache
+        from ccrawl_dask.index.routes.columnar.search import open_cache
 
         self._cache = open_cache(self._query, self.crawls, self.archive, columns)
         return self._cache
@@ -271,7 +271,7 @@ class Search:
         return parts
 
     def _url_list(self) -> UrlList:
-        from ccrawl_dask.index.url_list import UrlList, numbered
+        from ccrawl_dask.index.routes.url_list import UrlList, numbered
 
         lines = numbered(self.selection.urls, self.storage_options)
         if self.crawls and (lines.npartitions > 1 or len(lines) > _FEW_URLS):
@@ -279,7 +279,7 @@ class Search:
         return UrlList.sorted(lines, self.selection.max_buffer)
 
     def _listed(self) -> dd.DataFrame:
-        from ccrawl_dask.index.url_list import UNMATCHED, staged_matches
+        from ccrawl_dask.index.routes.url_list import UNMATCHED, staged_matches
 
         path = self.selection.unmatched
         opening = open_file(path, UNMATCHED, None, self.storage_options) if path else contextlib.nullcontext()

@@ -17,7 +17,7 @@ from multiprocessing import forkserver
 
 from ccrawl_dask.compute.scratch import scratch_folder
 
-_PRELOAD = ["distributed", "dask.dataframe", "ccrawl_dask.index.files.read", "ccrawl_dask.dataset.assemble"]
+_PRELOAD = ["distributed", "dask.dataframe", "ccrawl_dask.formats.read", "ccrawl_dask.dataset.assemble"]
 # What Dask would set for a worker that it spawned, which must be there before numpy loads.
 _WORKER_ENVIRONMENT = {"PYTHONHASHSEED": "6640", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _started: list[int] = []

@@ -16,8 +16,8 @@ from ccrawl_dask.dataset.export import export, finish, forecast, precheck
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.sources import Locations, Source, shard_files, warc_files
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.files.read import input_bytes, read_locations
-from ccrawl_dask.index.files.reading import reading_inputs
+from ccrawl_dask.formats.read import input_bytes, read_locations
+from ccrawl_dask.formats.reading import reading_inputs
 from ccrawl_dask.job.connection import Connection
 from ccrawl_dask.job.file import load_job
 from ccrawl_dask.job.searched import FILE_OPTIONS, searched

@@ -7,7 +7,7 @@ from typing import Any
 
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.dataset.sources import Locations
-from ccrawl_dask.index.files.sources import list_sources
+from ccrawl_dask.formats.sources import list_sources
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.search import Search
 

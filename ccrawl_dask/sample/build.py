@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ccrawl_dask.index.urlkey import urlkey
 from ccrawl_dask.sample.columnar import columnar_name, columnar_table, write_columnar
 from ccrawl_dask.sample.records import (
     Page,
@@ -19,6 +18,7 @@ from ccrawl_dask.sample.records import (
     write_wet,
 )
 from ccrawl_dask.sample.zipnum import index_line, write_zipnum
+from ccrawl_dask.urlkey import urlkey
 
 Capture = dict[str, Any]
 

@@ -14,9 +14,9 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import parse_qsl, urljoin
 
-from ccrawl_dask.index.urlkey import urlkey
 from ccrawl_dask.sample.replies import Reply, error_page
 from ccrawl_dask.sample.zipnum import index_folder
+from ccrawl_dask.urlkey import urlkey
 
 ROWS_TYPE = "text/x-ndjson"
 

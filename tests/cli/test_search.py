@@ -12,9 +12,9 @@ import pytest
 from ccrawl_dask.cli import search as cli
 from ccrawl_dask.cli.rows import open_rows
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
+from ccrawl_dask.formats.read import read_locations
+from ccrawl_dask.formats.writers import WRITERS
 from ccrawl_dask.index import search as library
-from ccrawl_dask.index.files.read import read_locations
-from ccrawl_dask.index.formats import WRITERS
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.sample import CRAWLS, Status, matching
 from ccrawl_dask.schema import CAPTURES

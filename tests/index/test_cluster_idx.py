@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ccrawl_dask.errors import CcrawlError
-from ccrawl_dask.index.cluster_idx import LAST_KEY, ClusterIndex
+from ccrawl_dask.index.routes.cluster_idx import LAST_KEY, ClusterIndex
 
 
 def opened(data, window, reads=None):

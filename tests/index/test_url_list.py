@@ -5,10 +5,10 @@ import dask.dataframe as dd
 import pandas as pd
 import pytest
 
-from ccrawl_dask.index import url_list
+from ccrawl_dask.index.routes import url_list
 from ccrawl_dask.index.search import search
-from ccrawl_dask.index.urlkey import urlkey
 from ccrawl_dask.sample import Status, matching
+from ccrawl_dask.urlkey import urlkey
 from tests.commands import flags, run
 from tests.indexes import CRAWL, HOSTS, PATHS, archive_of, shard_bytes, write_index
 

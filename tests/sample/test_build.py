@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 from warcio.archiveiterator import ArchiveIterator
 
-from ccrawl_dask.index.urlkey import urlkey
 from ccrawl_dask.sample import COLUMNAR, CRAWLS, LOST_URL, Page, build_archive, build_sample
 from ccrawl_dask.schema import CAPTURES, DOCUMENTS
+from ccrawl_dask.urlkey import urlkey
 
 
 def manifest(root, crawl, kind):

@@ -1,0 +1,1 @@
+"""From a payload to Markdown, with its language and its simhash."""

@@ -1,0 +1,145 @@
+"""One page to Markdown, in this process. Parsers and numpy load on first use, so importing this is cheap."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from ccrawl_dask.errors import CcrawlError, UnreadableError, UsageError
+from ccrawl_dask.extract.decoding import to_utf8
+from ccrawl_dask.extract.extractors import EXTRACTORS, Extractor, Source, custom
+from ccrawl_dask.extract.language import identify
+from ccrawl_dask.extract.limits import check_size
+
+MAX_TITLE = 1000  # an unclosed <title> holds the whole page
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """How pages become Markdown: a named extractor, or your own `(html, url) -> Markdown`."""
+
+    extractor: str | Callable[[str, str], str] = "main"
+    links: bool = True
+    images: bool = False
+
+    def __post_init__(self) -> None:
+        if callable(self.extractor):
+            return
+        if not isinstance(self.extractor, str) or self.extractor not in EXTRACTORS:
+            names = ", ".join(name for name, extractor in EXTRACTORS.items() if extractor.reads_html)
+            raise UsageError(f"unknown extractor {self.extractor!r}: choose one of {names}")
+        if (extra := EXTRACTORS[self.extractor].extra) and not find_spec(extra):
+            raise UsageError(f"the {self.extractor} extractor needs: pip install 'ccrawl-dask[{extra}]'")
+
+    @property
+    def label(self) -> str:
+        """`name@version`, for the dataset's `extractor` column."""
+        given = getattr(self.extractor, "func", self.extractor)  # a partial is named after its function
+        name = given if isinstance(given, str) else getattr(given, "__name__", type(given).__name__)
+        return f"{name}@{_extractor(self).version()}"
+
+
+@dataclass(frozen=True)
+class Converted:
+    """What a page gives. `language` is ISO 639-3, or empty with a confidence of 0."""
+
+    markdown: str
+    title: str
+    language: str
+    language_confidence: float
+    simhash: int
+
+
+def convert(body: bytes, url: str, content_type: str, conversion: Conversion) -> Converted:
+    """Convert a payload whose transfer and content encodings are already undone.
+
+    Raises `UnreadableError` with the reason `binary`, `empty`, `too_large`, `too_complex` or
+    `conversion_failed`.
+    """
+    from ccrawl_dask.extract.html.inline import one_line
+    from ccrawl_dask.extract.simhash import simhash
+
+    with _only_this_page():
+        markdown, title = _extract(body, url, content_type, conversion)
+        if not markdown or markdown.isspace():
+            raise UnreadableError("empty", "the extractor found no text")
+        return Converted(markdown, one_line(title[:MAX_TITLE]), *identify(markdown), simhash(markdown))
+
+
+def html_to_markdown(
+    html: str | bytes,
+    url: str = "",
+    extractor: str | Callable[[str, str], str] = "main",
+    links: bool = True,
+    images: bool = False,
+) -> str:
+    """One page as Markdown; an empty string if it has no text.
+
+    `url` makes links absolute. Bytes are decoded as a crawled page would be. A page that is binary, or
+    past the limits on size and nesting, raises `UnreadableError` at once.
+
+    >>> html_to_markdown("<h1>Hello</h1><p>A <a href='/b'>link</a>.</p>", "https://a.example/", "raw")
+    '# Hello\\n\\nA [link](https://a.example/b).'
+    """
+    if not isinstance(html, str | bytes):
+        raise UsageError(f"html must be str or bytes, not {type(html).__name__}")
+    conversion = Conversion(extractor, links, images)
+    with _only_this_page():
+        return _extract(html, url or "", "", conversion)[0]
+
+
+def to_text(body: bytes, url: str, content_type: str) -> str:
+    """All of a page's text, a block a line. A payload of another text type is only decoded."""
+    from ccrawl_dask.extract.html.nesting import check_markup
+    from ccrawl_dask.extract.html.page import parse, read_page
+    from ccrawl_dask.extract.html.render import plain_text
+
+    with _only_this_page():
+        utf8 = _utf8(body, content_type)
+        kind = content_type.partition(";")[0].strip().lower()
+        if kind and "html" not in kind:
+            return utf8.decode()
+        check_markup(utf8)
+        return plain_text(read_page(parse(utf8)))
+
+
+def _extractor(conversion: Conversion) -> Extractor:
+    given = conversion.extractor
+    return EXTRACTORS[given] if isinstance(given, str) else custom(given)
+
+
+def _utf8(page: str | bytes, content_type: str) -> bytes:
+    check_size(len(page))
+    if isinstance(page, bytes):
+        return to_utf8(page, content_type)
+    utf8 = page.removeprefix("\ufeff").encode(errors="replace")
+    check_size(len(utf8))
+    return utf8
+
+
+def _extract(page: str | bytes, url: str, content_type: str, conversion: Conversion) -> tuple[str, str]:
+    from ccrawl_dask.extract.html.nesting import check_markup
+
+    extractor = _extractor(conversion)
+    utf8 = _utf8(page, content_type)
+    if extractor.reads_html:
+        check_markup(utf8)
+    url = url.encode(errors="replace").decode()
+    markdown, title = extractor.extract(Source(utf8, url, conversion.links, conversion.images))
+    return unicodedata.normalize("NFC", markdown) if extractor.reads_html else markdown, title
+
+
+@contextmanager
+def _only_this_page() -> Iterator[None]:
+    """Turn a fault into this page's own. A missing package would fail every page, so it fails the run."""
+    try:
+        yield
+    except (CcrawlError, MemoryError):
+        raise
+    except ImportError as error:
+        raise CcrawlError(f"the extractor cannot run here: {error}") from error
+    except Exception as error:
+        raise UnreadableError("conversion_failed", f"{type(error).__name__}: {error}"[:500]) from error

@@ -1,0 +1,244 @@
+"""The inside of a block: escaped text, emphasis, code spans, links and images."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from functools import reduce
+from operator import or_
+
+from ccrawl_dask.extract.html.links import Targets
+from ccrawl_dask.extract.html.page import BOLD, BREAK, CODE, FLAGS, IMAGE, ITALIC, LINK_SHIFT, STRUCK, Page
+
+_LINK = ~FLAGS
+_DELIMITERS = {BOLD: "**", ITALIC: "*", STRUCK: "~~"}
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\ufeff\ufffe\uffff]")
+# An underscore inside a word and an ampersand that starts no entity mean nothing, and stay readable.
+_SPECIAL = re.compile(
+    r"[\\`*\[\]<|~_&](?:(?<![_&])|(?<=&)(?=#?\w+;|#?\w*$)|(?<=_)(?:(?<![^\W_]_)|(?![^\W_])))"
+)
+_LINE_START = re.compile(r"[#>+=:-]|\d{1,9}(?=[.)](?: |$))")
+_BLOCK_MARKER = re.compile(r"#{1,6}(?: |$)|>|[+-](?: |$)|[=:-][ =:-]*$")
+_BACKTICKS = re.compile("`+")
+_SPACES = re.compile("  +")
+
+Span = tuple[int, str]  # a style, and Markdown that lacks only that style's marks
+
+
+def clean(text: str) -> str:
+    """Text in NFC without control characters, its white space untouched."""
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+
+
+def one_line(text: str) -> str:
+    """Clean text with each stretch of white space as one space."""
+    text = text.strip()
+    if "  " in text or not text.isprintable():
+        text = " ".join(text.split())
+        if not text.isprintable():
+            text = " ".join(_INVISIBLE.sub("", text).split())
+            if not text.strip("\u200b\u200c\u200d\u200e\u200f "):
+                return ""
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def escape(text: str) -> str:
+    """Make Markdown's inline signs mean themselves."""
+    return _SPECIAL.sub(_backslash, text)
+
+
+def _backslash(match: re.Match[str]) -> str:
+    return "\\" + match[0]
+
+
+def escape_start(line: str) -> str:
+    """Keep a line of text from opening a heading, list, quote, rule or table."""
+    match = _LINE_START.match(line)
+    if match is None:
+        return line
+    if match[0].isdigit():
+        return f"{match[0]}\\{line[match.end() :]}"
+    return "\\" + line if _BLOCK_MARKER.match(line) else line
+
+
+def longest_backticks(text: str) -> int:
+    """The length that a fence around this text must exceed."""
+    return max(map(len, _BACKTICKS.findall(text)), default=0)
+
+
+class Inline:
+    """Renders the runs of one page."""
+
+    def __init__(self, page: Page, targets: Targets, links: bool) -> None:
+        self._page = page
+        self._targets = targets
+        self._links = links
+
+    def lines(self, start: int, end: int, without: int = 0) -> list[str]:
+        """The lines of a block, as `<br>` divides them. `without` names styles that would add nothing."""
+        styles = self._page.styles
+        if end - start == 1 and not styles[start]:
+            text = one_line(self._page.texts[start])
+            return [escape(text)] if text else []
+        styles = styles[start:end]
+        present = reduce(or_, styles)
+        if not present & BREAK:
+            line = self._line(start, end, styles, present, without)
+            return [line] if line else []
+        breaks = [run for run, style in enumerate(styles) if style & BREAK]
+        lines = (
+            self._line(start + before + 1, start + stop, styles[before + 1 : stop], present, without)
+            for before, stop in zip([-1, *breaks], [*breaks, len(styles)], strict=True)
+        )
+        return list(filter(None, lines))
+
+    def _line(self, start: int, end: int, styles: list[int], present: int, without: int) -> str:
+        texts = self._page.texts[start:end]
+        wanted = ~(without | BREAK) if self._links else FLAGS & ~(without | BREAK)
+        if not present & wanted:
+            return escape(one_line("".join(texts)))
+        targets: dict[int, str] = {}
+        spans = []
+        current, gathered = 0, ""
+        for run, style, text in zip(range(start, end), styles, texts, strict=True):
+            style &= wanted
+            if link := style & _LINK:
+                if link not in targets:
+                    targets[link] = self._targets.resolve(self._page.links[(link >> LINK_SHIFT) - 1])
+                if not targets[link]:
+                    style &= FLAGS
+            if style & IMAGE:
+                text = self._image(run)
+            if style == current:
+                gathered += text
+                continue
+            if gathered and (span := _span(current, gathered))[1]:
+                spans.append(span)
+            current, gathered = style, text
+        if gathered and (span := _span(current, gathered))[1]:
+            spans.append(span)
+        return _marked(spans, targets).strip()
+
+    def _image(self, run: int) -> str:
+        attributes = self._page.images[run].attrs
+        # Lazy loaders leave a placeholder in `src`.
+        sources = filter(None, map(attributes.get, ("data-src", "data-lazy-src", "data-original", "src")))
+        target = next(filter(None, map(self._targets.resolve, sources)), "")
+        return f"![{escape(one_line(attributes.get('alt') or ''))}]({target})" if target else ""
+
+
+def _span(style: int, text: str) -> Span:
+    if style & IMAGE:
+        return style & ~(IMAGE | CODE), text
+    core = one_line(text)
+    if not core:
+        return style & ~CODE, " " if any(map(str.isspace, text)) else ""
+    if not style & CODE:
+        core = escape(core)
+    return style, (" " if text[0].isspace() else "") + core + (" " if text[-1].isspace() else "")
+
+
+def _marked(
+    spans: list[Span], targets: dict[int, str], left: str = " ", right: str = " ", nested: bool = False
+) -> str:
+    """Wrap each stretch of spans in its marks, the one that reaches furthest outermost.
+
+    `left` and `right` are the characters around the spans; `nested` says that they lie inside emphasis.
+    """
+    out: list[str] = []
+    place = mark = 0
+    while place < len(spans):
+        style, text = spans[place]
+        before, after_link = out[-1][-1] if out else left, mark & _LINK
+        mark, end = _widest_mark(spans, place) if style & ~CODE else (style, place + 1)
+        after = right
+        if end < len(spans):
+            # What a marked span will start with is not known yet, so assume the worst.
+            after = "a" if spans[end][0] and spans[end][1][0] != " " else spans[end][1][0]
+        if mark != style or end > place + 1:
+            inner = [(style & ~mark, text) for style, text in spans[place:end]]
+            around = (" ", " ", nested) if mark & _LINK else (before, after, True)
+            text = _marked(inner, targets, *around)
+        if mark and (core := text.strip()):
+            lead, trail = " " * (text[0] == " "), " " * (text[-1] == " ")
+            if mark == CODE:
+                core = _code_span(core)
+            elif not mark & _LINK:
+                core = _emphasis(core, mark, lead or before, trail or after, nested)
+            else:
+                if after_link and core[0].isupper():
+                    lead = " "  # style sheets part such links; their words must not run together
+                core = f"[{core}]({targets[mark]})"
+            text = lead + core + trail
+        if out:
+            if before == " ":
+                text = text.removeprefix(" ")
+            elif before == "`" == text[0]:
+                text = " " + text  # two fences that touch would read as one
+            elif before == "!" and text[0] == "[":
+                out[-1] = out[-1][:-1] + "\\!"
+        if text:
+            out.append(text)
+        place = end
+    return "".join(out)
+
+
+def _widest_mark(spans: list[Span], place: int) -> tuple[int, int]:
+    style = spans[place][0]
+    alone = place + 1 == len(spans) or not spans[place + 1][0]
+    if alone and (style in _DELIMITERS or not style & FLAGS):
+        return style, place + 1
+    best = 0, place
+    for field in (BOLD, ITALIC, STRUCK, _LINK):
+        if mark := style & field:
+            end = place + 1
+            while end < len(spans) and spans[end][0] & field == mark:
+                end += 1
+            # Emphasis may not end inside a link, which would cut the link in two.
+            while (
+                field != _LINK
+                and place < end < len(spans)
+                and 0 < spans[end][0] & _LINK == spans[end - 1][0] & _LINK
+            ):
+                end -= 1
+            if end > best[1]:
+                best = mark, end
+    return best
+
+
+def _code_span(code: str) -> str:
+    fence = "`" * (longest_backticks(code) + 1)
+    pad = " " if "`" in (code[0], code[-1]) else ""
+    return f"{fence}{pad}{_SPACES.sub(' ', code)}{pad}{fence}"
+
+
+def _is_sign(character: str) -> bool:
+    return unicodedata.category(character)[0] in "PS"
+
+
+def _emphasis(text: str, mark: int, before: str, after: str, nested: bool) -> str:
+    """Emphasise where CommonMark will read it back, and leave the text plain where it would not.
+
+    A delimiter between a letter and punctuation does not count, which scripts without spaces meet all
+    the time: there the punctuation moves outside.
+    """
+    open_left, open_right = before == " " or _is_sign(before), after == " " or _is_sign(after)
+    if before in "*~" or (nested and not (before == " " and open_right)):
+        return text
+    start, end = 0, len(text)
+    while not open_left and start < end and (text[start] == " " or _is_sign(text[start])):
+        if text[start] in "\\`*~[!":
+            return text
+        start += 1
+    while not open_right and start < end and (text[end - 1] == " " or _is_sign(text[end - 1])):
+        if (
+            text[end - 1] in "`*~"
+            or text[end - 2 : end - 1] == "\\"
+            or (text[end - 1] == ")" and "](" in text)
+        ):
+            return text
+        end -= 1
+    core = text[start:end]
+    if not any(map(str.isalnum, core)) or (before != " " and core[0] in "*~"):
+        return text
+    return f"{text[:start]}{_DELIMITERS[mark]}{core}{_DELIMITERS[mark]}{text[end:]}"

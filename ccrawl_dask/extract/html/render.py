@@ -1,0 +1,271 @@
+"""From a page's chosen blocks to GitHub-flavoured Markdown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ccrawl_dask.extract.html.inline import Inline, clean, escape_start, longest_backticks, one_line
+from ccrawl_dask.extract.html.links import Targets
+from ccrawl_dask.extract.html.page import BOLD, BREAK, RULE, Page
+from ccrawl_dask.extract.html.tables import Grid, grid_of
+
+MAX_INDENTS = 9  # deeper lists and quotes are flattened: common parsers drop what lies below that
+_HEADINGS = {f"h{level}": level for level in range(1, 7)}
+_LISTS = frozenset({"ul", "ol", "menu", "dir"})
+_STRUCTURAL = frozenset({"li", "blockquote", "table", "caption", *_LISTS, *_HEADINGS})
+_LANGUAGE = re.compile(
+    r"(?:^|\s)(?:language-|lang-|highlight-source-|highlight-|brush:\s*)([\w+#.-]{1,30})", re.A
+)
+_LANGUAGE_NAME = re.compile(r"[\w+#.-]{1,30}", re.A)
+_CLOSING_HASHES = re.compile(r"(?<![^ ])(?=#+$)")
+_INTEGER = re.compile(r"\s*(\d{1,8})\s*")
+_UNESCAPED_PIPE = re.compile(r"\\.|\|")
+
+
+class _Place(NamedTuple):
+    """What the elements around a block make of it."""
+
+    indents: tuple[int, ...] = ()  # list items and quotes, outermost first
+    heading: int = 0
+    table: int = 0  # the table of data, if any
+    in_list: int = 0
+
+
+def render(page: Page, keep: Sequence[bool] | None, targets: Targets, links: bool) -> str:
+    """The blocks that `keep` marks, or all of them, as Markdown."""
+    return _Writer(page, keep, Inline(page, targets, links)).write()
+
+
+def heading(level: int, text: str) -> str:
+    """A heading whose text keeps any hashes that it ends with."""
+    return "#" * level + " " + (_CLOSING_HASHES.sub(r"\\", text) if text[-1] == "#" else text)
+
+
+def list_marker(number: int | None, other: bool) -> str:
+    """What starts an item. The `other` spelling parts a list from one that it touches."""
+    return f"{'-*'[other]} " if number is None else f"{number}{'.)'[other]} "
+
+
+def plain_text(page: Page) -> str:
+    """Every block on a line of its own, with no marks."""
+    lines = (
+        clean(page.text(block)).strip("\n")
+        if page.tags[element] == "pre"
+        else _broken_lines(page, start, end)
+        for block, (element, start, end) in enumerate(page.blocks)
+    )
+    return "\n".join(filter(None, lines))
+
+
+def _broken_lines(page: Page, start: int, end: int) -> str:
+    text = "".join(["\0" if page.styles[run] & BREAK else page.texts[run] for run in range(start, end)])
+    return "\n".join(filter(None, map(one_line, text.split("\0"))))
+
+
+class _Writer:
+    def __init__(self, page: Page, keep: Sequence[bool] | None, inline: Inline) -> None:
+        self._page = page
+        self._keep = keep
+        self._inline = inline
+        self._places = {0: _Place()}
+        self._grids: dict[int, Grid] = {}
+        self._list_of: dict[int, int] = {}
+        self._other_marker: set[int] = set()
+        self._next_number: dict[int, int] = {}
+        self._margins: dict[int, str] = {}  # of the items and quotes that have begun
+        self._out: list[str] = []
+        self._last: tuple[int, ...] = ()
+        self._last_kind = ""
+
+    def write(self) -> str:
+        page = self._page
+        tables_done = set()
+        for element, start, end in self._chosen():
+            place = self._place(element)
+            if place.table:
+                if place.table not in tables_done:
+                    tables_done.add(place.table)
+                    self._add(place.indents, self._table(place.table), "table")
+            elif page.styles[start] == RULE:
+                if self._out and not place.indents and self._last_kind != "rule":
+                    self._add((), ["---"], "rule")
+            elif page.tags[element] == "pre":
+                self._add(place.indents, self._code(element, page.texts[start]), "code")
+            elif place.heading:
+                if text := " ".join(self._inline.lines(start, end, without=BOLD)):
+                    self._add(place.indents, [heading(place.heading, text)], "heading")
+            elif lines := [escape_start(line) for line in self._inline.lines(start, end)]:
+                self._add(place.indents, [line + "  " for line in lines[:-1]] + lines[-1:], "text")
+        return "".join(self._out[:-1] if self._last_kind == "rule" else self._out)
+
+    def _chosen(self) -> Iterator[tuple[int, int, int]]:
+        page, keep = self._page, self._keep
+        count = len(page.blocks)
+        for block in range(count + 1):
+            for figure in page.figures.get(block, ()):
+                if keep is None or self._amid_kept(figure[0], block, keep):
+                    yield figure
+            if block < count and (keep is None or keep[block]):
+                yield page.blocks[block]
+
+    def _amid_kept(self, element: int, following: int, keep: Sequence[bool]) -> bool:
+        """A lone image goes with the text beside it, in the nearest element that has text worth keeping."""
+        page = self._page
+        while element and (page.ends[element] == page.starts[element] or page.tags[element] == "figure"):
+            element = page.parents[element]
+        start, end = page.starts[element], page.ends[element]
+        if not element and not (start < following < end and keep[following - 1] and keep[following]):
+            return all(keep[max(0, following - 2) : following + 2])
+        return start == end or any(keep[max(start, following - 1) : min(end, following + 2)])
+
+    def _place(self, element: int) -> _Place:
+        page, places = self._page, self._places
+        unplaced = []
+        while element not in places:
+            unplaced.append(element)
+            element = page.parents[element]
+        place = places[element]
+        for element in reversed(unplaced):
+            if page.tags[element] in _STRUCTURAL:
+                place = self._enter(place, element)
+            places[element] = place
+        return place
+
+    def _enter(self, place: _Place, element: int) -> _Place:
+        page = self._page
+        tag = page.tags[element]
+        if tag in _HEADINGS:
+            # An unclosed heading swallows the page.
+            swallowed = page.ends[element] - page.starts[element] > 3
+            return place if swallowed else place._replace(heading=_HEADINGS[tag])
+        if tag == "caption":
+            return place._replace(table=0)
+        if tag == "table":
+            if place.table or (grid := grid_of(page, element)) is None:
+                return place
+            self._grids[element] = grid
+            return place._replace(table=element)
+        indents = place.indents
+        if tag in _LISTS:
+            # A list put straight into a list belongs to the item before it, as browsers show it.
+            if page.tags[page.parents[element]] in _LISTS and len(indents) < MAX_INDENTS - 1:
+                item = self._last[len(indents) : len(indents) + 1]
+                if item and self._list_of.get(item[0]) == place.in_list:
+                    indents += item
+            return place._replace(indents=indents, in_list=element)
+        if tag == "li":
+            self._list_of[element] = place.in_list
+        return place._replace(indents=(*indents[: MAX_INDENTS - 1], element))
+
+    def _add(self, indents: tuple[int, ...], lines: list[str], kind: str) -> None:
+        if not lines:
+            return
+        if not indents:
+            self._out.append(("\n\n" if self._out else "") + "\n".join(lines))
+        else:
+            shared = 0
+            while shared < min(len(indents), len(self._last)) and indents[shared] == self._last[shared]:
+                shared += 1
+            self._part_lists(indents[shared : shared + 1] + self._last[shared : shared + 1])
+            first = "".join([self._margins.get(element) or self._begin(element) for element in indents])
+            margin = "".join([self._margins[element] for element in indents])
+            gap = self._gap(indents, shared, kind, first) if self._out else ""
+            rest = "".join([f"\n{margin}{line}" if line else f"\n{margin.rstrip()}" for line in lines[1:]])
+            self._out.append(f"{gap}{first}{lines[0]}{rest}")
+        self._last, self._last_kind = indents, kind
+
+    def _part_lists(self, items: tuple[int, ...]) -> None:
+        """Two lists of a kind that touch are read as one, unless their markers differ."""
+        if len(items) == 2 and all(item in self._list_of for item in items):
+            new, old = (self._list_of[item] for item in items)
+            alike = (self._page.tags[new] == "ol") == (self._page.tags[old] == "ol")
+            if new != old and alike and old not in self._other_marker:
+                self._other_marker.add(new)
+
+    def _gap(self, indents: tuple[int, ...], shared: int, kind: str, first: str) -> str:
+        """What parts a block from the one before: a blank line, unless that would loosen a list."""
+        margin = "".join([self._margins[element] for element in indents[:shared]])
+        blank = f"\n{margin.rstrip()}\n"
+        entered = indents[shared] if shared < len(indents) else None
+        left = self._last[shared] if shared < len(self._last) else None
+        if entered in self._list_of and left in self._list_of:
+            return "\n" if self._list_of[entered] == self._list_of[left] or shared else blank
+        if not shared or indents[shared - 1] not in self._list_of:
+            return blank
+        if entered is not None:
+            # Only a list that counts from one may interrupt a paragraph.
+            marker = first[len(margin) :]
+            interrupts = marker.startswith(("- ", "1. ", "> ")) or self._last_kind in ("code", "heading")
+            return "\n" if interrupts and left is None else blank
+        if kind in ("code", "heading") or (left is None and self._last_kind in ("code", "heading")):
+            return "\n"
+        return "  \n" if left is None and kind == self._last_kind == "text" else blank
+
+    def _begin(self, element: int) -> str:
+        """The marker on the first line of an item or a quote."""
+        page = self._page
+        if element not in self._list_of:
+            self._margins[element] = "> "
+            return "> "
+        owner = self._list_of[element]
+        marker = list_marker(None, owner in self._other_marker)
+        if page.tags[owner] == "ol":
+            if owner not in self._next_number:
+                given = page.nodes[element].attrs.get("value") or page.nodes[owner].attrs.get("start") or ""
+                start = _INTEGER.fullmatch(given)
+                self._next_number[owner] = int(start[1]) if start else 1
+            marker = list_marker(self._next_number[owner], owner in self._other_marker)
+            self._next_number[owner] += 1
+        self._margins[element] = " " * len(marker)
+        return marker
+
+    def _code(self, element: int, text: str) -> list[str]:
+        text = clean(text).replace("\r", "\n").strip("\n")
+        if not text.strip():
+            return []
+        fence = "`" * max(3, longest_backticks(text) + 1)
+        return [fence + self._language(element), *text.split("\n"), fence]
+
+    def _language(self, element: int) -> str:
+        page = self._page
+        parent = page.parents[element]
+        pre = page.nodes[element]
+        around = page.nodes[parent], page.nodes[max(0, page.parents[parent])]
+        for distance, node in enumerate((pre.css_first("code") or pre, pre, *around)):
+            attributes = node.attributes
+            if match := _LANGUAGE.search(attributes.get("class") or ""):
+                return "" if match[1] in ("default", "none") else match[1]
+            name = attributes.get("data-lang") or attributes.get("data-language") or ""
+            if distance < 2 and _LANGUAGE_NAME.fullmatch(name):
+                return name
+        return ""
+
+    def _table(self, table: int) -> list[str]:
+        grid = self._grids[table]
+        rows = [
+            {column: text for column, cell in row.items() if (text := self._cell(cell))} for row in grid.rows
+        ]
+        rows = [row for row in rows if row]
+        columns = sorted({column for row in rows for column in row})
+        if not columns:
+            return []
+        lines = ["| " + " | ".join([row.get(column, "") for column in columns]) + " |" for row in rows]
+        return [lines[0], "|" + " --- |" * len(columns), *lines[1:]]
+
+    def _cell(self, cell: int) -> str:
+        page = self._page
+        start, end = page.starts[cell], page.ends[cell]
+        parts = page.blocks[start:end]
+        if page.images:
+            figures = (figure for block in range(start, end + 1) for figure in page.figures.get(block, ()))
+            parts += [figure for figure in figures if cell in (figure[0], page.parents[figure[0]])]
+            parts.sort(key=lambda part: part[1])
+        text = " ".join([line for _, first, last in parts for line in self._inline.lines(first, last)])
+        # A table is cut into cells before code spans are read, so their pipes need escaping too.
+        return _UNESCAPED_PIPE.sub(_escape_pipe, text) if "`" in text else text
+
+
+def _escape_pipe(match: re.Match[str]) -> str:
+    return "\\|" if match[0] == "|" else match[0]

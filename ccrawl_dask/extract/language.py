@@ -1,0 +1,110 @@
+"""Which language a text is in: by pycld2, or by py3langid on platforms for which pycld2 has no wheel."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+from ccrawl_dask.errors import CcrawlError, UsageError
+from ccrawl_dask.extract.language_codes import ANSWERS, CODES, SPELLINGS
+
+MIN_LETTER_BYTES = 24  # four or five words, or eight Chinese characters
+_UNKNOWN = ("", 0.0)
+_SAMPLE_CHARACTERS = {"pycld2": 3200, "py3langid": 2000}
+_SAMPLE_PIECES = 8
+_TARGET = re.compile(r"\]\([^()\s]*(?: \"[^\"\n]{0,300}\")?\)")
+_ADDRESS = re.compile(r"https?://[!-~]+")
+_FENCE = re.compile(r"```+")
+# pycld2 raises on control characters and on non-characters.
+_REJECTED = re.compile(
+    "[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef\ufffe\uffff\U0001fffe\U0001ffff\U0002fffe-\U0010ffff]"
+)
+_CLD2_SCRIPTS = {"xx-Bugi": "bug", "xx-Goth": "got"}
+
+
+def language_code(name: str) -> str:
+    """The index's spelling of a language: `vi`, `VI`, `vie` and `vi-VN` all give `vie`."""
+    code = _spelled(name) if isinstance(name, str) else ""
+    if not code:
+        raise UsageError(f"unknown language {name!r}: give one ISO 639 code, such as vie or vi")
+    return code
+
+
+def can_identify(code: str) -> bool:
+    """Whether this machine's identifier ever answers with this code, as `language_code` spells it."""
+    return code in ANSWERS[_installed()]
+
+
+def identifier() -> str:
+    """This machine's identifier, as `name@version`."""
+    from importlib.metadata import version
+
+    return f"{_installed()}@{version(_installed())}"
+
+
+def identify(markdown: str) -> tuple[str, float]:
+    """The language of the prose and a confidence from 0 to 1; `("", 0.0)` if there is too little to tell."""
+    name = _installed()
+    text = _REJECTED.sub(" ", _sample(_prose(markdown), _SAMPLE_CHARACTERS[name]))
+    if not _has_letters(text):
+        return _UNKNOWN
+    answer, confidence = _ask_cld2(text) if name == "pycld2" else _langid().classify(text)
+    code = _spelled(answer)
+    return (code, round(min(1.0, confidence), 4)) if code else _UNKNOWN
+
+
+def _spelled(name: str) -> str:
+    primary = re.split("[-_]", name.strip().lower(), maxsplit=1)[0]
+    code = SPELLINGS.get(primary, primary)
+    return code if code in CODES and "," not in name else ""
+
+
+@cache
+def _installed() -> str:
+    for name in ANSWERS:
+        if find_spec(name):
+            return name
+    raise CcrawlError("no language identifier is installed: pip install pycld2, or else py3langid")
+
+
+def _prose(markdown: str) -> str:
+    """The text without link targets and addresses, and without code if there is anything else."""
+    text = _ADDRESS.sub(" ", _TARGET.sub("]", markdown))
+    if "```" in text and _has_letters(outside := " ".join(_FENCE.split(text)[::2]), 4 * MIN_LETTER_BYTES):
+        return outside
+    return text
+
+
+def _sample(text: str, size: int) -> str:
+    if len(text) <= size:
+        return text
+    step = len(text) // _SAMPLE_PIECES
+    return " ".join(text[piece * step :][: size // _SAMPLE_PIECES] for piece in range(_SAMPLE_PIECES))
+
+
+def _has_letters(text: str, needed: int = MIN_LETTER_BYTES) -> bool:
+    for character in filter(str.isalpha, text):
+        needed -= len(character.encode())
+        if needed <= 0:
+            return True
+    return False
+
+
+def _ask_cld2(text: str) -> tuple[str, float]:
+    import pycld2
+
+    reliable, _, guesses = pycld2.detect(text, isPlainText=True)
+    if not reliable or guesses[0][1] == "un":
+        _, _, guesses = pycld2.detect(text, isPlainText=True, bestEffort=True)
+    _, answer, percent, _ = guesses[0]
+    # The percentage is a share of the text, and stays near 100 for a mere guess.
+    return _CLD2_SCRIPTS.get(answer, answer), percent / (100 if reliable else 200)
+
+
+@cache
+def _langid() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

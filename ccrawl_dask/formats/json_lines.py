@@ -1,0 +1,203 @@
+"""JSON Lines and CDXJ, which is JSON Lines with a urlkey and a timestamp before each object."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.fields import INDEX_ROWS, Kind, field_of, find_fields
+from ccrawl_dask.formats.lines import first_bytes, joined, split_lines
+from ccrawl_dask.formats.rows import Cells, Place, check_rows
+from ccrawl_dask.schema import CAPTURES, TEXT
+
+CDXJ_START = re.compile(r"(\S+) ([0-9]{4,17}) (?=\{)")
+# What `search` puts in place of its last newline when rows are missing. Every line stays valid JSON.
+INCOMPLETE_MARK = b" \t"
+# Where a file with no final newline was joined to the next.
+_SEAM = re.compile(r'(?<=\})\s*(?=\{"|[^\s}]{1,4096} [0-9]{14} \{")')
+_NUMBERS = ("offset", "length", "status", "timestamp")
+# Arrow makes a column of every key that it meets, so rows with keys of their own cost their number squared.
+_LINES_AT_ONCE = 2048
+# Numbers stay as they were written, because 1.2E+09 and 1200000000 are the same float.
+_DECODER = json.JSONDecoder(
+    parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple, strict=False
+)
+
+
+def parse_index_lines(data: bytes, name: str, crawl: str | None = None) -> pa.Table:
+    """The captures in a block of CDXJ or a page of JSON Lines. Any other line is a `UsageError`."""
+    schema = CAPTURES if crawl is None else CAPTURES.remove(0)
+    place = Place(name)
+    cells = JsonLines().parse(split_lines(data), INDEX_ROWS, place, CAPTURES.names)
+    rows = check_rows(cells, INDEX_ROWS, place, schema)
+    if rows.skipped:
+        raise UsageError(f"{rows.first_skipped}: this is not an index row")
+    if crawl is None:
+        return rows.table
+    return rows.table.add_column(0, CAPTURES.field(0), pa.repeat(pa.scalar(crawl, TEXT), len(rows.table)))
+
+
+@dataclass(frozen=True)
+class JsonLines:
+    """One object a line, with or without CDXJ's key before it. `keyed` says which a file starts with."""
+
+    keyed: bool = False
+
+    def parse(self, lines: pa.Array, kind: Kind, place: Place, fields: Collection[str]) -> Cells:
+        """The cells of a block."""
+        cells = _all_at_once(lines, kind, fields) if len(lines) else None
+        return cells or _line_by_line(lines.to_pylist(), kind, place)
+
+    def is_cut(self, line: str, ended: bool, kind: Kind) -> bool:
+        """Whether a file's last line is the start of a row; `ended` if a newline follows it."""
+        if _objects(line):
+            return False
+        line = line.strip()
+        if not ended:
+            return self.keyed or line.startswith("{")
+        key = re.match(r'\{\s*"([^"]*)"', line)
+        return bool(CDXJ_START.match(line) or (key and field_of(key[1], kind))) and not line.endswith("}")
+
+
+def read_object(line: str) -> tuple[tuple[str, object], ...] | None:
+    """The keys and values on a line, or None if it holds no object."""
+    line = line.strip().lstrip("\ufeff\x1e").removesuffix(",")
+    line = line[:-2] + "}" if line.endswith(",}") else line
+    start = None if line.startswith("{") else CDXJ_START.match(line)
+    try:
+        pairs = _DECODER.decode(line[start.end() :] if start else line)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(pairs, tuple):
+        return None
+    if start:
+        pairs = tuple(pair for pair in pairs if pair[0] not in ("urlkey", "timestamp"))
+        return (("urlkey", start[1]), ("timestamp", start[2]), *pairs)
+    return pairs
+
+
+def _objects(line: str) -> list[tuple[tuple[str, object], ...]]:
+    """The objects on a line, or none if it holds anything else."""
+    if (pairs := read_object(line)) is not None:
+        return [pairs]
+    objects = [read_object(part) for part in _SEAM.split(line)]
+    return [] if None in objects else [pairs for pairs in objects if pairs is not None]
+
+
+def _all_at_once(lines: pa.Array, kind: Kind, fields: Collection[str]) -> Cells | None:
+    """The cells by Arrow's parser, or None unless every line is a row with the same types as the first."""
+    columns = {}
+    if first_bytes(lines)[0] != ord("{"):
+        parts = pc.split_pattern(lines, " ", max_splits=2)
+        if len(parts.values) != 3 * len(lines):
+            return None
+        columns["urlkey"], columns["timestamp"], lines = (pc.list_element(parts, n) for n in range(3))
+        if (
+            pc.ascii_is_decimal(columns["timestamp"]).false_count
+            or pc.binary_length(lines).to_numpy().min() < 1
+        ):
+            return None
+    table = _read_objects(lines, kind)
+    if table is None:
+        return None
+    names = table.column_names
+    for field, (position, *repeats) in find_fields(names, kind).items():
+        if field in columns or field not in fields:
+            continue
+        column = table.column(position).combine_chunks()
+        if repeats or pa.types.is_floating(column.type) or pa.types.is_nested(column.type):
+            return None
+        # Rows that name one field differently, as when two files were joined.
+        if column.null_count and sum((field_of(name, kind) or "?")[0] == field for name in names) > 1:
+            return None
+        columns[field] = column
+    return Cells(columns, np.arange(len(lines)))
+
+
+def _read_objects(lines: pa.Array, kind: Kind) -> pa.Table | None:
+    """The columns that hold a field."""
+    if (first_bytes(lines) != ord("{")).any():
+        return None
+    try:
+        first = json.loads(lines[0].as_py())
+        # Without this Arrow would turn text that looks like a date into one.
+        texts = pa.schema((name, TEXT) for name, value in first.items() if isinstance(value, str))
+        tables = []
+        for start in range(0, len(lines), _LINES_AT_ONCE):
+            data = joined(lines[start : start + _LINES_AT_ONCE])
+            table = pyarrow.json.read_json(
+                pa.BufferReader(data),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(data)),
+                pyarrow.json.ParseOptions(explicit_schema=texts),
+            )
+            tables.append(
+                table.select([n for n, name in enumerate(table.column_names) if field_of(name, kind)])
+            )
+        table = pa.concat_tables(tables, promote_options="default")
+    except (ValueError, RecursionError, pa.ArrowException):
+        return None
+    if len(table) != len(lines) or any(pa.types.is_timestamp(column.type) for column in table.schema):
+        return None
+    return table
+
+
+def _line_by_line(lines: list[str], kind: Kind, place: Place) -> Cells:
+    rows, numbers, junk = [], [], []
+    for number, line in enumerate(lines):
+        if not line.strip():
+            continue
+        objects = _objects(line)
+        if len(objects) > 1 and "}" + INCOMPLETE_MARK.decode() in line:
+            raise UsageError(
+                f"{place.at(number)}: a command that ended incomplete stops here; run that again"
+            )
+        if not objects and not kind.is_list:
+            junk.append(number)
+            continue
+        try:
+            found = [_row(pairs, kind) for pairs in objects] or [{"url": line}]
+        except ValueError as error:
+            raise UsageError(f"{place.at(number)}: {error}") from None
+        rows += found
+        numbers += [number] * len(found)
+    columns = {field: _column([row.get(field) for row in rows]) for field in set().union(*rows)}
+    return Cells(columns, np.array(numbers, np.int64), junk)
+
+
+def _row(pairs: tuple[tuple[str, object], ...], kind: Kind) -> dict[str, str]:
+    row: dict[str, str] = {}
+    ranks: dict[str, int] = {}
+    for name, value in pairs:
+        found = field_of(name, kind)
+        if not found or value is None:
+            continue
+        field, rank = found
+        text = value if isinstance(value, str) else _text(value, field)
+        if rank == ranks.get(field) and text != row[field]:
+            raise ValueError(f"{field} is given twice, with different values")
+        if rank <= ranks.get(field, rank):
+            row[field], ranks[field] = text, rank
+    return row
+
+
+def _text(value: object, field: str) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if field not in _NUMBERS and isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return ",".join(value)
+    return "[...]" if field in _NUMBERS else ""
+
+
+def _column(values: list[str | None]) -> pa.Array:
+    try:
+        return pa.array(values, TEXT)
+    except UnicodeEncodeError:  # half of a surrogate pair, which JSON can spell and UTF-8 cannot
+        return pa.array([value and value.encode(errors="replace").decode() for value in values], TEXT)

@@ -1,0 +1,183 @@
+"""Parsed cells become checked rows. Every format ends here, so all agree on what a location is."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.fields import LOCATIONS, SAVED_CAPTURES, Kind, field_of
+from ccrawl_dask.formats.values import Problems, as_digest, as_integer, as_text, as_timestamp
+from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT
+from ccrawl_dask.urlkey import urlkey
+
+URL_LINES = pa.schema([("line", pa.int64()), INPUT_URL])
+
+# A WARC file is about 1 GB, and Common Crawl's own index keeps lengths in 32 bits.
+MAX_OFFSET = 2**40
+MAX_LENGTH = 2**31 - 1
+_RANGES = {"offset": (0, MAX_OFFSET), "length": (1, MAX_LENGTH), "status": (-1, 999)}
+_CRAWL_FOLDER = "crawl-data/CC-MAIN-0000-00/"
+_CRAWL = r"(?:^|/)(?P<crawl>CC-MAIN-[0-9]{4}(?:-[0-9]{2}|-[0-9]{4})?)/"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a block starts, for messages. `unit` is "line", "row" or "item"."""
+
+    name: str
+    first: int = 1
+    unit: str = "line"
+
+    def at(self, index: int) -> str:
+        return f"{self.name}, {self.unit} {self.first + index}"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Unchecked columns by field name. `lines` and `junk` count from the start of the block."""
+
+    columns: dict[str, pa.Array]
+    lines: np.ndarray
+    junk: Sequence[int] = ()
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of a block, how many of its lines were something else, and where the first of those is."""
+
+    table: pa.Table
+    skipped: int = 0
+    first_skipped: str = ""
+
+
+def fields_needed(kind: Kind, wanted: Collection[str]) -> set[str]:
+    """The fields to parse in order to give the columns `wanted`."""
+    return {*wanted, *kind.required, *(["filename"] if "crawl" in wanted else [])}
+
+
+def check_rows(cells: Cells, kind: Kind, place: Place, schema: pa.Schema) -> Rows:
+    """The columns of `schema` for each row of this kind. A damaged row is an error, never skipped."""
+    count = len(cells.lines)
+    needed = fields_needed(kind, schema.names)
+    columns = dict.fromkeys(needed, pa.nulls(count, TEXT))
+    problems: dict[str, Problems] = {field: {} for field in (*needed, *kind.strict)}
+    for field in needed & cells.columns.keys():
+        try:
+            columns[field], problems[field] = convert(field, cells.columns[field])
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+            raise UsageError(f"{place.name}: the column for {field} cannot be read: {error}") from None
+
+    if kind.is_list:
+        columns.update(line=pa.array(cells.lines + place.first), input_url=columns["url"].fill_null(""))
+        keep = np.ones(count, bool)
+    else:
+        keep = _meant_as_rows(columns, problems, kind)
+        _refuse_other_header(cells, keep, kind, place)
+        _refuse_damage(columns, problems, keep, kind, place, cells.lines)
+    if "crawl" in schema.names and columns["crawl"].null_count:
+        columns["crawl"] = pc.coalesce(columns["crawl"], _crawls_of(columns["filename"]))
+    if "urlkey" in schema.names and kind != LOCATIONS:
+        columns["urlkey"] = _with_urlkeys(columns["urlkey"], columns["url"])
+
+    table = pa.table([columns[field.name].cast(field.type) for field in schema], schema=schema)
+    skipped = [*cells.junk, *cells.lines[~keep]]
+    if not skipped:
+        return Rows(table)
+    return Rows(table.filter(pa.array(keep)), len(skipped), place.at(min(skipped)))
+
+
+def convert(field: str, column: pa.Array) -> tuple[pa.Array, Problems]:
+    """One field's values in their standard form, and what is wrong with those that have none."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if field == "timestamp":
+        return as_timestamp(column)
+    if field not in _RANGES:
+        return as_digest(column) if field == "digest" else as_text(column), {}
+    numbers, problems = as_integer(column, *_RANGES[field])
+    if field == "status":  # the columnar index writes -1 for "unknown"
+        numbers = pc.if_else(pc.less(numbers, 0), None, numbers)
+    return numbers.cast(CAPTURES.field(field).type), problems
+
+
+def _valid(column: pa.Array) -> np.ndarray:
+    return column.is_valid().to_numpy(zero_copy_only=False)
+
+
+def _meant_as_rows(columns: dict[str, pa.Array], problems: dict[str, Problems], kind: Kind) -> np.ndarray:
+    """Rows with a name and something like a number. A note, a total or a repeated header lacks one."""
+    name, *numbers = kind.required
+    numeric = np.logical_or.reduce([_valid(columns[field]) for field in numbers])
+    for field in numbers:
+        for row, problem in problems[field].items():
+            numeric[row] |= any(character.isdigit() for character in problem.partition(" is ")[0])
+    if kind == SAVED_CAPTURES and not numeric.all():
+        numeric |= pc.match_substring(columns[name], "://").fill_null(False).to_numpy(zero_copy_only=False)
+    return _valid(columns[name]) & numeric
+
+
+def _refuse_other_header(cells: Cells, keep: np.ndarray, kind: Kind, place: Place) -> None:
+    """Joined files repeat their header. Under one in another order, every row would be misread."""
+    skipped = np.flatnonzero(~keep)
+    if not len(skipped) or not cells.columns.keys() >= {*kind.required}:
+        return
+    columns = [cells.columns[field].take(skipped).to_pylist() for field in kind.required]
+    for row, *names in zip(skipped, *columns, strict=True):
+        found = [field_of(name, kind) if isinstance(name, str) else None for name in names]
+        fields = tuple(named[0] for named in found if named)
+        if len(fields) == len(names) and fields != kind.required:
+            raise UsageError(
+                f"{place.at(cells.lines[row])}: a second header has its columns in another order; "
+                "give each table as a file of its own"
+            )
+
+
+def _refuse_damage(
+    columns: dict[str, pa.Array],
+    problems: dict[str, Problems],
+    keep: np.ndarray,
+    kind: Kind,
+    place: Place,
+    lines: np.ndarray,
+) -> None:
+    damage = [
+        (row, f"{field} {problem}")
+        for field in kind.strict
+        for row, problem in problems[field].items()
+        if keep[row]
+    ]
+    for field in kind.required:
+        lacking = np.flatnonzero(keep & ~_valid(columns[field]))
+        damage += [(row, f"{field} is missing") for row in lacking[:1]]
+    if damage:
+        row, problem = min(damage, key=lambda found: found[0])
+        raise UsageError(f"{place.at(lines[row])}: {problem}")
+
+
+def _crawls_of(filenames: pa.Array) -> pa.Array:
+    # A pattern costs a microsecond a row, so it runs on the few distinct folders where it can.
+    if not pc.starts_with(filenames, "crawl-data/CC-MAIN-").false_count:
+        filenames = pc.utf8_slice_codeunits(filenames, 0, len(_CRAWL_FOLDER) + 2)
+    distinct = filenames.dictionary_encode()
+    return pc.struct_field(pc.extract_regex(distinct.dictionary, _CRAWL), "crawl").take(distinct.indices)
+
+
+def _with_urlkeys(keys: pa.Array, urls: pa.Array) -> pa.Array:
+    if not keys.null_count:
+        return keys
+    lacking = keys.is_null()
+    distinct = urls.filter(lacking).dictionary_encode()
+    made = pa.array([_urlkey_or_none(url) for url in distinct.dictionary.to_pylist()], TEXT)
+    return pc.replace_with_mask(keys, lacking, made.take(distinct.indices))
+
+
+def _urlkey_or_none(url: str) -> str | None:
+    with suppress(ValueError):
+        return urlkey(url)
+    return None

@@ -1,1 +1,0 @@
-"""The one reader of the files that people bring: locations, captures and URL lists."""

@@ -1,0 +1,194 @@
+"""The CDX server: paged, asked one request at a time, and not trusted to send a whole page."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from ccrawl_dask.archive.attempt import BadReplyError
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.archive.reads import ask
+from ccrawl_dask.compute.tasks import current_worker, stop_if_cancelled
+from ccrawl_dask.errors import UnavailableError, UnreadableError
+from ccrawl_dask.formats.json_lines import parse_index_lines
+from ccrawl_dask.index.crawls import absent_crawl
+from ccrawl_dask.index.query import Query
+from ccrawl_dask.schema import CAPTURES
+
+T = TypeVar("T")
+
+BLOCK_LINES = 3000
+_ROWS_A_PART = 100_000
+_MAX_PAGES = 10_000_000  # a whole crawl has about 200,000
+# After this many requests in a row have run out of retries the server is down, and is left in peace.
+_FAILURES_IN_A_ROW = 8
+
+_EMPTY = (200, b"")
+
+_one_at_a_time = threading.Lock()
+_failures: Counter[str] = Counter()
+
+
+def plan(archive: Archive, query: Query, crawl: str) -> pa.Table:
+    """One row a part. Its `units` are each a page's number, the number of pages, and the blocks in one."""
+    try:
+        pages, size = _ask(archive, crawl, [*_scope(query), ("showNumPages", "true")], _parse_count)
+    except UnreadableError as error:
+        raise absent_crawl(archive, crawl, error.detail) from None
+    # Parts of equal size, so that each has pages to judge a short one by.
+    count = -(-pages // max(1, _ROWS_A_PART // (size * BLOCK_LINES)))
+    edges = [pages * part // count for part in range(count)] + [pages]
+    parts = [[(page, pages, size) for page in range(*edge)] for edge in itertools.pairwise(edges)]
+    return pa.table({"units": pa.array(map(json.dumps, parts), pa.large_string())})
+
+
+def read(
+    archive: Archive, query: Query, crawl: str, units: list[Any], *, gradually: bool = False
+) -> Iterator[tuple[list[Any], pa.Table | str]]:
+    """The captures on these pages. `gradually` hands each over at once, for a caller that may have enough."""
+    filters = _filters(query)
+    params = [*_scope(query), ("output", "json"), *filters]
+    fullest = 0
+    parse = partial(_parse_page, crawl)
+    empty_is_whole = cache(partial(_sends_empty_pages, archive, crawl))
+
+    def fetch(unit: list[int]) -> pa.Table | str:
+        nonlocal fullest
+        request = partial(_ask, archive, crawl, [*params, ("page", str(unit[0]))])
+        try:
+            table = request(lambda status, body: None if (status, body) == _EMPTY else parse(status, body))
+            if table is None:
+                table = CAPTURES.empty_table() if empty_is_whole() else request(parse)
+        except UnavailableError as error:
+            return f"{crawl}, page {unit[0]}: {error}"
+        fullest = max(fullest, len(table))
+        return table
+
+    def settled(unit: list[int], page: pa.Table | str) -> tuple[list[Any], pa.Table | str]:
+        # A page cut at the end of a line looks whole, but an unfiltered one can be told by its length.
+        # So can one in which a shard ends, which differs only in being the same when asked again.
+        retries = 0 if filters else archive.retries + 1
+        while retries and not isinstance(page, str) and _is_short(len(page), fullest, *unit):
+            again, retries = fetch(unit), retries - 1
+            same = not isinstance(again, str) and len(again) == len(page)
+            if same and not _is_cut(len(page), fullest, unit[2]):
+                break
+            page = again
+            if not retries and not isinstance(page, str) and _is_short(len(page), fullest, *unit):
+                page = f"{crawl}, page {unit[0]}: it keeps arriving cut short, last with {len(page)} rows"
+        return [unit], page if isinstance(page, str) else query.keep(page)
+
+    # A page waits for the next one, which shows how many rows a whole page holds.
+    waiting: list[tuple[list[int], pa.Table | str]] = []
+    for unit in units:
+        page = fetch(unit)
+        waiting.append((unit, page))
+        hold = not (gradually or filters or isinstance(page, str))
+        while len(waiting) > hold:
+            yield settled(*waiting.pop(0))
+    yield from itertools.starmap(settled, waiting)
+
+
+def _is_short(rows: int, fullest: int, page: int, pages: int, size: int) -> bool:
+    if page == pages - 1:
+        return False
+    if fullest < BLOCK_LINES:  # not Common Crawl's blocks, so only the other pages say what is whole
+        return size > 2 and fullest > 0 and rows * 2 <= fullest
+    return rows < (size - (page == 0)) * BLOCK_LINES  # a range starts somewhere in its first block
+
+
+def _is_cut(rows: int, fullest: int, size: int) -> bool:
+    """Whether more is missing than the ends of shards could explain."""
+    return fullest >= BLOCK_LINES and rows < (size - 2) * BLOCK_LINES
+
+
+def _scope(query: Query) -> list[tuple[str, str]]:
+    assert query.pattern is not None
+    return [("url", query.pattern.url), ("matchType", query.pattern.match), ("allowFuzzy", "false")]
+
+
+def _filters(query: Query) -> list[tuple[str, str]]:
+    """What the server can drop for us. It cannot say "either field", so media types are left to `keep`."""
+    filters = [f"url:{text}" for text in query.url_contains if text]
+    filters += [f"!url:{text}" for text in query.url_not_contains if text]
+    if query.status:
+        codes = "|".join(map(str, query.status))
+        filters.append(f"=status:{codes}" if len(query.status) == 1 else f"~status:({codes})$")
+    for codes in filter(None, ("|".join(query.lang), "|".join(query.main_lang))):
+        filters.append(f"~languages:.*({codes})" if "|" in codes else f"languages:{codes}")
+    dates = [(name, stamp) for name, stamp in (("from", query.from_), ("to", query.to)) if stamp]
+    return [("filter", text) for text in filters] + dates
+
+
+def _ask(archive: Archive, crawl: str, params: list[tuple[str, str]], parse: Callable[[int, bytes], T]) -> T:
+    if _failures[archive.run_id] >= _FAILURES_IN_A_ROW:
+        raise UnavailableError("not asked for, because the server has stopped answering")
+    with _one_at_a_time, _cluster_lock():
+        stop_if_cancelled()
+        try:
+            answer = ask(archive, f"{archive.index_url}{crawl}-index", params, parse)
+        except UnavailableError:
+            _failures[archive.run_id] += bool(archive.run_id)  # outside a run nothing would reset it
+            raise
+    del _failures[archive.run_id]
+    return answer
+
+
+def _cluster_lock() -> contextlib.AbstractContextManager[Any]:
+    if current_worker() is None:
+        return contextlib.nullcontext()
+    from distributed import Lock
+
+    return Lock("ccrawl-dask-cdx")
+
+
+def _no_captures(status: int, body: bytes) -> bool:
+    with contextlib.suppress(ValueError, AttributeError):
+        reply = json.loads(body) if status == 404 else {}
+        return bool(reply.get("message", reply.get("error", "")).startswith("No Captures found"))
+    return False
+
+
+def _sends_empty_pages(archive: Archive, crawl: str) -> bool:
+    """Stock pywb says "no captures" with an empty page. From Common Crawl's fork that is a page cut short."""
+    nothing = [("url", "no-captures.invalid/"), ("output", "json"), ("allowFuzzy", "false")]
+    return _ask(archive, crawl, nothing, lambda status, body: (status, body) == _EMPTY)
+
+
+def _parse_count(status: int, body: bytes) -> tuple[int, int]:
+    if _no_captures(status, body):
+        return 0, 1
+    if status == 404:
+        raise UnreadableError("not_found", "the index server answers 404")
+    try:
+        reply = json.loads(body)
+        pages, size = int(reply["pages"]), int(reply["pageSize"])
+    except (ValueError, KeyError, TypeError, OverflowError):
+        pages = size = -1
+    if status != 200 or not 0 <= pages <= _MAX_PAGES or size < 1:
+        raise BadReplyError(f"status {status} and no count of pages: {body[:100]!r}")
+    return pages, size
+
+
+def _parse_page(crawl: str, status: int, body: bytes) -> pa.Table:
+    if _no_captures(status, body):
+        return CAPTURES.empty_table()
+    if status != 200:
+        raise BadReplyError(f"status {status}: {body[:100]!r}")
+    if not body.endswith(b"\n"):
+        raise BadReplyError(f"a page cut short after {len(body)} bytes")
+    try:
+        table = parse_index_lines(body, "the reply", crawl)
+    except ValueError as error:
+        raise BadReplyError(f"a damaged page ({error})") from None
+    if len(table) != body.count(b"\n") or table["urlkey"].null_count:
+        raise BadReplyError("a page with lines that are not captures")
+    return table

@@ -1,0 +1,139 @@
+"""Reading one scan: the narrow columns first, and the wide ones only where a row group has a match."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.compute.blobs import BLOB_ROWS, Blob, pack
+from ccrawl_dask.compute.tasks import stop_if_cancelled
+from ccrawl_dask.errors import CcrawlError
+from ccrawl_dask.formats.rows import convert
+from ccrawl_dask.index.query import Condition
+from ccrawl_dask.index.routes.columnar.columns import COLUMN_OF, filter_steps
+from ccrawl_dask.index.routes.columnar.plan import Scan
+from ccrawl_dask.index.routes.columnar.remote import RemoteParquet
+from ccrawl_dask.schema import TEXT
+
+T = TypeVar("T")
+
+# For each row group that has a match, the matching rows.
+Matches = dict[int, np.ndarray]
+
+
+def count_matches(archive: Archive, scan: Scan) -> int:
+    """How many rows match. Only the filters' columns are read."""
+    return _read(archive, scan, lambda file, matches: sum(int(rows.sum()) for rows in matches.values()))
+
+
+def read_matches(archive: Archive, scan: Scan, schema: pa.Schema) -> list[Blob]:
+    """The matching rows, compressed, because a row group can hold millions."""
+
+    def collect(file: RemoteParquet, matches: Matches) -> list[Blob]:
+        blobs: list[Blob] = []
+        batches: list[pa.RecordBatch] = []
+        columns = _present(file, schema.names)
+        file.fetch(list(matches), columns)
+        for group, rows in matches.items():
+            for _, batch in _surviving(file, group, columns, rows):
+                batches.append(batch)
+                if sum(map(len, batches)) >= BLOB_ROWS:
+                    blobs += pack(_captures(batches, scan.crawl, schema))
+                    batches = []
+            # Which columns come as dictionaries differs between row groups.
+            blobs += pack(_captures(batches, scan.crawl, schema)) if batches else []
+            batches = []
+        return blobs
+
+    return _read(archive, scan, collect)
+
+
+def _read(archive: Archive, scan: Scan, finish: Callable[[RemoteParquet, Matches], T]) -> T:
+    # Once more if it does not decode, in case the bytes were damaged on their way.
+    for _ in range(min(archive.retries, 1) + 1):
+        try:
+            file = RemoteParquet(archive, scan.footer)
+            return finish(file, _matches(file, scan))
+        except (pa.ArrowInvalid, OSError) as error:
+            cause = str(error)
+    raise CcrawlError(f"{scan.footer.name} is damaged in row group {scan.groups[0]} or after it ({cause})")
+
+
+def _matches(file: RemoteParquet, scan: Scan) -> Matches:
+    matches = {group: np.ones(file.metadata.row_group(group).num_rows, bool) for group in scan.groups}
+    for conditions in filter_steps(scan.query, file.positions):
+        columns = _present(file, [field for fields, _ in conditions for field in fields])
+        file.fetch(list(matches), columns)
+        for group, rows in matches.items():
+            for survivors, batch in _surviving(file, group, columns, rows):
+                rows[survivors] = _passing(batch, conditions)
+        matches = {group: rows for group, rows in matches.items() if rows.any()}
+    return matches
+
+
+def _present(file: RemoteParquet, fields: Collection[str]) -> list[str]:
+    columns = dict.fromkeys(COLUMN_OF[field] for field in fields if field in COLUMN_OF)
+    return [column for column in columns if column in file.positions]
+
+
+def _surviving(
+    file: RemoteParquet, group: int, columns: list[str], rows: np.ndarray
+) -> Iterator[tuple[np.ndarray, pa.RecordBatch]]:
+    """The numbers and the columns of the chosen rows, a batch at a time. Nothing past the last is decoded."""
+    start, end = 0, len(rows) - int(rows[::-1].argmax())
+    for batch in file.batches(group, columns):
+        stop_if_cancelled()
+        chosen = np.flatnonzero(rows[start : start + len(batch)])
+        if len(chosen):
+            yield chosen + start, batch if len(chosen) == len(batch) else batch.take(chosen)
+        start += len(batch)
+        if start >= end:
+            return
+    raise pa.ArrowInvalid("it has fewer rows than its footer says")
+
+
+def _passing(batch: pa.RecordBatch, conditions: list[Condition]) -> np.ndarray:
+    passing = np.ones(len(batch), bool)
+    for fields, test in conditions:
+        left = np.flatnonzero(passing)
+        if not len(left):
+            break
+        columns = [_column(batch, field) for field in fields]
+        if len(left) < len(batch):
+            columns = [column.take(left) for column in columns]
+        if len(columns) == 1 and pa.types.is_dictionary(columns[0].type):  # each distinct value once
+            verdicts = _tested(test, fields, [columns[0].dictionary]).take(columns[0].indices)
+        else:
+            verdicts = _tested(test, fields, columns)
+        passing[left] = verdicts.fill_null(False).to_numpy(zero_copy_only=False)
+    return passing
+
+
+def _tested(test: Callable[..., Any], fields: tuple[str, ...], columns: list[pa.Array]) -> pa.Array:
+    values = (pa.chunked_array([convert(*pair)[0]]) for pair in zip(fields, columns, strict=True))
+    verdicts = test(*values)
+    return verdicts.combine_chunks() if isinstance(verdicts, pa.ChunkedArray) else verdicts
+
+
+def _column(rows: pa.RecordBatch, field: str) -> pa.Array:
+    name = COLUMN_OF[field]
+    return rows[name] if name in rows.schema.names else pa.nulls(len(rows), TEXT)
+
+
+def _captures(batches: list[pa.RecordBatch], crawl: str, schema: pa.Schema) -> pa.Table:
+    plain = pa.schema(
+        (field.name, TEXT if pa.types.is_dictionary(field.type) else field.type)
+        for field in batches[0].schema
+    )
+    rows = pa.concat_batches([batch.cast(plain) for batch in batches])
+    columns = [
+        pa.repeat(pa.scalar(crawl, TEXT), len(rows))
+        if name == "crawl"
+        else convert(name, _column(rows, name))[0]
+        for name in schema.names
+    ]
+    return pa.table(columns, schema=schema)

@@ -1,0 +1,166 @@
+"""The index as files on the data host: gzip blocks of sorted lines, each checked by its CRC."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import json
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from isal import isal_zlib
+
+from ccrawl_dask.archive.coalesce import MAX_SPAN, span_starts
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.archive.reads import read_range, read_window
+from ccrawl_dask.compute.tasks import stop_if_cancelled
+from ccrawl_dask.errors import CcrawlError, UnavailableError, UnreadableError, UsageError
+from ccrawl_dask.formats.json_lines import parse_index_lines
+from ccrawl_dask.index.crawls import absent_crawl
+from ccrawl_dask.index.query import Query
+from ccrawl_dask.index.routes.cluster_idx import Block, ClusterIndex
+
+T = TypeVar("T")
+
+# A block has 3,000 lines, so a part has at most about 100,000.
+BLOCKS_A_PART = 33
+_MAX_UNPACKED = 256 << 20  # a real block unpacks to about 1.3 MB
+# After this many blocks in a row fail alone, the fault is the shard's and the span's others are not tried.
+_FAILURES_IN_A_ROW = 3
+
+# Sorted, half-open ranges of urlkeys. They may be many, so they are made again for each use.
+KeyRanges = Callable[[], Iterable[tuple[bytes, bytes]]]
+
+
+def index_file(crawl: str, name: str) -> str:
+    return f"cc-index/collections/{crawl}/indexes/{name}"
+
+
+def open_index(archive: Archive, crawl: str) -> ClusterIndex:
+    """The crawl's `cluster.idx`."""
+    name = index_file(crawl, "cluster.idx")
+    try:
+        return ClusterIndex(name, partial(read_window, archive, name))
+    except UnreadableError as error:
+        if error.reason == "not_found":
+            raise absent_crawl(archive, crawl, error.detail) from None
+        raise
+
+
+def plan(archive: Archive, query: Query, crawl: str) -> pa.Table:
+    """One row a part, with its blocks as `units`."""
+    entries = open_index(archive, crawl).between(*_pattern_range(query)[0])
+    parts = batches((entry.block for entry in entries), itertools.repeat(BLOCKS_A_PART))
+    return pa.table({"units": pa.array(map(json.dumps, parts), pa.large_string())})
+
+
+def batches(items: Iterable[T], sizes: Iterable[int]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    return itertools.takewhile(bool, (list(itertools.islice(remaining, size)) for size in sizes))
+
+
+def read(
+    archive: Archive,
+    query: Query,
+    crawl: str,
+    units: list[Any],
+    *,
+    ranges: KeyRanges | None = None,
+    gradually: bool = False,
+) -> Iterator[tuple[list[Any], pa.Table | str]]:
+    """The captures that these blocks hold in `ranges`, by default the pattern's.
+
+    `gradually` starts with one block, for a caller that may soon have enough.
+    """
+    # A shard that fails while `cluster.idx` is served is no outage, so the other shards are still read.
+    archive = dataclasses.replace(archive, witnesses=(index_file(crawl, "cluster.idx"),))
+    sizes = (2**power for power in itertools.count()) if gradually else [len(units)]
+    for batch in batches(itertools.starmap(Block, units), sizes):
+        lines: list[bytes] = []
+        arrived, gaps = [], []
+        for span in _spans(batch):
+            for block, content in zip(span, _read_span(archive, crawl, span), strict=True):
+                if isinstance(content, bytes):
+                    arrived.append(list(block))
+                    lines += content.rstrip(b"\n").split(b"\n")
+                else:
+                    gaps.append(f"{crawl}, the block at byte {block.offset} of {block.shard}: {content}")
+        wanted = _within(lines, ranges() if ranges else _pattern_range(query))
+        del lines
+        yield arrived, query.keep(_parse(wanted, crawl, batch[0]))
+        yield from (([], gap) for gap in gaps)
+
+
+def _pattern_range(query: Query) -> list[tuple[bytes, bytes]]:
+    assert query.pattern is not None
+    return [(query.pattern.start.encode(), query.pattern.end.encode())]
+
+
+def _spans(blocks: list[Block]) -> list[list[Block]]:
+    shards, offsets, lengths = zip(*blocks, strict=True)
+    same = [False, *(one == other for one, other in itertools.pairwise(shards))]
+    # No holes: a block between two wanted ones belongs to nobody, and would be 200 kB read for nothing.
+    starts = span_starts(same, offsets, lengths, 0, MAX_SPAN)
+    return [blocks[start:stop] for start, stop in itertools.pairwise([*starts, len(blocks)])]
+
+
+def _read_span(archive: Archive, crawl: str, span: list[Block]) -> Iterator[bytes | CcrawlError]:
+    """Each block's lines, or why they did not arrive. What fails in company is tried again alone."""
+    stop_if_cancelled()
+    name, start = index_file(crawl, span[0].shard), span[0].offset
+    try:
+        data = read_range(archive, name, start, span[-1].offset + span[-1].length - start)
+    except (UnavailableError, UnreadableError) as error:
+        if len(span) == 1:
+            yield error
+            return
+        failures = 0
+        for block in span:
+            content = next(_read_span(archive, crawl, [block])) if failures < _FAILURES_IN_A_ROW else error
+            failures = 0 if isinstance(content, bytes) else failures + 1
+            yield content
+        return
+    for block in span:
+        try:
+            yield _checked(
+                archive, name, block, data[block.offset - start : block.offset - start + block.length]
+            )
+        except (UnavailableError, UnreadableError) as error:
+            yield error
+
+
+def _checked(archive: Archive, name: str, block: Block, member: bytes) -> bytes:
+    for attempt in range(archive.retries + 1):
+        if attempt:
+            member = read_range(archive, name, block.offset, block.length)
+        unpacker = isal_zlib.decompressobj(wbits=31)
+        try:
+            lines = unpacker.decompress(member, _MAX_UNPACKED)
+        except isal_zlib.error:  # type: ignore[misc]  # its stub declares an instance
+            continue
+        if unpacker.eof and not unpacker.unused_data:
+            return lines
+    raise UnavailableError("it is damaged (its gzip data or CRC is wrong)")
+
+
+def _within(lines: list[bytes], ranges: Iterable[tuple[bytes, bytes]]) -> bytes:
+    """A space ends a line's key and sorts before all that a key holds, so lines compare as their keys do."""
+    wanted: list[bytes] = []
+    stop = 0
+    for low, high in ranges:
+        start = bisect_left(lines, low, stop)
+        stop = bisect_left(lines, high, start)
+        wanted += lines[start:stop]
+    return b"\n".join([*wanted, b""])
+
+
+def _parse(lines: bytes, crawl: str, near: Block) -> pa.Table:
+    try:
+        return parse_index_lines(
+            lines, f"{crawl}, the matches from byte {near.offset} of {near.shard} on", crawl
+        )
+    except UsageError as error:  # the fault is the index's, not the user's
+        raise CcrawlError(str(error)) from None

@@ -1,1 +1,0 @@
-"""The `fetch` command: records themselves, to standard output, a folder or a WARC file."""

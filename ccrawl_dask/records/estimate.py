@@ -1,0 +1,107 @@
+"""Pricing a fetch at several gaps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.errors import UsageError
+from ccrawl_dask.spellings import format_size, parse_size
+from ccrawl_dask.views import charts
+from ccrawl_dask.warc.plan import KEY, Coalescing, sorted_by, stage_locations, tables, whole_spans
+from ccrawl_dask.warc.price import BANDWIDTH, Price, format_duration, price
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+
+
+class Estimate(pd.DataFrame):
+    """A pandas frame with a row for each gap, which a notebook shows with charts. Its slices are plain."""
+
+    @classmethod
+    def of(cls, prices: Iterable[tuple[int | None, Price]]) -> Estimate:
+        """A gap of None stands for one request a record."""
+        rows = [{"gap": gap, **cost.figures()} for gap, cost in prices]
+        fastest = min(rows, key=lambda row: (row["seconds"], row["requests"]))
+        return cls([{**row, "fastest": row is fastest} for row in rows])
+
+    def spelled(self) -> pd.DataFrame:
+        """The same figures as text for people."""
+        return pd.DataFrame(
+            {
+                "gap": ["none" if pd.isna(gap) else format_size(gap) for gap in self["gap"]],
+                "locations": self["locations"].map("{:,}".format),
+                "requests": self["requests"].map("{:,}".format),
+                "fewer": self["times_fewer"].map("{:.1f}x".format),
+                "bytes read": self["warc_bytes"].map(format_size),
+                "record bytes": self["record_bytes"].map(format_size),
+                "amplification": self["amplification"].map("{:.2f}x".format),
+                "time": self["seconds"].map(format_duration),
+                "": ["fastest" if fastest and len(self) > 1 else "" for fastest in self["fastest"]],
+            }
+        )
+
+    def _repr_html_(self) -> str:
+        table = self.spelled()
+        gaps, fastest = list(table["gap"]), table["gap"][self["fastest"]].iloc[0]
+        figures = [
+            charts.bars(title, dict(zip(gaps, self[column], strict=True)), fastest, spell)
+            for title, column, spell in (
+                ("Requests, by gap", "requests", "{:,.0f}".format),
+                ("Bytes read", "warc_bytes", format_size),
+                ("Time", "seconds", format_duration),
+            )
+        ]
+        title = f"{table['locations'].iloc[0]} locations, {table['record bytes'].iloc[0]} of records"
+        numbers = table.drop(columns=["locations", "record bytes"]).to_html(index=False, border=0)
+        return charts.panel(title, f"Fastest at a gap of {fastest}", figures) + str(numbers)
+
+
+def estimate(
+    captures: dd.DataFrame | pd.DataFrame,
+    gaps: Iterable[int | str] | int | str = (GAP,),
+    *,
+    max_span: int | str = MAX_SPAN,
+    bandwidth: int | str = BANDWIDTH,
+    archive: Archive | None = None,
+) -> Estimate:
+    """What `fetch` would cost at each gap, exactly and with no request for a record.
+
+    The columns are `gap`, `locations`, `requests`, `warc_bytes` (holes included), `record_bytes`,
+    `seconds`, `times_fewer`, `amplification` and `fastest`. The time is the longer of the wait for the
+    archive's rate and the transfer at `bandwidth` bytes a second.
+
+    >>> import ccrawl_dask as cc, pandas as pd
+    >>> captures = pd.DataFrame({"filename": "a.warc.gz", "offset": [0, 5_000], "length": 1_000})
+    >>> cc.estimate(captures, gaps=["1kB", "1MiB"])[["gap", "requests", "warc_bytes"]]
+           gap  requests  warc_bytes
+    0     1000         2        2000
+    1  1048576         1        6000
+    """
+    choices = [Coalescing.of(gap, max_span) for gap in ([gaps] if isinstance(gaps, int | str) else gaps)]
+    if not choices:
+        raise UsageError("gaps is empty: give at least one, such as 1MiB")
+    speed, archive = parse_bandwidth(bandwidth), archive or Archive()
+    staged = sorted_by(stage_locations(captures))
+    return Estimate.of(
+        (choice.gap, price(whole_spans(tables(staged, KEY), choice), choice, archive, speed))
+        for choice in choices
+    )
+
+
+def parse_bandwidth(value: Any) -> int:
+    """Bytes a second, from a size with or without "/s", or from bits as in "100Mbit" and "1 Gbps".
+
+    >>> parse_bandwidth("100 Mbit/s"), parse_bandwidth("25MB/s")
+    (12500000, 25000000)
+    """
+    text = str(value).strip().removesuffix("/s")
+    bits = next((ending for ending in ("bits", "bit", "bps") if text.endswith(ending)), None)
+    speed = parse_size(text.removesuffix(bits) + "B") // 8 if bits else parse_size(text.removesuffix("ps"))
+    if speed < 1:
+        raise UsageError(f"bandwidth {value!r} is nothing: give bytes a second, such as 25MB or 200Mbit")
+    return speed
