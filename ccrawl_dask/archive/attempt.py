@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Protocol
 
 from ccrawl_dask.errors import UnreadableError
@@ -20,14 +21,34 @@ class BadReplyError(Exception):
         self.retry_after = retry_after
 
 
+@dataclass(frozen=True)
+class FileVersion:
+    """What a host says about a file that changes when the file is replaced. Any of it may be unknown.
+
+    A mirror has the same `size` for a file, but its own `etag` and `modified`.
+    """
+
+    size: int | None = None
+    etag: str = ""
+    modified: str = ""
+
+    def differs_from(self, other: FileVersion) -> bool:
+        """Whether two answers from one host show that the file was replaced between them."""
+        if None not in (self.size, other.size) and self.size != other.size:
+            return True
+        if self.etag and other.etag:
+            return self.etag != other.etag
+        return bool(self.modified and other.modified) and self.modified != other.modified
+
+
 class Sink(Protocol):
     """Takes the bytes of one range in order, over as many tries as that needs."""
 
     def wanted(self) -> tuple[int, int | None]:
         """Start a try: the range still needed. No stop means to the end; a start below 0 counts from it."""
 
-    def opened(self, size: int | None) -> None:
-        """The reply is right, and says this of the file's size."""
+    def opened(self, version: FileVersion) -> None:
+        """The reply's headers are valid, and describe this version of the file."""
 
     async def feed(self, data: bytes) -> None: ...
 
@@ -38,17 +59,28 @@ class Collector:
     def __init__(self, start: int, stop: int | None) -> None:
         self._range = start, stop
         self.blocks: list[bytes] = []
-        self.size: int | None = None
+        self.version = FileVersion()
 
     def wanted(self) -> tuple[int, int | None]:
         self.blocks = []
         return self._range
 
-    def opened(self, size: int | None) -> None:
-        self.size = size
+    def opened(self, version: FileVersion) -> None:
+        self.version = version
 
     async def feed(self, data: bytes) -> None:
         self.blocks.append(data)
+
+
+class HeadersOnly(Collector):
+    """A sink that ends the request once the headers are in, by raising `UnreadableError`."""
+
+    def __init__(self) -> None:
+        super().__init__(0, None)
+
+    def opened(self, version: FileVersion) -> None:
+        self.version = version
+        raise UnreadableError("measured", "")
 
 
 def past_end(name: str, size: int | None) -> UnreadableError:

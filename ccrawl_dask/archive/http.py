@@ -17,7 +17,7 @@ import aiohttp
 from yarl import URL
 
 from ccrawl_dask.archive import loop
-from ccrawl_dask.archive.attempt import LONGEST_PAUSE, THROTTLING, BadReplyError, Sink, past_end
+from ccrawl_dask.archive.attempt import LONGEST_PAUSE, THROTTLING, BadReplyError, FileVersion, Sink, past_end
 from ccrawl_dask.archive.config import is_http, origin, redact
 from ccrawl_dask.archive.gate import Gate
 from ccrawl_dask.errors import UnreadableError
@@ -50,7 +50,7 @@ async def pull(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> N
         # The rest of a file is worth having even from a server that can only start at its beginning.
         unwanted = start if reply.status == 200 and start > 0 and stop is None else 0
         expected, size = _promised(reply, redact(url), start - unwanted, stop)
-        sink.opened(size)
+        sink.opened(FileVersion(size, reply.headers.get("ETag", ""), reply.headers.get("Last-Modified", "")))
         received = 0
         async for data in _body(gate, reply):
             received += len(data)

@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 
 from ccrawl_dask.archive import loop, retry, stores
 from ccrawl_dask.archive.attempt import BadReplyError as BadReplyError
-from ccrawl_dask.archive.attempt import Collector, past_end
+from ccrawl_dask.archive.attempt import Collector, HeadersOnly, past_end
 from ccrawl_dask.archive.config import Archive, is_http, redact
 from ccrawl_dask.archive.gate import Gate
-from ccrawl_dask.errors import UnreadableError
+from ccrawl_dask.errors import UnavailableError, UnreadableError
 
 T = TypeVar("T")
 _AT_ONCE = 16
@@ -84,16 +84,19 @@ def read_window(archive: Archive, name: str, offset: int, length: int) -> tuple[
 
 def file_size(archive: Archive, name: str) -> int | None:
     """The size of a file, if its server says. The reply is closed once its headers are in."""
-
-    class Opened(Collector):
-        def opened(self, size: int | None) -> None:
-            self.size = size
-            raise UnreadableError("measured", "")
-
-    gate, sink = Gate(archive), Opened(0, None)
+    gate, sink = Gate(archive), HeadersOnly()
     with contextlib.suppress(UnreadableError):
         _finish(gate, retry.pull(gate, archive.url(name), sink))
-    return sink.size
+    return sink.version.size
+
+
+def is_served(archive: Archive, name: str) -> bool:
+    """Whether the first byte of a file can be read now, within the archive's retries."""
+    try:
+        read_range(archive, name, 0, 1)
+    except (UnreadableError, UnavailableError):
+        return False
+    return True
 
 
 def read_file(archive: Archive, name: str) -> bytes:
@@ -114,7 +117,7 @@ def ask(archive: Archive, url: str, params: list[tuple[str, str]], parse: Callab
 async def _collect(gate: Gate, name: str, start: int, stop: int | None) -> tuple[bytes, int | None]:
     sink = Collector(start, stop)
     await retry.pull(gate, gate.archive.url(name), sink)
-    return b"".join(sink.blocks), sink.size
+    return b"".join(sink.blocks), sink.version.size
 
 
 def _finish(gate: Gate, reading: Coroutine[Any, Any, T]) -> T:

@@ -9,7 +9,7 @@ from typing import Any
 
 import fsspec
 
-from ccrawl_dask.archive.attempt import THROTTLING, BadReplyError, Sink, past_end
+from ccrawl_dask.archive.attempt import THROTTLING, BadReplyError, FileVersion, Sink, past_end
 from ccrawl_dask.archive.config import Archive, redact
 from ccrawl_dask.archive.gate import Gate
 from ccrawl_dask.errors import CcrawlError, UnreadableError
@@ -25,25 +25,28 @@ async def pull(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> N
     start, stop = sink.wanted()
     try:
         system, path = await asyncio.to_thread(_open, gate.archive, url)
-        size, step = None, _STEP
+        version, step, is_stream = FileVersion(), _STEP, stop is None and start >= 0
         if stop is None:
-            size = stop = await asyncio.to_thread(system.size, path)
-            start = max(0, size + start) if start < 0 else start
+            version = await asyncio.to_thread(_version, system, path)
+            stop = version.size or 0
+            start = max(0, stop + start) if start < 0 else start
         else:
             step = stop - start
-        sink.opened(size)
+        sink.opened(version)
         for first in range(start, stop, step):
             end = min(first + step, stop)
             await gate.admit(url, check)
             data = await asyncio.to_thread(system.cat_file, path, start=first, end=end)
             await gate.count("bytes", len(data))
+            if is_stream and first and version.differs_from(await asyncio.to_thread(_version, system, path)):
+                raise BadReplyError("the file was replaced while it was being read")
             if len(data) != end - first:
                 size = await asyncio.to_thread(system.size, path)
                 if first >= size:
                     raise past_end(redact(url), size)
                 if first + len(data) != size or size > end:
                     raise BadReplyError(f"{len(data):,} bytes came in place of {end - first:,}")
-                sink.opened(size)
+                sink.opened(FileVersion(size))
             await sink.feed(data)
     except (BadReplyError, CcrawlError):
         raise
@@ -57,6 +60,14 @@ async def pull(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> N
 async def size(archive: Archive, url: str) -> int:
     system, path = await asyncio.to_thread(_open, archive, url)
     return int(await asyncio.to_thread(system.size, path))
+
+
+def _version(system: Any, path: str) -> FileVersion:
+    system.invalidate_cache(path)
+    # Each file system has its own names for these.
+    info = {key.lower().replace("_", ""): value for key, value in system.info(path).items()}
+    modified = info.get("mtime") or info.get("lastmodified") or info.get("created") or ""
+    return FileVersion(int(info["size"]), str(info.get("etag") or ""), str(modified))
 
 
 def _open(archive: Archive, url: str) -> tuple[Any, str]:

@@ -7,6 +7,7 @@ import re
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
+from email.utils import formatdate
 from http.client import responses
 
 _CHUNK = 256 * 1024
@@ -72,6 +73,7 @@ def file_reply(root: str, path: str, range_header: str | None, shift: int = 0) -
         "Content-Type": "application/octet-stream",
         "Accept-Ranges": "bytes",
         "ETag": f'"{size:x}-{found.st_mtime_ns:x}"',
+        "Last-Modified": formatdate(found.st_mtime, usegmt=True),
     }
     wanted = _parse_range(range_header, size)
     if wanted is None:

@@ -9,7 +9,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
 from ccrawl_dask.archive import loop, retry
-from ccrawl_dask.archive.attempt import past_end
+from ccrawl_dask.archive.attempt import FileVersion, past_end
 from ccrawl_dask.archive.config import Archive, is_http, redact
 from ccrawl_dask.archive.gate import Gate
 from ccrawl_dask.compute.tasks import POLL_SECONDS, stop_if_cancelled
@@ -62,8 +62,8 @@ class _Slicer:
         self._position = self._span.offsets[min(self._next, len(self._span.offsets) - 1)]
         return self._position, self._stop
 
-    def opened(self, size: int | None) -> None:
-        self.size = size
+    def opened(self, version: FileVersion) -> None:
+        self.size = version.size
 
     async def feed(self, data: bytes) -> None:
         offsets = self._span.offsets
