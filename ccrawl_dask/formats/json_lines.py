@@ -23,6 +23,9 @@ CDXJ_START = re.compile(r"(\S+) ([0-9]{4,17}) (?=\{)")
 INCOMPLETE_MARK = b" \t"
 # Where a file with no final newline was joined to the next.
 _SEAM = re.compile(r'(?<=\})\s*(?=\{"|[^\s}]{1,4096} [0-9]{14} \{")')
+_KEY = re.compile(r"""["']([\w -]{1,40})["']\s*:""")
+# A line that starts with a urlkey, or holds nothing but the start of one.
+URLKEY_START = re.compile(r"[\w,:-]+\)/|[a-z0-9-]+,[a-z0-9,:)-]*$")
 _NUMBERS = ("offset", "length", "status", "timestamp")
 # Arrow makes a column of every key that it meets, so rows with keys of their own cost their number squared.
 _LINES_AT_ONCE = 2048
@@ -169,7 +172,23 @@ def _line_by_line(lines: list[str], kind: Kind, place: Place) -> Cells:
         rows += found
         numbers += [number] * len(found)
     columns = {field: _column([row.get(field) for row in rows]) for field in set().union(*rows)}
-    return Cells(columns, np.array(numbers, np.int64), junk)
+    whole_line = lines[numbers[0]] if numbers else '{"'
+    damaged = {number for number in junk if _is_damaged(lines[number].strip(), whole_line, kind)}
+    notes = [number for number in junk if number not in damaged]
+    return Cells(columns, np.array(numbers, np.int64), notes, sorted(damaged))
+
+
+def _is_damaged(line: str, whole_line: str, kind: Kind) -> bool:
+    """Whether a line that is not valid JSON is what is left of a row, rather than a note."""
+    if line.startswith(("#", "//")):
+        return False
+    fields = {named[0] for key in _KEY.findall(line) if (named := field_of(key, kind))}
+    if line.startswith("{"):
+        first_key = whole_line.strip().partition(":")[0]
+        return bool(fields) or first_key.startswith(line) or line.startswith(first_key + ":")
+    is_end_of_row = line.endswith('"}') and "{" not in line
+    is_cdxj = not whole_line.lstrip().startswith("{")
+    return is_end_of_row or bool(fields & {*kind.required}) or (is_cdxj and bool(URLKEY_START.match(line)))
 
 
 def _row(pairs: tuple[tuple[str, object], ...], kind: Kind) -> dict[str, str]:

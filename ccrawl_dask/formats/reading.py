@@ -59,6 +59,17 @@ class Inputs:
         """How many of the lines parsed so far were not rows at all."""
         return sum(reading.skipped_lines for reading in self.readings)
 
+    @property
+    def damaged_lines(self) -> int:
+        """How many of the skipped lines are rows that were cut off or run together."""
+        return sum(count for reading in self.readings for count, _ in list(reading.damaged.values()))
+
+    @property
+    def first_damaged(self) -> str:
+        """Where the first damaged line is, such as "x.jsonl line 7", or "" if there is none."""
+        places = (first for reading in self.readings for _, (_, first) in sorted(reading.damaged.items()))
+        return next(filter(None, places), "")
+
 
 _inputs: ContextVar[Inputs | None] = ContextVar("inputs", default=None)
 _readings: weakref.WeakValueDictionary[str, Reading] = weakref.WeakValueDictionary()
@@ -88,6 +99,7 @@ class Reading:
         self.partitions: list[Sequence[Piece]] = []
         self._scratch: Scratch | None = None
         self._skipped: dict[int, tuple[int, str]] = {}
+        self.damaged: dict[int, tuple[int, str]] = {}
         self._warned = False
         self._lock = threading.Lock()
         self._one_at_a_time = threading.Lock()
@@ -123,6 +135,7 @@ class Reading:
             if piece.file and not piece.file.is_here():
                 raise UsageError(f"{piece.place.name} was changed or removed while it was being read")
         rows = _read(pieces, self.kind, schema)
+        self.damaged[number] = rows.damaged, rows.first_damaged
         self._count(number, rows.skipped, rows.first_skipped)
         return rows.table
 
@@ -182,6 +195,7 @@ def _hear(topic: str, client: weakref.ref, event: tuple[float, dict[str, Any]]) 
         reading._answers.add(answer)
         answer.add_done_callback(reading._answers.discard)
     elif reading:
+        reading.damaged[message["number"]] = tuple(message["damaged"])
         reading._count(message["number"], message["skipped"], message["first"])
 
 
@@ -207,9 +221,8 @@ class Remote:
             return self._ask(worker, number, schema, pieces[0].place.name)
         rows = _read(pieces, self.kind, schema)
         if worker:
-            worker.log_event(
-                self.topic, {"number": number, "skipped": rows.skipped, "first": rows.first_skipped}
-            )
+            counts = {"number": number, "skipped": rows.skipped, "first": rows.first_skipped}
+            worker.log_event(self.topic, {**counts, "damaged": (rows.damaged, rows.first_damaged)})
         elif rows.skipped:
             log.warning("Skipped %d lines (first: %s)", rows.skipped, rows.first_skipped)
         return rows.table
@@ -246,4 +259,6 @@ def _read(pieces: Sequence[Piece], kind: Kind, schema: pa.Schema) -> Rows:
     parts = [piece.read(kind, schema) for piece in pieces]
     table = pa.concat_tables([part.table for part in parts] or [schema.empty_table()])
     first = next((part.first_skipped for part in parts if part.skipped), "")
-    return Rows(table, sum(part.skipped for part in parts), first)
+    first_damaged = next((part.first_damaged for part in parts if part.damaged), "")
+    damaged = sum(part.damaged for part in parts)
+    return Rows(table, sum(part.skipped for part in parts), first, damaged, first_damaged)

@@ -45,6 +45,7 @@ class Cells:
     columns: dict[str, pa.Array]
     lines: np.ndarray
     junk: Sequence[int] = ()
+    damaged: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Rows:
     table: pa.Table
     skipped: int = 0
     first_skipped: str = ""
+    damaged: int = 0
+    first_damaged: str = ""
 
 
 def fields_needed(kind: Kind, wanted: Collection[str]) -> set[str]:
@@ -86,10 +89,12 @@ def check_rows(cells: Cells, kind: Kind, place: Place, schema: pa.Schema) -> Row
         columns["urlkey"] = _with_urlkeys(columns["urlkey"], columns["url"])
 
     table = pa.table([columns[field.name].cast(field.type) for field in schema], schema=schema)
-    skipped = [*cells.junk, *cells.lines[~keep]]
+    skipped = [*cells.junk, *cells.damaged, *cells.lines[~keep]]
     if not skipped:
         return Rows(table)
-    return Rows(table.filter(pa.array(keep)), len(skipped), place.at(min(skipped)))
+    first_damaged = f"{place.name} {place.unit} {place.first + cells.damaged[0]}" if cells.damaged else ""
+    table = table.filter(pa.array(keep))
+    return Rows(table, len(skipped), place.at(min(skipped)), len(cells.damaged), first_damaged)
 
 
 def convert(field: str, column: pa.Array) -> tuple[pa.Array, Problems]:
