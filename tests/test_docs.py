@@ -1,5 +1,6 @@
 """The reference and the program name the same things."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -9,7 +10,6 @@ import pytest
 import ccrawl_dask as cc
 from ccrawl_dask.cli.main import COMMANDS, program
 from ccrawl_dask.dataset.options import ExportOptions
-from ccrawl_dask.index.keywords import SearchKeywords
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.spec import Job
 from ccrawl_dask.schema import DOCUMENTS
@@ -72,13 +72,14 @@ def test_job_keys_are_those_in_their_reference():
 
 def test_the_api_and_the_columns_are_those_in_their_reference():
     assert named(section("python.md")) == {getattr(cc, name).__name__ for name in cc.__all__}
-    assert set(ExportOptions.model_fields) <= set(cc.export_markdown.__annotations__)
+    assert set(ExportOptions.model_fields) <= set(inspect.signature(cc.export_markdown).parameters)
     assert named(section("dataset.md", "Columns")) == {*DOCUMENTS.names, "input_url"}
 
 
-def test_every_option_of_a_search_is_a_typed_keyword():
-    typed = {*cc.search.__annotations__, *SearchKeywords.__annotations__}
-    assert typed - {"archive", "storage_options", "options", "return"} == set(Selection.model_fields)
+def test_every_option_of_a_search_is_a_keyword_that_help_shows():
+    keywords = set(inspect.signature(cc.search).parameters)
+    assert keywords - {"archive", "storage_options"} == set(Selection.model_fields)
+    assert all(f"{name}: " in cc.search.__doc__ for name in keywords)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])

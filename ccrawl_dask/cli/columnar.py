@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from ccrawl_dask.cli.options import Connection, archive_options, given
+from ccrawl_dask.cli.flags import given
+from ccrawl_dask.cli.options import Connection, archive_options
 from ccrawl_dask.cli.search import filter_options, output_options, reduction_options, run_search
 from ccrawl_dask.errors import NoMatchError
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from ccrawl_dask.cli.options import archive_flags, expect_local_cluster, given, tell
+from ccrawl_dask.cli.flags import given
+from ccrawl_dask.cli.options import archive_flags, expect_local_cluster, tell
 
 
 @click.command("run")
@@ -14,10 +15,12 @@ from ccrawl_dask.cli.options import archive_flags, expect_local_cluster, given, 
 @click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Replace a key, such as search.crawls."
 )
-@click.option("--dry-run", is_flag=True, help="Price the run, and fetch and write nothing.")
+@click.option(
+    "--dry-run", is_flag=True, help="Estimate requests, bytes and time. Download and write nothing."
+)
 @archive_flags
 def command(job: str, settings: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
-    """Run a job file. The same command again finishes a broken run."""
+    """Run a job file. Run the same command again to resume."""
     expect_local_cluster(not (flags["scheduler"] or dry_run))
     from ccrawl_dask.job.file import load_job, parse_setting
     from ccrawl_dask.job.run import run_job

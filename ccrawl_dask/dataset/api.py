@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.dataset.export import export, finish, forecast, precheck
-from ccrawl_dask.dataset.options import ExportOptions, validated
+from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.sources import Locations, Paths, Source, shard_files, warc_files
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.read import read_locations
+from ccrawl_dask.options import validated
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -38,6 +39,7 @@ def export_markdown(
     gap: int | str | None = None,
     max_span: int | str | None = None,
     strict: bool | None = None,
+    retry_failed: bool | None = None,
     push: bool | None = None,
     repo: str | None = None,
     storage_options: dict[str, Any] | None = None,

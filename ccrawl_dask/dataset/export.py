@@ -128,7 +128,7 @@ def _row_options(source: Source, options: ExportOptions, tools: tuple[str, str])
         "extractor": describe_function(options.extractor) if callable(options.extractor) else tools[0],
         "links": options.links,
         "images": options.images,
-        "lang": options.lang,
+        "lang": options.lang and ",".join(options.lang),
         "min_lang_confidence": options.min_lang_confidence if options.lang else None,
         "language_identifier": tools[1],
         "dedup_digest": options.dedup_digest,

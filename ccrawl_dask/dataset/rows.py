@@ -33,7 +33,7 @@ class Recipe:
     """How records become rows, and which rows are kept."""
 
     conversion: Conversion
-    lang: str | None = None
+    lang: tuple[str, ...] | None = None
     min_lang_confidence: float = 0.8
     filter: Callable[[Row], bool] | None = None
 
@@ -162,7 +162,7 @@ def _host(url: str) -> str:
 
 def _require_wanted(row: Row, recipe: Recipe) -> None:
     language, confidence = row["language"], row["language_confidence"]
-    if recipe.lang and (language != recipe.lang or confidence < recipe.min_lang_confidence):
+    if recipe.lang and (language not in recipe.lang or confidence < recipe.min_lang_confidence):
         raise UnreadableError(
             "language", f"{language} at {confidence:.2f}" if language else "too little to tell"
         )

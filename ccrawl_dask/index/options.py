@@ -2,49 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date
-from os import PathLike, fspath
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import (
-    AliasChoices,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.query import Query, make_query
+from ccrawl_dask.options import Flag, OptionalPath, Texts, option, texts, validated
 from ccrawl_dask.spellings import parse_date, parse_size
 
-
-def _text(value: Any) -> str:
-    if isinstance(value, PathLike):
-        return str(fspath(value))
-    if isinstance(value, bool | Mapping) or value is None:
-        raise ValueError(f"{value!r} is not a text or a number")
-    return str(value)
-
-
-def _texts(value: Any) -> tuple[str, ...] | None:
-    if value is None:
-        return None
-    several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
-    texts = tuple(map(_text, value if several else [value]))
-    if not texts:
-        raise ValueError("the list is empty; give a value or leave the option out")
-    return texts
-
-
-def _path(value: Any) -> str | None:
-    if value == "":  # as an unset shell variable gives
-        raise ValueError("the path is empty; give one or leave the option out")
-    return None if value is None else _text(value)
+if TYPE_CHECKING:
+    from ccrawl_dask.index.query import Query
 
 
 def _count(value: Any) -> Any:
@@ -62,19 +31,22 @@ def _date(value: Any) -> str | None:
     return None if value is None else value.isoformat() if isinstance(value, date) else str(value)
 
 
-Texts = Annotated[tuple[str, ...] | None, BeforeValidator(_texts)]
-Flagged = Annotated[
+Codes = Annotated[Texts, Flag("CODES", several=True)]
+Names = Annotated[Texts, Flag("NAMES", several=True)]
+Phrases = Annotated[Texts, Flag("TEXT", several=True)]
+CodesOrTrue = Annotated[
     bool | tuple[str, ...] | None,
-    BeforeValidator(lambda value: value if isinstance(value, bool) else _texts(value)),
+    BeforeValidator(lambda value: value if isinstance(value, bool) else texts(value)),
+    Flag("[CODES]", several=True, optional_value=True),
 ]
-Path = Annotated[str | None, BeforeValidator(_path)]
-Count = Annotated[int, BeforeValidator(_count)]
-Date = Annotated[str | None, BeforeValidator(_date)]
+Count = Annotated[int, BeforeValidator(_count), Flag("COUNT")]
+Date = Annotated[str | None, BeforeValidator(_date), Flag("DATE")]
 
-_FILTERS = (
-    *("match", "status", "mime", "lang", "main_lang", "from_", "to", "url_contains", "url_not_contains"),
+FILTERS = (
+    *("status", "mime", "lang", "main_lang", "from_", "to", "url_contains", "url_not_contains"),
     *("domain", "host", "tld", "subset", "hosts_file", "domains_file", "sample"),
 )
+REDUCTIONS = ("missing_from", "at", "not_after", "latest_only", "per", "dedup", "max_buffer")
 
 
 class Selection(BaseModel):
@@ -82,68 +54,69 @@ class Selection(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True)
 
-    pattern: str | None = Field(None, description="A URL, `example.com/blog/*` or `*.example.com`.")
-    match: Literal["exact", "prefix", "host", "domain"] | None = Field(
-        None, description="How to read the pattern; by default its wildcard decides."
+    pattern: str | None = option(None, "A URL, example.com/blog/* or *.example.com.")
+    match: Literal["exact", "prefix", "host", "domain"] | None = option(
+        None, "How to read the pattern. By default its wildcard decides."
     )
-    urls: Any = Field(None, description="A file of URLs to look up, or the URLs as a list or a frame.")
-    unmatched: Path = Field(None, description="A file for the lines of `urls` that are absent or invalid.")
-    input: Texts = Field(None, description="Files of saved captures, read instead of an index.")
-    crawls: Texts = Field(
+    urls: Annotated[Any, Flag("FILE")] = option(
+        None, "Look up a list of URLs: a text, CSV or Parquet file, or - for standard input."
+    )
+    unmatched: OptionalPath = option(None, "Write the listed URLs that are absent or invalid to this file.")
+    input: Annotated[Texts, Flag("FILE...", several=True)] = option(
+        None, "Read files of saved captures instead of an index."
+    )
+    crawls: Annotated[Texts, Flag("CRAWLS", ("-c", "--crawl"), several=True)] = option(
         None,
+        "latest, all, crawl ids, years, or how many of the newest. By default the crawls that cover the "
+        "dates, or else the latest.",
         validation_alias=AliasChoices("crawls", "crawl"),
-        description="`latest`, `all`, ids, years, or a number of the newest. By default the dates decide.",
     )
-    via: Literal["auto", "zipnum", "cdx", "columnar"] = Field(
-        "auto", description="The index to read. `auto` is `zipnum` for URLs and patterns, else `columnar`."
+    via: Literal["auto", "zipnum", "cdx", "columnar"] = option(
+        "auto", "The index to read. auto is zipnum for URLs and patterns, and columnar otherwise."
     )
-
-    status: Texts = Field(None, description="HTTP statuses, such as 200 or 3xx.")
-    mime: Texts = Field(None, description="Media types, declared or detected.")
-    lang: Texts = Field(None, description="ISO 639-3 codes, anywhere among a capture's languages.")
-    main_lang: Flagged = Field(None, description="Codes of the main language; true holds `lang` to it.")
-    from_: Date = Field(None, alias="from", description="Captures from this date on.")
-    to: Date = Field(None, description="Captures up to the end of this date.")
-    url_contains: Texts = Field(None, description="Texts that the URL must all contain.")
-    url_not_contains: Texts = Field(None, description="Texts that the URL must not contain.")
-    domain: Texts = Field(None, description="Domains, with their subdomains.")
-    host: Texts = Field(None, description="Host names exactly, `www` included.")
-    tld: Texts = Field(None, description="Top-level domains.")
-    subset: Texts = Field(None, description="`warc`, `crawldiagnostics` or `robotstxt`.")
-    hosts_file: Path = Field(None, description="A file of host names.")
-    domains_file: Path = Field(None, description="A file of domains.")
-    sample: float | None = Field(None, description="A repeatable share of the pages, such as 0.01.")
-
-    missing_from: Path = Field(None, description="Leave out the pages that this dataset already has.")
-    at: Date = Field(None, description="For each URL, the capture nearest to this date.")
-    not_after: bool = Field(False, description="With `at`, take no capture later than the date.")
-    latest_only: bool = Field(False, description="For each URL, its newest capture.")
-    per: Literal["url", "urlkey"] = Field(
-        "url", description="`urlkey` makes http, https and www variants one page for `at` and `latest_only`."
+    status: Codes = option(None, "HTTP statuses, such as 200 or 3xx.")
+    mime: Annotated[Texts, Flag("TYPES", several=True)] = option(None, "Media types, declared or detected.")
+    lang: Codes = option(None, "Language codes, anywhere among a capture's languages.")
+    main_lang: CodesOrTrue = option(
+        None, "Codes of the main language. Without codes, lang must be the main language."
     )
-    dedup: bool = Field(False, description="For each payload digest, its newest capture.")
-    max_buffer: Count = Field(
-        5_000_000, ge=1, description="Records in memory at once, for all workers together."
+    from_: Date = option(None, "Captures from this date on.", alias="from")
+    to: Date = option(None, "Captures up to the end of this date.")
+    url_contains: Phrases = option(None, "Text that the URL must contain.")
+    url_not_contains: Phrases = option(None, "Text that the URL must not contain.")
+    domain: Names = option(None, "Domains, with their subdomains.")
+    host: Names = option(None, "Exact host names, including any www.")
+    tld: Names = option(None, "Top-level domains.")
+    subset: Names = option(None, "warc, crawldiagnostics or robotstxt.")
+    hosts_file: OptionalPath = option(None, "A file of host names.")
+    domains_file: OptionalPath = option(None, "A file of domains.")
+    sample: Annotated[float | None, Flag("SHARE")] = option(
+        None, "Keep this share of the pages, such as 0.01. Every run keeps the same ones."
     )
-    limit: Count | None = Field(None, ge=1, description="Stop after this many captures.")
+    missing_from: Annotated[OptionalPath, Flag("DATASET")] = option(
+        None, "Leave out the pages that this dataset already has."
+    )
+    at: Date = option(None, "For each URL, keep the capture nearest to this date.")
+    not_after: bool = option(False, "With at, take no capture later than the date.")
+    latest_only: bool = option(False, "For each URL, keep its newest capture.")
+    per: Literal["url", "urlkey"] = option(
+        "url", "With urlkey, the http, https and www variants of a URL count as one page."
+    )
+    dedup: bool = option(False, "For each payload digest, keep its newest capture.")
+    max_buffer: Count = option(5_000_000, "Records in memory at once, for all workers together.", ge=1)
+    limit: Annotated[Count | None, Flag("COUNT", ("-n",))] = option(
+        None, "Stop after this many captures.", ge=1
+    )
 
     @classmethod
     def of(cls, **options: Any) -> Self:
         """As the constructor, but a wrong option is a `UsageError`."""
-        try:
-            return cls(**options)
-        except ValidationError as error:
-            problems = (
-                ": ".join([*map(str, problem["loc"][:1]), problem["msg"].removeprefix("Value error, ")])
-                for problem in error.errors()
-            )
-            message = "; ".join(problems).replace("Extra inputs are not permitted", "there is no such option")
-            raise UsageError(message) from None
+        return validated(cls, options)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         listed = self.urls is not None
-        filtered = any(getattr(self, name) for name in _FILTERS)
+        filtered = any(getattr(self, name) for name in ("match", *FILTERS))
         refusals = [
             (listed and (self.pattern is not None or self.input), "urls goes without a pattern and input"),
             (listed and self.via not in ("auto", "zipnum"), "a URL list is looked up via zipnum only"),
@@ -188,5 +161,8 @@ class Selection(BaseModel):
         return bool(self.missing_from or self.at or self.latest_only or self.dedup)
 
     def query(self, storage_options: dict[str, Any] | None = None) -> Query:
-        filters = {name: getattr(self, name) for name in _FILTERS}
+        # Imported here so that `--help` need not load Arrow.
+        from ccrawl_dask.index.query import make_query
+
+        filters = {name: getattr(self, name) for name in ("match", *FILTERS)}
         return make_query(self.pattern, storage_options=storage_options, **filters)

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -17,11 +17,11 @@ from ccrawl_dask.compute.tasks import Task, computed, in_order, partitions, prog
 from ccrawl_dask.formats.writers import open_file
 from ccrawl_dask.index.cache import Cache
 from ccrawl_dask.index.crawls import choose_crawls
-from ccrawl_dask.index.keywords import SearchKeywords
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.query import Query
 from ccrawl_dask.index.routes.parts import Gaps, Part, Reader, incomplete
 from ccrawl_dask.index.routes.planning import Planner, read_and_tidy
+from ccrawl_dask.options import with_keywords
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, empty_frame, to_frame, to_table
 from ccrawl_dask.spellings import parse_date
 
@@ -41,6 +41,7 @@ _FEW_URLS = 5_000
 _FIRST_WITH_LANGUAGES = "CC-MAIN-2018-34"
 
 
+@with_keywords(Selection)
 def search(
     pattern: str | None = None,
     *,
@@ -49,7 +50,7 @@ def search(
     urls: Any = None,
     archive: Archive | None = None,
     storage_options: dict[str, Any] | None = None,
-    **options: Unpack[SearchKeywords],
+    **options: Any,
 ) -> dd.DataFrame:
     """The captures that an index has for a URL, a pattern, a list of URLs or some filters.
 

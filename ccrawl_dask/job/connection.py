@@ -9,10 +9,46 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from ccrawl_dask.archive.config import Archive
+from pydantic import BaseModel, ConfigDict
+
+from ccrawl_dask.archive.config import DATA_URL, INDEX_URL, RETRIES, TIMEOUT, Archive
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.options import Flag, OptionalPath, option
+
+
+class ConnectionOptions(BaseModel):
+    """The options of every command and job that reads an archive."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    data_url: Annotated[OptionalPath, Flag("URL")] = option(
+        None, f"The archive's root: http(s), s3://, any fsspec URL or a folder. By default {DATA_URL}"
+    )
+    index_url: Annotated[str | None, Flag("URL")] = option(None, f"The CDX server. By default {INDEX_URL}")
+    rate: Annotated[float | None, Flag("NUMBER")] = option(
+        None,
+        "Requests per second to each host, for the whole run; 0 means no limit. By default 10 to Common "
+        "Crawl's data host, 1 to its index host, and no limit elsewhere.",
+        ge=0,
+    )
+    retries: Annotated[int, Flag("COUNT")] = option(RETRIES, "How often to retry a failed request.", ge=0)
+    timeout: Annotated[float, Flag("SECONDS")] = option(
+        TIMEOUT, "Retry a request when nothing has arrived for this many seconds.", gt=0
+    )
+    user_agent: str = option("", "Added to the User-Agent header, to say who you are.")
+    workers: Annotated[int | None, Flag("COUNT")] = option(
+        None, "Start a cluster with this many workers.", ge=1
+    )
+    scheduler: Annotated[str | None, Flag("ADDRESS")] = option(
+        None, "Use the Dask scheduler that is running at this address."
+    )
+    report: OptionalPath = option(None, "Write the run's figures to this file as JSON.")
+
+    def archive(self, storage_options: Mapping[str, Any] | None = None) -> Archive:
+        urls = self.data_url or DATA_URL, self.index_url or INDEX_URL
+        return Archive(*urls, self.rate, self.retries, self.timeout, self.user_agent, storage_options)
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from typing import Any
 
 import yaml
 
-from ccrawl_dask.dataset.options import validated
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.job.spec import Job
+from ccrawl_dask.options import validated
 
 _LARGEST = 1 << 20
 _MOST_VALUES = 100_000

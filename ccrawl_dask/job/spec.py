@@ -2,56 +2,55 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, model_validator
 
-from ccrawl_dask.archive.config import RETRIES, TIMEOUT
-from ccrawl_dask.dataset.options import ExportOptions, PathText
+from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.index.options import Selection
+from ccrawl_dask.job.connection import ConnectionOptions
+from ccrawl_dask.options import Flag, option, path_text, texts
 
 _SOURCES = ("locations", "search", "shards", "warc")
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | os.PathLike) else value
+def _paths(value: Any) -> Any:
+    paths = texts(value)
+    return paths and list(map(path_text, paths))
 
 
-def _joined(value: Any) -> Any:
-    several = isinstance(value, Iterable) and not isinstance(value, str | dict)
-    return ",".join(map(str, value)) if several else str(value) if isinstance(value, int) else value
+def _paths_or_frame(value: Any) -> Any:
+    return value if hasattr(value, "columns") else _paths(value)
 
 
-PathList = Annotated[list[PathText] | None, BeforeValidator(_listed)]
+Joined = Annotated[str | None, BeforeValidator(lambda value: (found := texts(value)) and ",".join(found))]
 
 
-class Job(ExportOptions):
+class Job(ExportOptions, ConnectionOptions):
     """The keys of a job file."""
 
-    locations: PathList = Field(None, description="Files of locations, or `-` for standard input.")
-    search: Selection | None = Field(None, description="A query of the index.")
-    shards: Annotated[str | None, BeforeValidator(_joined)] = Field(None, description="`0-9,20` or `all`.")
-    crawl: Annotated[str | None, BeforeValidator(_joined)] = Field(None, description="The crawl of `shards`.")
-    warc: PathList = Field(None, description="WARC or ARC files, by path, folder, glob or URL.")
-
-    sample: bool = Field(False, description="Serve the sample archive, and read it unless data_url is given.")
-    data_url: PathText | None = Field(None, description="The archive's root.")
-    index_url: str | None = Field(None, description="The CDX server.")
-    rate: float | None = Field(None, ge=0, description="Requests a second to a host; 0 is no limit.")
-    retries: int = Field(RETRIES, ge=0, description="How often to retry a request.")
-    timeout: float = Field(TIMEOUT, gt=0, description="Seconds of silence that are a stall.")
-    user_agent: str = Field("", description="Added to the User-Agent header.")
-    data_storage_options: dict[str, Any] | None = Field(
-        None, repr=False, description="Passed to fsspec for the archive, in place of storage_options."
+    locations: Annotated[Any, BeforeValidator(_paths_or_frame), Flag("FILE|-", several=True)] = option(
+        None, "Convert the records at the locations in these files; - is standard input."
+    )
+    search: Selection | None = option(None, "Convert the captures that a query of the index finds.")
+    shards: Annotated[Joined, Flag("0-9,20|all", several=True)] = option(
+        None, "Convert these whole files of a crawl, such as 0-9,20 or all."
+    )
+    crawl: Annotated[Joined, Flag("CRAWL", ("-c",))] = option(
+        None, "The crawl that shards refers to. By default the latest."
+    )
+    warc: Annotated[list[str] | None, BeforeValidator(_paths), Flag("PATH...", several=True)] = option(
+        None, "Convert whole WARC or ARC files, given by path, folder, glob or URL."
     )
 
-    cluster: str = Field("local", description="`local`, `coiled`, or a scheduler's address.")
-    scheduler: str | None = Field(None, description="A scheduler's address; it wins over `cluster`.")
-    workers: int | None = Field(None, ge=1, description="The size of a new cluster.")
-    cluster_options: dict[str, Any] = Field({}, repr=False, description="Passed to the new cluster.")
-    report: PathText | None = Field(None, description="A file for the run's figures.")
+    sample: bool = option(False, "Serve the sample archive, and read it unless data_url is given.")
+    data_storage_options: dict[str, Any] | None = option(
+        None, "Passed to fsspec for the archive, in place of storage_options.", repr=False
+    )
+    cluster: str = option(
+        "local", "local, coiled, or a scheduler's address. The option scheduler overrides it."
+    )
+    cluster_options: dict[str, Any] = option({}, "Passed to the new cluster.", repr=False)
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -31,7 +31,7 @@ def load(tmp_path, text, *settings):
 )
 def test_values_mean_what_was_typed_however_the_file_was_saved(tmp_path, saved):
     job = load(tmp_path, saved)
-    assert (job.out, job.lang, job.gap, job.dedup_digest) == ("my données/out 1", "nor", 65536, False)
+    assert (job.out, job.lang, job.gap, job.dedup_digest) == ("my données/out 1", ("nor",), 65536, False)
     assert (job.search.crawls, job.search.to, job.part_size) == (("2024-10",), "20240105", 50_000)
 
 
