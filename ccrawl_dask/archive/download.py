@@ -10,7 +10,7 @@ from ccrawl_dask.archive import loop, retry
 from ccrawl_dask.archive.attempt import BadReplyError, HeadersOnly
 from ccrawl_dask.archive.attempt import FileVersion as FileVersion
 from ccrawl_dask.archive.config import Archive, redact
-from ccrawl_dask.archive.gate import Gate
+from ccrawl_dask.archive.requester import Requester
 from ccrawl_dask.errors import UnavailableError, UnreadableError
 
 _BLOCK = 1 << 20
@@ -52,23 +52,23 @@ class _Pipe:
         for first in range(0, len(block), 2 * _BLOCK):
             await self.queue.put(block[first : first + 2 * _BLOCK])
 
-    async def fill(self, gate: Gate) -> None:
+    async def fill(self, requester: Requester) -> None:
         ending: Exception | None = None
         try:
-            await self._read_to_end(gate)
+            await self._read_to_end(requester)
         except Exception as error:
             ending = error
         await self._flush()
-        await gate.report()
+        await requester.report()
         await self.queue.put(ending)
 
-    async def _read_to_end(self, gate: Gate) -> None:
+    async def _read_to_end(self, requester: Requester) -> None:
         try:
             # If the server gives no size, only asking for more shows that a reply was not cut short.
             before = -1
             while before < self._position != self._size:
                 before = self._position
-                await retry.pull(gate, self._url, self)
+                await retry.pull(requester, self._url, self)
         except UnreadableError as error:
             # A download that broke exactly at the end asks for a range past the end, which is no error.
             if error.reason != "past_end":
@@ -76,7 +76,7 @@ class _Pipe:
             if self._version is None:
                 headers = HeadersOnly()
                 with contextlib.suppress(UnreadableError):
-                    await retry.pull(gate, self._url, headers)
+                    await retry.pull(requester, self._url, headers)
                 self.opened(headers.version)
             elif self._position < (self._size or 0):
                 raise UnavailableError(f"{redact(self._url)}: {_REPLACED}") from None
@@ -92,7 +92,7 @@ def download(
     replaced meanwhile, the download ends with `UnavailableError`.
     """
     pipe = _Pipe(archive.url(name), start)
-    filling = loop.start(pipe.fill(Gate(archive)))
+    filling = loop.start(pipe.fill(Requester(archive)))
     try:
         while (item := loop.wait(pipe.queue.get())) is not None:
             if isinstance(item, Exception):

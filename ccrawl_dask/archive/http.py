@@ -19,7 +19,7 @@ from yarl import URL
 from ccrawl_dask.archive import loop
 from ccrawl_dask.archive.attempt import LONGEST_PAUSE, THROTTLING, BadReplyError, FileVersion, Sink, past_end
 from ccrawl_dask.archive.config import is_http, origin, redact
-from ccrawl_dask.archive.gate import Gate
+from ccrawl_dask.archive.requester import Requester
 from ccrawl_dask.errors import UnreadableError
 
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -38,7 +38,7 @@ _CONTENT_RANGE = re.compile(r"bytes[ =](\d{1,20})-(\d{1,20})/(\d{1,20}|\*)", re.
 _direct: set[str] = set()
 
 
-async def pull(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> None:
+async def pull(requester: Requester, url: str, sink: Sink, check: Callable[[], None]) -> None:
     """Feed `sink` the range that it wants, or as much as the file has of it."""
     start, stop = sink.wanted()
     headers = {"Accept-Encoding": "identity"}
@@ -46,13 +46,13 @@ async def pull(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> N
         headers["Range"] = f"bytes={start}"
     elif start or stop is not None:
         headers["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
-    async with _reply(gate, url, headers, check, is_file=True) as reply:
+    async with _reply(requester, url, headers, check, is_file=True) as reply:
         # The rest of a file is worth having even from a server that can only start at its beginning.
         unwanted = start if reply.status == 200 and start > 0 and stop is None else 0
         expected, size = _promised(reply, redact(url), start - unwanted, stop)
         sink.opened(FileVersion(size, reply.headers.get("ETag", ""), reply.headers.get("Last-Modified", "")))
         received = 0
-        async for data in _body(gate, reply):
+        async for data in _body(requester, reply):
             received += len(data)
             if expected is not None and received > expected:
                 raise BadReplyError(f"the body is longer than the {expected:,} bytes announced")
@@ -62,12 +62,12 @@ async def pull(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> N
             raise BadReplyError(f"the body ended after {received:,} of {least:,} bytes")
 
 
-async def get(gate: Gate, url: str, params: list[tuple[str, str]]) -> tuple[int, bytes]:
+async def get(requester: Requester, url: str, params: list[tuple[str, str]]) -> tuple[int, bytes]:
     """The status and body of a small answer, such as an index page."""
     full = str(URL(url).extend_query(params))
-    async with _reply(gate, full, {"Accept-Encoding": "gzip"}, lambda: None, is_file=False) as reply:
+    async with _reply(requester, full, {"Accept-Encoding": "gzip"}, lambda: None, is_file=False) as reply:
         body = bytearray()
-        async for data in _body(gate, reply):
+        async for data in _body(requester, reply):
             body += data
             if len(body) > _LONGEST_ANSWER:
                 raise UnreadableError("too_large", f"{redact(url)} answered with more than 256 MiB")
@@ -101,7 +101,7 @@ def _promised(
     raise BadReplyError(f"Content-Range {header[:80]!r} with a length of {length} is not the range asked for")
 
 
-async def _body(gate: Gate, reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+async def _body(requester: Requester, reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     waited = received = 0.0
     while True:
         before = time.monotonic()
@@ -110,42 +110,42 @@ async def _body(gate: Gate, reply: aiohttp.ClientResponse) -> AsyncIterator[byte
         except aiohttp.ClientError:
             # aiohttp withholds what arrived just before a break, and a retry would ask for it again.
             if data := b"".join(getattr(reply.content, "_buffer", ())):
-                await gate.count("bytes", len(data))
+                await requester.count("bytes", len(data))
                 yield data
             raise
         if not data:
             return
         waited += time.monotonic() - before
         received += len(data)
-        await gate.count("bytes", len(data))
-        if waited > gate.archive.timeout + received / _TRICKLE:
+        await requester.count("bytes", len(data))
+        if waited > requester.archive.timeout + received / _TRICKLE:
             raise BadReplyError("the reply slowed to a trickle")
         yield data
 
 
 @contextlib.asynccontextmanager
 async def _reply(
-    gate: Gate, url: str, headers: dict[str, str], check: Callable[[], None], *, is_file: bool
+    requester: Requester, url: str, headers: dict[str, str], check: Callable[[], None], *, is_file: bool
 ) -> AsyncIterator[aiohttp.ClientResponse]:
     try:
         if is_file and origin(url) not in _direct:
-            reply = await _resolve(gate, url, headers, check)
+            reply = await _resolve(requester, url, headers, check)
         else:
-            reply, final = await _follow(gate, url, headers, check, decompress=not is_file)
+            reply, final = await _follow(requester, url, headers, check, decompress=not is_file)
             if final != url:
                 _direct.discard(origin(url))
         try:
             if reply.status in _PASSING or reply.status >= 500:
                 pause = _retry_after(reply.headers.get("Retry-After", ""))
                 if reply.status in THROTTLING:
-                    await gate.slow_down(str(reply.url), min(pause, LONGEST_PAUSE))
+                    await requester.slow_down(str(reply.url), min(pause, LONGEST_PAUSE))
                 raise BadReplyError(f"status {reply.status}", reply.status, pause)
             yield reply
         finally:
             # A body that is still coming may be a gigabyte: drop the connection rather than drain it.
             reply.release() if reply.content.is_eof() else reply.close()
     except TimeoutError:
-        raise BadReplyError(f"no answer for {gate.archive.timeout:g} s") from None
+        raise BadReplyError(f"no answer for {requester.archive.timeout:g} s") from None
     except aiohttp.InvalidURL:
         raise UnreadableError("bad_location", f"{redact(url)!r} is not a URL") from None
     except aiohttp.ClientResponseError as error:
@@ -156,17 +156,17 @@ async def _reply(
 
 
 async def _resolve(
-    gate: Gate, url: str, headers: dict[str, str], check: Callable[[], None]
+    requester: Requester, url: str, headers: dict[str, str], check: Callable[[], None]
 ) -> aiohttp.ClientResponse:
     """Request a file from a host that may be a mirror, so that the cluster follows its redirect once."""
     stale = None
     while origin(url) not in _direct:
-        target = await gate.budget.call("target", url, stale)
+        target = await requester.budget.call("target", url, stale)
         if target is None:
             await asyncio.sleep(0.02)
             check()
         elif target != url:
-            reply, _ = await _follow(gate, target, headers, check)
+            reply, _ = await _follow(requester, target, headers, check)
             if reply.status not in _EXPIRED or stale is not None:
                 return reply
             reply.close()
@@ -174,24 +174,28 @@ async def _resolve(
         else:
             found = None
             try:
-                reply, final = await _follow(gate, url, headers, check)
+                reply, final = await _follow(requester, url, headers, check)
                 if final != url:
                     found = final
                 elif reply.ok:
                     _direct.add(origin(url))
                 return reply
             finally:
-                await asyncio.shield(gate.budget.call("set_target", url, found))
-    return (await _follow(gate, url, headers, check))[0]
+                await asyncio.shield(requester.budget.call("set_target", url, found))
+    return (await _follow(requester, url, headers, check))[0]
 
 
 async def _follow(
-    gate: Gate, url: str, headers: dict[str, str], check: Callable[[], None], decompress: bool = False
+    requester: Requester,
+    url: str,
+    headers: dict[str, str],
+    check: Callable[[], None],
+    decompress: bool = False,
 ) -> tuple[aiohttp.ClientResponse, str]:
     """Follow redirects by hand, so that each hop is paced and counted and the token stays with its host."""
-    archive = gate.archive
+    archive = requester.archive
     for _ in range(_MOST_REDIRECTS):
-        await gate.admit(url, check)
+        await requester.admit(url, check)
         sent = {**headers, "User-Agent": archive.agent}
         # Encoded already, unless a person typed it; encoding again would break a signature.
         address = URL(url, encoded=url.isascii() and url.isprintable() and " " not in url)

@@ -15,7 +15,7 @@ from ccrawl_dask.archive import loop, retry, stores
 from ccrawl_dask.archive.attempt import BadReplyError as BadReplyError
 from ccrawl_dask.archive.attempt import Collector, HeadersOnly, past_end
 from ccrawl_dask.archive.config import Archive, is_http, redact
-from ccrawl_dask.archive.gate import Gate
+from ccrawl_dask.archive.requester import Requester
 from ccrawl_dask.errors import UnavailableError, UnreadableError
 
 T = TypeVar("T")
@@ -34,12 +34,12 @@ class Traffic:
 
 def traffic(archive: Archive) -> Traffic:
     """The whole cluster's traffic so far through an archive from `for_run`."""
-    return Traffic(**loop.wait(Gate(archive).budget.totals(archive.run_id)))
+    return Traffic(**loop.wait(Requester(archive).budget.totals(archive.run_id)))
 
 
 def count_records(archive: Archive, records: int) -> None:
     """Add to the `records` of the run's traffic, without waiting."""
-    loop.start(Gate(archive).budget.call("count", archive.run_id, {"records": records}))
+    loop.start(Requester(archive).budget.call("count", archive.run_id, {"records": records}))
 
 
 def read_range(archive: Archive, name: str, offset: int, length: int) -> bytes:
@@ -49,13 +49,13 @@ def read_range(archive: Archive, name: str, offset: int, length: int) -> bytes:
 
 def read_ranges(archive: Archive, ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
     """Exactly the bytes of each (name, offset, length), read concurrently."""
-    gate, slots = Gate(archive), asyncio.Semaphore(_AT_ONCE)
+    requester, slots = Requester(archive), asyncio.Semaphore(_AT_ONCE)
 
     async def read(name: str, offset: int, length: int) -> bytes:
         if not length:
             return b""
         async with slots:
-            data, size = await _collect(gate, name, offset, offset + length)
+            data, size = await _collect(requester, name, offset, offset + length)
         if len(data) < length:
             raise past_end(redact(archive.url(name)), size)
         return data
@@ -68,13 +68,15 @@ def read_ranges(archive: Archive, ranges: Sequence[tuple[str, int, int]]) -> lis
             for one in reads:
                 one.cancel()
 
-    return _finish(gate, read_all())
+    return _finish(requester, read_all())
 
 
 def read_window(archive: Archive, name: str, offset: int, length: int) -> tuple[bytes, int]:
     """Up to `length` bytes, fewer only at the file's end, and the file's size. `offset=-n` is the last n."""
-    gate, url = Gate(archive), archive.url(name)
-    data, size = _finish(gate, _collect(gate, name, offset, None if offset < 0 else offset + length))
+    requester, url = Requester(archive), archive.url(name)
+    data, size = _finish(
+        requester, _collect(requester, name, offset, None if offset < 0 else offset + length)
+    )
     if size is None:
         if is_http(url):
             raise UnreadableError("refused", f"the server does not say how long {redact(url)} is")
@@ -84,9 +86,9 @@ def read_window(archive: Archive, name: str, offset: int, length: int) -> tuple[
 
 def file_size(archive: Archive, name: str) -> int | None:
     """The size of a file, if its server says. The reply is closed once its headers are in."""
-    gate, sink = Gate(archive), HeadersOnly()
+    requester, sink = Requester(archive), HeadersOnly()
     with contextlib.suppress(UnreadableError):
-        _finish(gate, retry.pull(gate, archive.url(name), sink))
+        _finish(requester, retry.pull(requester, archive.url(name), sink))
     return sink.version.size
 
 
@@ -101,8 +103,8 @@ def is_served(archive: Archive, name: str) -> bool:
 
 def read_file(archive: Archive, name: str) -> bytes:
     """All of a file that is small enough to hold."""
-    gate = Gate(archive)
-    return _finish(gate, _collect(gate, name, 0, None))[0]
+    requester = Requester(archive)
+    return _finish(requester, _collect(requester, name, 0, None))[0]
 
 
 def ask(archive: Archive, url: str, params: list[tuple[str, str]], parse: Callable[[int, bytes], T]) -> T:
@@ -110,21 +112,21 @@ def ask(archive: Archive, url: str, params: list[tuple[str, str]], parse: Callab
 
     Throttling, server errors and broken connections are retried without reaching `parse`.
     """
-    gate = Gate(archive)
-    return _finish(gate, retry.ask(gate, url, params, parse))
+    requester = Requester(archive)
+    return _finish(requester, retry.ask(requester, url, params, parse))
 
 
-async def _collect(gate: Gate, name: str, start: int, stop: int | None) -> tuple[bytes, int | None]:
+async def _collect(requester: Requester, name: str, start: int, stop: int | None) -> tuple[bytes, int | None]:
     sink = Collector(start, stop)
-    await retry.pull(gate, gate.archive.url(name), sink)
+    await retry.pull(requester, requester.archive.url(name), sink)
     return b"".join(sink.blocks), sink.version.size
 
 
-def _finish(gate: Gate, reading: Coroutine[Any, Any, T]) -> T:
+def _finish(requester: Requester, reading: Coroutine[Any, Any, T]) -> T:
     async def read_and_report() -> T:
         try:
             return await reading
         finally:
-            await gate.report()
+            await requester.report()
 
     return loop.wait(read_and_report())

@@ -15,7 +15,7 @@ from typing import TypeVar
 from ccrawl_dask.archive import http, stores
 from ccrawl_dask.archive.attempt import LONGEST_PAUSE, BadReplyError, Collector, Sink
 from ccrawl_dask.archive.config import is_http, origin, redact
-from ccrawl_dask.archive.gate import Gate
+from ccrawl_dask.archive.requester import Requester
 from ccrawl_dask.errors import UnavailableError, UnreadableError
 
 T = TypeVar("T")
@@ -99,23 +99,25 @@ def _gave_up(url: str, tries: int, error: BadReplyError) -> str:
     return f"{redact(url)} failed {tries} time{'s' * (tries > 1)}, last with {error}{wait}"
 
 
-async def ask(gate: Gate, url: str, params: list[tuple[str, str]], parse: Callable[[int, bytes], T]) -> T:
+async def ask(
+    requester: Requester, url: str, params: list[tuple[str, str]], parse: Callable[[int, bytes], T]
+) -> T:
     """GET an answer until `parse` accepts it."""
     attempt = 0
     while True:
         try:
-            return await asyncio.to_thread(parse, *await http.get(gate, url, params))
+            return await asyncio.to_thread(parse, *await http.get(requester, url, params))
         except BadReplyError as error:
-            if attempt == gate.archive.retries or error.retry_after > LONGEST_PAUSE:
+            if attempt == requester.archive.retries or error.retry_after > LONGEST_PAUSE:
                 raise UnavailableError(_gave_up(url, attempt + 1, error)) from None
             await _pause(attempt, error, lambda: None)
             attempt += 1
 
 
-async def pull(gate: Gate, url: str, sink: Sink) -> None:
+async def pull(requester: Requester, url: str, sink: Sink) -> None:
     """Feed `sink` its range of `url`. A try that got further does not count against the retries."""
-    retries = gate.archive.retries
-    host = _host(gate.archive.run_id, origin(url)) if gate.archive.run_id else _Host()
+    retries = requester.archive.retries
+    host = _host(requester.archive.run_id, origin(url)) if requester.archive.run_id else _Host()
     file = host.file(url)
 
     def check() -> None:
@@ -130,7 +132,7 @@ async def pull(gate: Gate, url: str, sink: Sink) -> None:
     while True:
         before = sink.wanted()
         try:
-            await _try(gate, url, sink, check)
+            await _try(requester, url, sink, check)
         except BadReplyError as error:
             if sink.wanted() != before and retries:
                 attempt = 0
@@ -139,7 +141,7 @@ async def pull(gate: Gate, url: str, sink: Sink) -> None:
             file.failures += 1
             if error.status == 403:
                 file.forbidden.extend()
-            await _examine(gate, url, host, error, check)
+            await _examine(requester, url, host, error, check)
             check()
             if attempt == retries:
                 raise UnavailableError(_gave_up(url, attempt + 1, error)) from None
@@ -150,62 +152,62 @@ async def pull(gate: Gate, url: str, sink: Sink) -> None:
             return
 
 
-async def _try(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> None:
-    await (http.pull if is_http(url) else stores.pull)(gate, url, sink, check)
+async def _try(requester: Requester, url: str, sink: Sink, check: Callable[[], None]) -> None:
+    await (http.pull if is_http(url) else stores.pull)(requester, url, sink, check)
 
 
 async def _examine(
-    gate: Gate, url: str, host: _Host, error: BadReplyError, check: Callable[[], None]
+    requester: Requester, url: str, host: _Host, error: BadReplyError, check: Callable[[], None]
 ) -> None:
     """Once failures have lasted, find out whether the file is missing or the host is down."""
-    retries, file = gate.archive.retries, host.file(url)
+    retries, file = requester.archive.retries, host.file(url)
     async with host.examining:
         check()
         if error.retry_after <= LONGEST_PAUSE:
             suspect = not file.served and file.forbidden.outlasts(min(retries, _FORBIDDEN_RETRIES), error)
             if not suspect and not host.failing.outlasts(retries, error):
                 return
-            with gate.hurrying(url):
-                witness = await _find_witness(gate, url, host)
-                if suspect and witness is not None and await _is_missing(gate, url, witness, host):
+            with requester.hurrying(url):
+                witness = await _find_witness(requester, url, host)
+                if suspect and witness is not None and await _is_missing(requester, url, witness, host):
                     file.missing = True
-                    await gate.budget.call("recover", origin(url))
+                    await requester.budget.call("recover", origin(url))
             if not host.failing.outlasts(retries, error):
                 return
         host.down_until = time.monotonic() + _DOWN_SECONDS
         host.down_because = f"nothing on {origin(url)} answers: {_gave_up(url, host.failing.count, error)}"
 
 
-async def _find_witness(gate: Gate, url: str, host: _Host) -> str | None:
+async def _find_witness(requester: Requester, url: str, host: _Host) -> str | None:
     """A file on the same host that is served right now, if there is one."""
     others = [host.last_served] if host.last_served else []
     # From the end of the list, since the trouble may be with the files at which the run has arrived.
-    for name in reversed(gate.archive.witnesses):
+    for name in reversed(requester.archive.witnesses):
         with contextlib.suppress(UnreadableError):
-            others.append(gate.archive.url(name))
+            others.append(requester.archive.url(name))
     candidates = [
         other
         for other in dict.fromkeys(others)
         if other != url and origin(other) == origin(url) and not host.file(other).missing
     ]
     for candidate in sorted(candidates, key=lambda other: host.file(other).failures) or [url]:
-        if await _probe(gate, candidate, host) == 206:
+        if await _probe(requester, candidate, host) == 206:
             return candidate
     return None
 
 
-async def _is_missing(gate: Gate, url: str, witness: str, host: _Host) -> bool:
+async def _is_missing(requester: Requester, url: str, witness: str, host: _Host) -> bool:
     """Alternate the two files, because a rate limiter also lets one request through now and then."""
     for _ in range(2):
-        if await _probe(gate, url, host) != 403 or await _probe(gate, witness, host) != 206:
+        if await _probe(requester, url, host) != 403 or await _probe(requester, witness, host) != 206:
             return False
     return not host.file(url).served
 
 
-async def _probe(gate: Gate, url: str, host: _Host) -> int:
+async def _probe(requester: Requester, url: str, host: _Host) -> int:
     """The status of a request for one byte."""
     try:
-        await _try(gate, url, Collector(0, 1), lambda: None)
+        await _try(requester, url, Collector(0, 1), lambda: None)
     except BadReplyError as error:
         host.file(url).failures += 1
         return error.status

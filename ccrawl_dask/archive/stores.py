@@ -11,7 +11,7 @@ import fsspec
 
 from ccrawl_dask.archive.attempt import THROTTLING, BadReplyError, FileVersion, Sink, past_end
 from ccrawl_dask.archive.config import Archive, redact
-from ccrawl_dask.archive.gate import Gate
+from ccrawl_dask.archive.requester import Requester
 from ccrawl_dask.errors import CcrawlError, UnreadableError
 
 # A range with no end is read in requests of this size.
@@ -20,11 +20,11 @@ _NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotF
 _BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
 
 
-async def pull(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> None:
+async def pull(requester: Requester, url: str, sink: Sink, check: Callable[[], None]) -> None:
     """Feed `sink` the range that it wants, or as much as the file has of it."""
     start, stop = sink.wanted()
     try:
-        system, path = await asyncio.to_thread(_open, gate.archive, url)
+        system, path = await asyncio.to_thread(_open, requester.archive, url)
         version, step, is_stream = FileVersion(), _STEP, stop is None and start >= 0
         if stop is None:
             version = await asyncio.to_thread(_version, system, path)
@@ -35,9 +35,9 @@ async def pull(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> N
         sink.opened(version)
         for first in range(start, stop, step):
             end = min(first + step, stop)
-            await gate.admit(url, check)
+            await requester.admit(url, check)
             data = await asyncio.to_thread(system.cat_file, path, start=first, end=end)
-            await gate.count("bytes", len(data))
+            await requester.count("bytes", len(data))
             if is_stream and first and version.differs_from(await asyncio.to_thread(_version, system, path)):
                 raise BadReplyError("the file was replaced while it was being read")
             if len(data) != end - first:
@@ -53,7 +53,7 @@ async def pull(gate: Gate, url: str, sink: Sink, check: Callable[[], None]) -> N
     except Exception as error:
         failure = _explain(error, url)
         if isinstance(failure, BadReplyError) and failure.status in THROTTLING:
-            await gate.slow_down(url, 0.0)
+            await requester.slow_down(url, 0.0)
         raise failure from None
 
 

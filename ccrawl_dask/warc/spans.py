@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from ccrawl_dask.archive import loop, retry
 from ccrawl_dask.archive.attempt import FileVersion, past_end
 from ccrawl_dask.archive.config import Archive, is_http, redact
-from ccrawl_dask.archive.gate import Gate
+from ccrawl_dask.archive.requester import Requester
 from ccrawl_dask.compute.tasks import POLL_SECONDS, stop_if_cancelled
 from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.warc.payload import LARGEST, too_large
@@ -90,10 +90,10 @@ class _Slicer:
             del self._held[: offsets[self._next] - offsets[self._next - 1]]
 
 
-async def _read(gate: Gate, span: Span, slicer: _Slicer) -> None:
+async def _read(requester: Requester, span: Span, slicer: _Slicer) -> None:
     try:
-        url = span.url(gate.archive)
-        await retry.pull(gate, url, slicer)
+        url = span.url(requester.archive)
+        await retry.pull(requester, url, slicer)
         slicer.finish(past_end(redact(url), slicer.size))
     except Exception as error:
         slicer.finish(error.with_traceback(None) if isinstance(error, Fetched) else error)
@@ -101,7 +101,7 @@ async def _read(gate: Gate, span: Span, slicer: _Slicer) -> None:
 
 def fetch_spans(archive: Archive, spans: Sequence[Span], lookahead: int = LOOKAHEAD) -> Generator[Fetched]:
     """Every record of every span in order, while up to `lookahead` requests run ahead on the I/O thread."""
-    gate = Gate(archive)
+    requester = Requester(archive)
     waiting = deque(spans)
     running: deque[tuple[Span, _Slicer, concurrent.futures.Future[None]]] = deque()
     held = 0
@@ -116,7 +116,7 @@ def fetch_spans(archive: Archive, spans: Sequence[Span], lookahead: int = LOOKAH
             while waiting and len(running) < lookahead and held < _BYTES_AHEAD:
                 span = waiting.popleft()
                 slicer = _Slicer(span)
-                running.append((span, slicer, loop.start(_read(gate, span, slicer))))
+                running.append((span, slicer, loop.start(_read(requester, span, slicer))))
                 held += weight(span)
             span, slicer, reading = running[0]
             for _ in span.offsets:
@@ -128,7 +128,7 @@ def fetch_spans(archive: Archive, spans: Sequence[Span], lookahead: int = LOOKAH
     finally:
         for _, _, reading in running:
             reading.cancel()
-        loop.start(gate.report()).result()
+        loop.start(requester.report()).result()
 
 
 def _take(slicer: _Slicer) -> Fetched:

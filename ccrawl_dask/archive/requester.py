@@ -31,7 +31,7 @@ class _Queue:
 _queues: defaultdict[tuple[str, float], _Queue] = defaultdict(_Queue)
 
 
-class Gate:
+class Requester:
     """One caller's way to an archive. Make it in the calling thread, and use it on the I/O loop."""
 
     def __init__(self, archive: Archive) -> None:
