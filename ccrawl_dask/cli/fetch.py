@@ -6,13 +6,17 @@ import json
 import logging
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import click
+from pydantic import BaseModel, BeforeValidator
 
 from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN
+from ccrawl_dask.archive.config import is_url
+from ccrawl_dask.cli.flags import as_flag, flags, given
 from ccrawl_dask.cli.options import Connection, archive_options, tell
-from ccrawl_dask.errors import UsageError
+from ccrawl_dask.errors import CcrawlError, UsageError
+from ccrawl_dask.options import Flag, Size, option, path_text, validated
 
 if TYPE_CHECKING:
     from ccrawl_dask.records.command import FetchOptions
@@ -20,78 +24,89 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("ccrawl_dask")
 
-_CONTENT = {
-    "body": "The payload, de-chunked and decompressed. The default.",
-    "text": "All of the page's text.",
-    "markdown": "The page as Markdown.",
-    "headers": "The HTTP status line and headers.",
-    "meta": "One JSON line with the URL, the location and the record's metadata.",
-}
-_GROUPED = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+ *[A-Za-z]*")
-# Past this, converting pages is worth the start of a cluster.
+_CONTENT_FLAGS = ("body", "text", "markdown", "headers", "meta", "to_warc")
+_GROUPED_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+ *[A-Za-z]*")
+# Above this many pages, converting them is worth starting a cluster.
 _MANY_PAGES = 2_000
 
 
-def _content_flags(command: Any) -> Any:
-    for name, text in reversed(_CONTENT.items()):
-        command = click.option(f"--{name}", is_flag=True, help=text)(command)
-    return command
+def _local_path(value: str) -> str | None:
+    if is_url(value):
+        raise ValueError("give a local path, not a URL")
+    return path_text(value)
+
+
+_LocalPath = Annotated[Path | None, BeforeValidator(_local_path), Flag("FILE")]
+
+
+class FetchFlags(BaseModel):
+    file: Annotated[str | None, Flag("NAME")] = option(
+        None, "Instead of FILE: fetch one record of this WARC file."
+    )
+    offset: Annotated[int | None, Flag("BYTES")] = option(None, "Where that record starts.", ge=0, le=2**60)
+    length: Annotated[int | None, Flag("BYTES")] = option(None, "How long that record is.", ge=1, le=2**60)
+    batch: bool = option(False, "Sort the locations, and merge nearby records into one request.")
+    gap: Annotated[tuple[str, ...], Flag("SIZE", several=True)] = option(
+        (), "Merge records into one request when they are at most this far apart.  [default: 1MiB]"
+    )
+    max_span: Size = option(MAX_SPAN, "Maximum size of a merged request.")
+    order: Literal["file", "input"] = option(
+        "file", "Write a batch sorted by file, or in the order of the input."
+    )
+    lookahead: Annotated[int, Flag("COUNT")] = option(
+        64, "How many requests may run ahead of the output.", ge=1, le=4096
+    )
+    body: bool = option(False, "Write the payload, de-chunked and decompressed. This is the default.")
+    text: bool = option(False, "Write all of the page's text.")
+    markdown: bool = option(False, "Write the page as Markdown.")
+    headers: bool = option(False, "Write the HTTP status line and headers.")
+    meta: bool = option(False, "Write one JSON line with the URL, the location and the record's metadata.")
+    extractor: Annotated[str, Flag("NAME")] = option("main", "The extractor that --markdown uses.")
+    dir: bool = option(False, "Write one file per record, into --out-dir.")
+    out_dir: Annotated[_LocalPath, Flag("DIR")] = option(None, "The folder for --dir.")
+    to_warc: _LocalPath = option(None, "Write the original records to this .warc.gz file.")
+    ledger: _LocalPath = option(None, "List finished records in this file, and skip those that it lists.")
+    dry_run: bool = option(
+        False, "Estimate requests, bytes and time, and download nothing. Takes several --gap values."
+    )
+    bandwidth: Annotated[str, Flag("SPEED")] = option(
+        "25MB", "Your download speed per second, for --dry-run."
+    )
+    strict: bool = option(
+        False, "Exit with 1 if a location can never be fetched, or an input line is cut off."
+    )
 
 
 @click.command("fetch")
 @click.argument("files", nargs=-1, metavar="FILE|-")
-@click.option("--file", "filename", metavar="NAME", help="In place of FILE: one record of this WARC file.")
-@click.option("--offset", type=click.IntRange(0, 2**60), help="Where that record starts.")
-@click.option("--length", type=click.IntRange(1, 2**60), help="How long that record is.")
-@click.option("--batch", is_flag=True, help="Sort the locations, and let neighbours share a request.")
-@click.option("--gap", multiple=True, metavar="SIZE", help="The widest hole in a request.  [default: 1MiB]")
-@click.option("--max-span", metavar="SIZE", help="The most that a shared request reads.  [default: 16MiB]")
-@click.option("--order", type=click.Choice(["file", "input"]), help="Of --batch's output.  [default: file]")
-@click.option(
-    "--lookahead",
-    type=click.IntRange(1, 4096),
-    default=64,
-    show_default=True,
-    help="Requests ahead of the writer.",
-)
-@_content_flags
-@click.option("--extractor", default="main", show_default=True, help="The extractor of --markdown.")
-@click.option("--dir", "to_dir", is_flag=True, help="Write one file a record, into --out-dir.")
-@click.option("--out-dir", type=click.Path(path_type=Path), help="The folder of --dir.")
-@click.option("--to-warc", type=click.Path(path_type=Path), help="Write the original records as a .warc.gz.")
-@click.option(
-    "--ledger", type=click.Path(path_type=Path), help="List finished records here, and skip those listed."
-)
-@click.option("--dry-run", is_flag=True, help="Price the run, with no request. Takes several --gap values.")
-@click.option(
-    "--bandwidth", metavar="SIZE", default="25MB", show_default=True, help="Bytes a second, for --dry-run."
-)
-@click.option("--strict", is_flag=True, help="Exit with 1 if a location can never be fetched.")
+@flags(FetchFlags)
 @archive_options
-def command(
-    connection: Connection, files: tuple[str, ...], dry_run: bool, strict: bool, **flags: Any
-) -> None:
-    """Read WARC records by location: one request each, or coalesced with --batch."""
-    one = {name: flags[name] for name in ("filename", "offset", "length") if flags[name] is not None}
+def command(connection: Connection, files: tuple[str, ...], **values: Any) -> None:
+    """Read WARC records by location: one request each, or merged into fewer with --batch."""
+    chosen = validated(FetchFlags, given(values), as_flag)
+    one = given({"filename": chosen.file, "offset": chosen.offset, "length": chosen.length})
     if len(one) != (0 if files else 3):
         raise UsageError("give a file of locations (or -), or else all of --file, --offset and --length")
-    choices = _coalescings(flags, dry_run)
-    options = _options(flags, choices[0])
+    choices = _coalescings(chosen)
+    options = _options(chosen, choices[0], connection.report)
 
     import pandas as pd
 
+    from ccrawl_dask.formats.overwrite import refuse_overwriting
     from ccrawl_dask.formats.read import read_locations
     from ccrawl_dask.formats.reading import reading_inputs
-    from ccrawl_dask.records.command import Tally, fetch_records, price_fetch
+    from ccrawl_dask.records.command import fetch_records, price_fetch
     from ccrawl_dask.records.estimate import parse_bandwidth
+    from ccrawl_dask.records.tally import Tally
 
-    bandwidth, tally = parse_bandwidth(flags["bandwidth"]), Tally()
-    converts = options.content.kind in ("text", "markdown") and not dry_run
+    refuse_overwriting(options.outputs, files)
+    bandwidth, tally = parse_bandwidth(chosen.bandwidth), Tally()
+    converts = (chosen.text or chosen.markdown) and not chosen.dry_run
     with reading_inputs() as inputs:
         locations = read_locations(files) if files else pd.DataFrame([one])
         small = not files or (locations.npartitions == 1 and not (converts and len(locations) > _MANY_PAGES))
         with connection.open(small) as run:
-            if dry_run:
+            if chosen.dry_run:
                 estimate = price_fetch(locations, options, choices, run.archive, bandwidth)
                 rows = json.loads(estimate.to_json(orient="records"))
                 run.figures.update(next(row for row in rows if row["fastest"]), gaps=rows, dry_run=True)
@@ -100,40 +115,57 @@ def command(
             try:
                 fetch_records(locations, options, run.archive, tally)
             finally:
-                run.figures.update(tally.figures(), skipped_lines=inputs.skipped_lines)
-    tally.raise_if_failed(options, strict)
+                lines = {"skipped_lines": inputs.skipped_lines, "damaged_lines": inputs.damaged_lines}
+                run.figures.update(tally.figures(), **lines)
+    tally.raise_if_failed(bool(options.ledger or options.out_dir), chosen.strict)
+    if chosen.strict and inputs.damaged_lines:
+        raise CcrawlError(
+            f"strict: {inputs.damaged_lines:,} input lines are cut off or damaged. The first is "
+            f"{inputs.first_damaged}"
+        )
 
 
-def _coalescings(flags: dict[str, Any], dry_run: bool) -> list[Coalescing | None]:
+def _coalescings(chosen: FetchFlags) -> list[Coalescing | None]:
     from ccrawl_dask.warc.plan import Coalescing
 
-    gaps = [gap for text in flags["gap"] for gap in ([text] if _GROUPED.fullmatch(text) else text.split(","))]
-    if len(gaps) > 1 and not dry_run:
+    gaps = [
+        gap
+        for text in chosen.gap
+        for gap in ([text] if _GROUPED_THOUSANDS.fullmatch(text) else text.split(","))
+    ]
+    if len(gaps) > 1 and not chosen.dry_run:
         raise UsageError("several --gap values are for comparing with --dry-run; a run takes one")
-    if not flags["batch"] and len(gaps) < 2:
-        if gaps or flags["max_span"] or flags["order"] == "file":
+    if not chosen.batch and len(gaps) < 2:
+        named = chosen.model_fields_set
+        if gaps or "max_span" in named or ("order" in named and chosen.order == "file"):
             log.warning("--gap, --max-span and --order file have no effect without --batch")
         return [None]
-    return [Coalescing.of(gap, flags["max_span"] or MAX_SPAN) for gap in gaps or [GAP]]
+    return [Coalescing.of(gap, chosen.max_span) for gap in gaps or [str(GAP)]]
 
 
-def _options(flags: dict[str, Any], coalescing: Coalescing | None) -> FetchOptions:
+def _options(chosen: FetchFlags, coalescing: Coalescing | None, report: str | None) -> FetchOptions:
     from ccrawl_dask.extract.convert import Conversion
     from ccrawl_dask.records.command import FetchOptions
     from ccrawl_dask.records.content import Content
 
-    kinds = [name for name in _CONTENT if flags[name]] + ["warc"] * bool(flags["to_warc"])
+    kinds = [name for name in _CONTENT_FLAGS if getattr(chosen, name)] or ["body"]
     if len(kinds) > 1:
-        raise UsageError("give only one of --body, --text, --markdown, --headers, --meta and --to-warc")
-    if flags["extractor"] == "wet":
+        raise UsageError(f"give only one of {' and '.join(as_flag((kind,)) for kind in kinds)}")
+    if chosen.extractor == "wet":
         raise UsageError("wet is for whole WET files; --body or --text gives a WET record's text")
-    if flags["to_dir"] and not flags["out_dir"]:
+    if "extractor" in chosen.model_fields_set and not chosen.markdown:
+        log.warning("--extractor has no effect without --markdown")
+    if chosen.dir and not chosen.out_dir:
         raise UsageError("--dir needs --out-dir, the folder to write into")
-    if flags["to_warc"] and flags["out_dir"]:
-        raise UsageError("--to-warc writes one file and --out-dir one a record: give only one")
+    if chosen.to_warc and chosen.out_dir:
+        raise UsageError("--to-warc writes one file, and --out-dir one file per record: give only one")
     return FetchOptions(
-        Content(kinds[0] if kinds else "body", Conversion(flags["extractor"])),
+        Content(kinds[0].removeprefix("to_"), Conversion(chosen.extractor)),
         coalescing,
-        input_order=flags["order"] == "input",
-        **{name: flags[name] for name in ("lookahead", "ledger", "out_dir", "to_warc")},
+        input_order=chosen.order == "input",
+        lookahead=chosen.lookahead,
+        ledger=chosen.ledger,
+        out_dir=chosen.out_dir,
+        to_warc=chosen.to_warc,
+        report=report,
     )

@@ -97,10 +97,15 @@ class Connection:
             started, run = time.monotonic(), Run(self.archive.for_run(), start_cluster)
             if self.workers or self.scheduler or not small:
                 start_cluster(asked_for=bool(self.workers or self.scheduler))
+            refused = False
             try:
                 yield run
+            except UsageError:
+                # Nothing ran, and the reason may be that the report would overwrite an input.
+                refused = True
+                raise
             finally:
-                if self.report:
+                if self.report and not refused:
                     _write_report(Path(self.report), run, time.monotonic() - started)
 
 

@@ -1,44 +1,48 @@
-"""A whole `fetch`: choose what is left, read it in order, write it out, and account for every location."""
+"""The `fetch` command: skip what is done, read the rest in order, write it, and count every location."""
 
 from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import time
-from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ccrawl_dask.archive.config import Archive, redact
-from ccrawl_dask.archive.reads import traffic
+from ccrawl_dask.archive.config import Archive, is_url, redact
+from ccrawl_dask.archive.reads import is_served, traffic
 from ccrawl_dask.archive.retry import HostDownError
 from ccrawl_dask.compute.staging import Staged
 from ccrawl_dask.compute.tasks import Task, current_client, in_order, progress_bar, thread_count
-from ccrawl_dask.errors import CcrawlError, IncompleteError, UnreadableError
-from ccrawl_dask.reasons import FAILURES, UNAVAILABLE, UNFETCHABLE
+from ccrawl_dask.errors import CcrawlError, UnreadableError
+from ccrawl_dask.formats.overwrite import refuse_overwriting
+from ccrawl_dask.reasons import UNAVAILABLE
 from ccrawl_dask.records import outputs
 from ccrawl_dask.records.content import SUFFIXES, Content, locations_of, read_chunk
 from ccrawl_dask.records.estimate import Estimate
-from ccrawl_dask.records.ledger import LedgerWriter, read_ledger, unlisted
+from ccrawl_dask.records.ledger import LedgerWriter, in_ledger, open_ledger
 from ccrawl_dask.records.reorder import Result, in_input_order
-from ccrawl_dask.spellings import format_size
+from ccrawl_dask.records.tally import Tally
+from ccrawl_dask.records.warc_output import repair_warc, warc_writer
 from ccrawl_dask.warc.plan import (
     KEY,
     ChunkSize,
     Coalescing,
     chunks,
     sorted_by,
+    spread,
     stage_locations,
     tables,
     whole_spans,
     witnesses,
 )
-from ccrawl_dask.warc.price import format_duration, price
+from ccrawl_dask.warc.price import price
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -49,10 +53,6 @@ log = logging.getLogger("ccrawl_dask")
 # A task's records come back to the client whole, about five times as large as they are stored.
 _TASK_ROWS, _TASK_BYTES = 2_000, 4 << 20
 _STREAM = ChunkSize(50_000, record_bytes=1 << 60)
-# They are tried again, so they need not all be listed.
-_PASSING_SHOWN = 10
-
-Left = Callable[[pa.Table], pa.Table]
 
 
 @dataclass(frozen=True)
@@ -65,45 +65,17 @@ class FetchOptions:
     ledger: Path | None = None
     out_dir: Path | None = None
     to_warc: Path | None = None
+    # Written by the caller. It is named here so that it cannot overwrite an input.
+    report: str | None = None
 
-
-@dataclass
-class Tally:
-    """`locations == records + already_done + sum(skipped.values())`."""
-
-    locations: int = 0
-    records: int = 0
-    already_done: int = 0
-    skipped: Counter[str] = field(default_factory=Counter)
-    requests: int = 0
-    warc_bytes: int = 0
-    record_bytes: int = 0
-
-    def close(self, archive: Archive) -> None:
-        """Book the traffic, and the locations that the run never came to."""
-        untried = self.locations - self.already_done - self.records - self.skipped.total()
-        self.skipped += Counter({UNAVAILABLE: untried})
-        wire = traffic(archive)
-        self.requests, self.warc_bytes = wire.requests, wire.bytes
-
-    def figures(self) -> dict[str, Any]:
-        return {**vars(self), "skipped": dict(self.skipped)}
-
-    def raise_if_failed(self, options: FetchOptions, strict: bool) -> None:
-        if passing := self.skipped[UNAVAILABLE]:
-            resumes = options.ledger or options.out_dir
-            remedy = (
-                "the same command again tries only those"
-                if resumes
-                else "with --ledger, a rerun tries only those"
-            )
-            raise IncompleteError(
-                f"{passing:,} of {self.locations:,} locations could not be had now; {remedy}"
-            )
-        if self.skipped and not (self.records or self.already_done) and self.skipped.keys() <= FAILURES:
-            raise CcrawlError("every location failed")
-        if strict and (lost := sum(self.skipped[reason] for reason in UNFETCHABLE)):
-            raise CcrawlError(f"strict: {lost:,} locations can never be fetched")
+    @property
+    def outputs(self) -> dict[str, Path | str | None]:
+        return {
+            "--to-warc": self.to_warc,
+            "--ledger": self.ledger,
+            "--out-dir": self.out_dir,
+            "--report": self.report,
+        }
 
 
 def price_fetch(
@@ -114,9 +86,12 @@ def price_fetch(
     bandwidth: int,
 ) -> Estimate:
     """What `fetch_records` would request now, with each choice of coalescing."""
-    ordered, left = _ordered(stage_locations(locations), options), _left(options)
+    ordered, is_done = _ordered(_staged(locations, options, archive), options), _done_before(options)
     return Estimate.of(
-        (choice.gap if choice else None, price(_batches(ordered, left, choice), choice, archive, bandwidth))
+        (
+            choice.gap if choice else None,
+            price(_batches(ordered, is_done, choice), choice, archive, bandwidth),
+        )
         for choice in choices
     )
 
@@ -124,95 +99,96 @@ def price_fetch(
 def fetch_records(
     locations: dd.DataFrame | pd.DataFrame, options: FetchOptions, archive: Archive, tally: Tally
 ) -> None:
-    """Write out every record that is not out yet. `tally` is right however this ends."""
-    started, given = time.monotonic(), stage_locations(locations)
+    """Write every record that no earlier run has written. `tally` is filled in even if this raises."""
+    started, given = time.monotonic(), _staged(locations, options, archive)
     archive = archive.for_run(witnesses(given))
     with contextlib.ExitStack() as stack:
-        ledger = (
-            stack.enter_context(contextlib.closing(LedgerWriter(options.ledger))) if options.ledger else None
-        )
-        if ledger:
-            read_ledger(ledger.path)  # refuses another kind of file before anything is cut off it
-            ledger.drop_torn_line()
-            outputs.mend_warc(ledger)
-        left = _left(options)
+        ledger = None
+        if options.ledger:
+            ledger = stack.enter_context(open_ledger(options.ledger, _filenames(given)))
+            repair_warc(ledger)
+        is_done = _done_before(options)
         tally.locations = sum(given.rows)
-        resumed = options.ledger or options.out_dir
-        to_do = sum(len(left(table)) for table in tables(given, KEY)) if resumed else tally.locations
-        tally.already_done = tally.locations - to_do
-        write = _writer(options, ledger, stack)
-        # Runs after the readers below have closed, and so have reported all their traffic.
-        stack.callback(tally.close, archive)
-        results = stack.enter_context(
-            contextlib.closing(_results(archive, _ordered(given, options), left, options))
+        tally.already_done, served_before = _count_done(given, is_done)
+        write = _writer(options, ledger, tally, stack)
+        finished = False
+        try:
+            finished = _write_all(given, is_done, options, archive, write, ledger, tally)
+        finally:
+            sent = traffic(archive)
+            tally.requests, tally.warc_bytes = sent.requests, sent.bytes
+            tally.close(stopped_early=not finished)
+    log.info("%s", tally.summary(time.monotonic() - started))
+    if (
+        not tally.warc_bytes
+        and tally.skipped.keys() & {"not_found", "refused"}
+        and not tally.skipped[UNAVAILABLE]
+    ):
+        _check_still_served(archive, served_before)
+
+
+def _staged(locations: dd.DataFrame | pd.DataFrame, options: FetchOptions, archive: Archive) -> Staged:
+    """The locations, once it is certain that no output is one of the files that they name."""
+    given = stage_locations(locations)
+    if any(path and os.path.isfile(path) for path in options.outputs.values()):
+        refuse_overwriting(options.outputs, _local_files(given, archive))
+    return given
+
+
+def _filenames(given: Staged) -> Iterator[str]:
+    for table in tables(given, ["filename"]):
+        yield from pc.unique(table["filename"]).to_pylist()
+
+
+def _local_files(given: Staged, archive: Archive) -> Iterator[str]:
+    seen = set()
+    for name in _filenames(given):
+        if name not in seen and (name if is_url(name) else archive.data_url).startswith("file://"):
+            seen.add(name)
+            with contextlib.suppress(UnreadableError):
+                yield archive.url(name)
+
+
+def _done_before(options: FetchOptions) -> outputs.IsDone | None:
+    """What the ledger lists or, without a ledger, what the folder already has."""
+    if options.ledger:
+        return in_ledger(options.ledger)
+    return outputs.in_folder(options.out_dir, SUFFIXES[options.content.kind]) if options.out_dir else None
+
+
+def _count_done(given: Staged, is_done: outputs.IsDone | None) -> tuple[int, list[str]]:
+    """How many locations earlier runs fetched, and some of the files that they were in."""
+    if is_done is None:
+        return 0, []
+    count, names = 0, []
+    for table in tables(given, KEY):
+        done = table["filename"].filter(is_done(table))
+        count += len(done)
+        names += spread(pc.unique(done).to_pylist())
+    # A file given by its full URL says nothing about the data root.
+    return count, spread([name for name in names if not is_url(name)] or names)
+
+
+def _check_still_served(archive: Archive, served_before: list[str]) -> None:
+    """After a resumed run that could read nothing, tell files that are gone from a wrong address."""
+    if served_before and not any(is_served(archive, name) for name in served_before):
+        raise CcrawlError(
+            f"nothing could be read, not even {redact(archive.url(served_before[0]))}, which an earlier run "
+            "fetched from. Check --data-url, and run the command again"
         )
-        if options.input_order and options.coalescing:
-            wanted = (location for table in tables(given, KEY) for location in locations_of(left(table)))
-            results = stack.enter_context(contextlib.closing(in_input_order(wanted, results)))
-        # A bar would be drawn over records that go to the same terminal.
-        to_files = options.out_dir or options.to_warc
-        bar = stack.enter_context(progress_bar(to_do, " records", "fetching", None if to_files else False))
-        for result in results:
-            _account(result, write, ledger, tally)
-            bar.update()
-    log.info("%s", _summary(tally, time.monotonic() - started))
-
-
-def _account(result: Result, write: outputs.Write, ledger: LedgerWriter | None, tally: Tally) -> None:
-    location, fetched = result
-    filename, offset, length = location
-    tally.record_bytes += length
-    if isinstance(fetched, bytes):
-        write(location, fetched)
-        if ledger:
-            ledger.add(filename, offset)
-        tally.records += 1
-        return
-    reason = fetched.reason if isinstance(fetched, UnreadableError) else UNAVAILABLE
-    tally.skipped[reason] += 1
-    if reason != UNAVAILABLE or tally.skipped[reason] <= _PASSING_SHOWN:
-        log.warning("skipped %s@%d: %s: %s", redact(filename), offset, reason, fetched)
-
-
-def _summary(tally: Tally, seconds: float) -> str:
-    others = [f"{tally.already_done:,} already done"] * bool(tally.already_done)
-    others += [f"{count:,} {reason}" for reason, count in tally.skipped.most_common()]
-    rest = f" ({', '.join(others)})" if others else ""
-    return (
-        f"{tally.records:,} records from {tally.locations:,} locations{rest}\n"
-        f"{tally.requests:,} requests, {format_size(tally.warc_bytes)} off the wire for "
-        f"{format_size(tally.record_bytes)} of records, {format_duration(seconds)}"
-    )
 
 
 def _ordered(given: Staged, options: FetchOptions) -> Staged:
     return sorted_by(given) if options.coalescing else given
 
 
-def _left(options: FetchOptions) -> Left:
-    """Drops what the ledger lists or, without one, what the folder already has."""
-    if options.ledger:
-        return partial(unlisted, listed=read_ledger(options.ledger))
-    if not (options.out_dir and options.out_dir.is_dir() and any(options.out_dir.iterdir())):
-        return lambda table: table
-    folder, suffix, started = options.out_dir, SUFFIXES[options.content.kind], time.time()
-
-    def is_done(name: str) -> bool:
-        # Files of this very run do not count, or a location given twice would be counted once.
-        with contextlib.suppress(FileNotFoundError):
-            return (folder / name).stat().st_mtime < started - 0.02
-        return False
-
-    return lambda table: table.filter(
-        pa.array(
-            [not is_done(outputs.file_name(location, suffix)) for location in locations_of(table)], pa.bool_()
-        )
-    )
-
-
-def _writer(options: FetchOptions, ledger: LedgerWriter | None, stack: contextlib.ExitStack) -> outputs.Write:
+def _writer(
+    options: FetchOptions, ledger: LedgerWriter | None, tally: Tally, stack: contextlib.ExitStack
+) -> outputs.Write:
     if options.to_warc:
-        return stack.enter_context(outputs.warc_writer(options.to_warc, ledger))
+        return stack.enter_context(
+            warc_writer(options.to_warc, ledger, lambda: not tally.skipped[UNAVAILABLE])
+        )
     if options.out_dir:
         return outputs.folder_writer(
             options.out_dir, SUFFIXES[options.content.kind], durable=ledger is not None
@@ -220,11 +196,56 @@ def _writer(options: FetchOptions, ledger: LedgerWriter | None, stack: contextli
     return outputs.write_to_stdout
 
 
-def _batches(ordered: Staged, left: Left, coalescing: Coalescing | None) -> Iterator[pa.Table]:
-    return whole_spans(map(left, tables(ordered, KEY)), coalescing)
+def _write_all(
+    given: Staged,
+    is_done: outputs.IsDone | None,
+    options: FetchOptions,
+    archive: Archive,
+    write: outputs.Write,
+    ledger: LedgerWriter | None,
+    tally: Tally,
+) -> bool:
+    """Returns whether every location was tried, which is not so once a host is down."""
+    finished = True
+    with contextlib.ExitStack() as stack:
+        results = stack.enter_context(
+            contextlib.closing(_results(archive, _ordered(given, options), is_done, options))
+        )
+        if options.input_order and options.coalescing:
+            wanted = (location for table in _remaining(given, is_done) for location in locations_of(table))
+            results = stack.enter_context(contextlib.closing(in_input_order(wanted, results)))
+        # A bar would be drawn over records that go to the same terminal.
+        show = None if options.out_dir or options.to_warc else False
+        bar = stack.enter_context(
+            progress_bar(tally.locations - tally.already_done, " records", "fetching", show)
+        )
+        for location, fetched in results:
+            tally.record_bytes += location[2]
+            if isinstance(fetched, bytes):
+                write(location, fetched)
+                if ledger:
+                    ledger.add(*location[:2])
+                tally.records += 1
+            else:
+                tally.skip(location, fetched)
+                finished = finished and not isinstance(fetched, HostDownError)
+            bar.update()
+    return finished
 
 
-def _results(archive: Archive, ordered: Staged, left: Left, options: FetchOptions) -> Generator[Result]:
+def _remaining(locations: Staged, is_done: outputs.IsDone | None) -> Iterator[pa.Table]:
+    return (table.filter(~is_done(table)) if is_done else table for table in tables(locations, KEY))
+
+
+def _batches(
+    ordered: Staged, is_done: outputs.IsDone | None, coalescing: Coalescing | None
+) -> Iterator[pa.Table]:
+    return whole_spans(_remaining(ordered, is_done), coalescing)
+
+
+def _results(
+    archive: Archive, ordered: Staged, is_done: outputs.IsDone | None, options: FetchOptions
+) -> Generator[Result]:
     """Every result in the order of the requests. It ends early once a host is down."""
     coalescing = options.coalescing
     on_cluster = current_client() is not None
@@ -234,7 +255,7 @@ def _results(archive: Archive, ordered: Staged, left: Left, options: FetchOption
     size = ChunkSize(_TASK_ROWS, share, _TASK_BYTES) if on_cluster else _STREAM
     reads = (
         partial(read_chunk, archive, chunk, coalescing, options.content, share)
-        for table in _batches(ordered, left, coalescing)
+        for table in _batches(ordered, is_done, coalescing)
         for chunk in chunks(table, coalescing, lambda: size)
     )
     # Without a cluster a task's generator is run here, so records come out as they arrive.
@@ -248,7 +269,7 @@ def _results(archive: Archive, ordered: Staged, left: Left, options: FetchOption
                 down = down or isinstance(result[1], HostDownError)
                 yield result
             if down:
-                log.warning("stopped early, because nothing succeeds any more")
+                log.warning("stopped early, because the host has stopped answering")
                 return
 
 

@@ -1,4 +1,4 @@
-"""Pricing a fetch at several gaps."""
+"""Estimating the cost of a fetch at several gaps."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Estimate(pd.DataFrame):
-    """A pandas frame with a row for each gap, which a notebook shows with charts. Its slices are plain."""
+    """A pandas frame with a row for each gap, which a notebook shows with charts. Slices are ordinary frames."""
 
     @classmethod
     def of(cls, prices: Iterable[tuple[int | None, Price]]) -> Estimate:
@@ -69,11 +69,11 @@ def estimate(
     bandwidth: int | str = BANDWIDTH,
     archive: Archive | None = None,
 ) -> Estimate:
-    """What `fetch` would cost at each gap, exactly and with no request for a record.
+    """What `fetch` would cost at each gap, exactly. The estimate downloads no records.
 
-    The columns are `gap`, `locations`, `requests`, `warc_bytes` (holes included), `record_bytes`,
-    `seconds`, `times_fewer`, `amplification` and `fastest`. The time is the longer of the wait for the
-    archive's rate and the transfer at `bandwidth` bytes a second.
+    The columns are `gap`, `locations`, `requests`, `warc_bytes` (gaps included), `record_bytes`,
+    `seconds`, `times_fewer`, `amplification` and `fastest`. The time is what the archive's rate limit
+    needs, or the download at `bandwidth` bytes per second, whichever is longer.
 
     >>> import ccrawl_dask as cc, pandas as pd
     >>> captures = pd.DataFrame({"filename": "a.warc.gz", "offset": [0, 5_000], "length": 1_000})
@@ -103,5 +103,5 @@ def parse_bandwidth(value: Any) -> int:
     bits = next((ending for ending in ("bits", "bit", "bps") if text.endswith(ending)), None)
     speed = parse_size(text.removesuffix(bits) + "B") // 8 if bits else parse_size(text.removesuffix("ps"))
     if speed < 1:
-        raise UsageError(f"bandwidth {value!r} is nothing: give bytes a second, such as 25MB or 200Mbit")
+        raise UsageError(f"bandwidth {value!r} is too small: give bytes per second, such as 25MB or 200Mbit")
     return speed

@@ -1,4 +1,4 @@
-"""Putting records that arrive in file order back into the order given, by way of the disk."""
+"""Putting records that arrive in file order back into the order given, through a scratch file."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Result = tuple[Location, Fetched]
 
 
 def in_input_order(wanted: Iterable[Location], results: Iterator[Result]) -> Generator[Result]:
-    """The result for each wanted location in turn. If `results` ends early, those it never gave are left out."""
+    """The result for each wanted location in turn. If `results` ends early, the rest are left out."""
     with scratch_folder() as folder, contextlib.closing(sqlite3.connect(folder / "records")) as spill:
         try:
             spill.executescript(
@@ -29,7 +29,7 @@ def in_input_order(wanted: Iterable[Location], results: Iterator[Result]) -> Gen
                     yield location, pickle.loads(row[0])
                     continue
                 for arrived, fetched in results:
-                    # The awaited one is kept too, since it may be wanted again.
+                    # The record that is waited for is stored too, since its location may be repeated.
                     spill.execute(
                         "INSERT OR IGNORE INTO held VALUES (?, ?, ?, ?)", (*arrived, pickle.dumps(fetched))
                     )

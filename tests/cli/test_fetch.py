@@ -1,7 +1,6 @@
 import gzip
 import io
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import sys
 import pytest
 from warcio.archiveiterator import ArchiveIterator
 
+from ccrawl_dask.records.outputs import file_name
 from ccrawl_dask.sample import FlippedByte, ShortBody, Stall, Status, first, matching
 from tests import commands
 from tests.archives import lines, numbered, page, requested, save, shuffled
@@ -33,7 +33,7 @@ def fetch(server, tmp_path):
         result = commands.run(
             "fetch", "-", *flags, "--report", report, *commands.flags(server), stdin=lines(rows)
         )
-        return result, json.loads(report.read_text())
+        return result, json.loads(report.read_text()) if result.code != 2 else None
 
     return fetch
 
@@ -248,16 +248,15 @@ def test_a_run_that_got_nothing_leaves_an_earlier_warc_alone(fetch, server, loca
 
 def test_a_folder_resumes_without_a_ledger_and_loses_what_a_kill_left(fetch, server, locations, tmp_path):
     fetch(locations[:30], "--out-dir", tmp_path / "d")
-    for path in (tmp_path / "d").iterdir():
-        os.utime(path, (0, 0))
-    (tmp_path / "d/.x.body.unfinished").touch()
+    half_written = file_name(tuple(locations[30][key] for key in ("filename", "offset", "length")), ".body")
+    (tmp_path / f"d/.{half_written}.unfinished").touch()
     server.reset()
     fetch(locations, "--out-dir", tmp_path / "d")
     assert len(files(tmp_path / "d")) == 40 and requested(server, locations) == locations[30:]
 
 
 @pytest.mark.parametrize(("typed", "gaps"), [("1024,65536", [1024, 65536]), ("65,536", [65536])])
-def test_commas_part_gaps_unless_they_group_thousands(fetch, locations, typed, gaps):
+def test_commas_separate_gaps_unless_they_group_thousands(fetch, locations, typed, gaps):
     assert [row["gap"] for row in fetch(locations, "--batch", "--dry-run", "--gap", typed)[0].rows] == gaps
 
 
