@@ -1,4 +1,4 @@
-"""The words that HTTP and fsspec share about one try at reading bytes."""
+"""The types and errors that describe one attempt to read bytes, over HTTP or through fsspec."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ LONGEST_PAUSE = 600.0
 
 
 class BadReplyError(Exception):
-    """This try failed, and the next may not."""
+    """This attempt failed, but a retry may succeed."""
 
     def __init__(self, cause: str, status: int = 0, retry_after: float = 0.0) -> None:
         super().__init__(cause)
@@ -42,10 +42,10 @@ class FileVersion:
 
 
 class Sink(Protocol):
-    """Takes the bytes of one range in order, over as many tries as that needs."""
+    """Receives the bytes of one range in order, over as many attempts as it takes."""
 
     def wanted(self) -> tuple[int, int | None]:
-        """Start a try: the range still needed. No stop means to the end; a start below 0 counts from it."""
+        """Start an attempt, and give the range still needed. None is the end; a negative start counts from it."""
 
     def opened(self, version: FileVersion) -> None:
         """The reply's headers are valid, and describe this version of the file."""

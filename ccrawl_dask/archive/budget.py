@@ -1,4 +1,4 @@
-"""What a whole cluster must agree on about its requests. No I/O: `shared.py` decides where this lives."""
+"""The rate limits and counts that a whole cluster shares. It does no I/O; `shared.py` says where it is kept."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from typing import Any
 _HORIZON = 0.1
 # Without a limit, a process asks again after this long rather than before every request.
 _LEASE = 0.05
-# An unlimited host that pushes back is treated as if it had had this rate, and is freed again at the next.
+# A host with no limit that throttles us is assumed to have had the first rate. At the second, the limit ends.
 _ASSUMED_RATE, _FREE_RATE = 40.0, 500.0
 _SLOWEST = 1.0
-# The requests in flight are refused together, and count as one signal.
+# The requests in flight are refused together, so refusals within this many seconds count as one.
 _ONE_SIGNAL = 0.5
 # A lowered rate is held for this many seconds, and then doubles in as many.
 _RECOVERY = 1.0
@@ -40,12 +40,12 @@ class _Pace:
 
 
 class Budget:
-    """The pace of each host, the targets of its redirects, and the traffic of each run."""
+    """The request rate of each host, the targets of its redirects, and the traffic of each run."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._paces: dict[str, _Pace] = {}
-        # A target, or the time at which someone set out to find it.
+        # A target, or the time at which a worker began to look it up.
         self._targets: OrderedDict[str, str | float] = OrderedDict()
         self._traffic: OrderedDict[str, Counter[str]] = OrderedDict()
 
@@ -54,7 +54,7 @@ class Budget:
         now = self._clock()
         pace = self._paces.setdefault(host, _Pace())
         rate = pace.rate(allowed, now)
-        # Someone who comes a little late keeps the turn that was due, or every round trip would be lost time.
+        # A caller who is a little late still gets the turn that was due, so that round trips cost no time.
         due = max(pace.next_turn, pace.resumes_at, now - min(1 / rate, _HORIZON) / 2)
         if due - now > _HORIZON:
             return False, min(due - now - _HORIZON / 2, 1.0), 0.0
@@ -62,7 +62,7 @@ class Budget:
         return True, max(0.0, due - now), _LEASE if rate == math.inf else 0.0
 
     def slow_down(self, host: str, allowed: float, pause: float) -> None:
-        """The host pushed back: halve the rate, and send nothing for `pause` seconds."""
+        """The host throttled a request: halve the rate, and send nothing for `pause` seconds."""
         now = self._clock()
         pace = self._paces.setdefault(host, _Pace())
         if now - pace.slowed_at >= _ONE_SIGNAL:
@@ -76,7 +76,7 @@ class Budget:
         self._paces.setdefault(host, _Pace()).slowed_to = math.inf
 
     def target(self, url: str, stale: str | None) -> str | None:
-        """Where to request `url`: its known target; itself, to find that out; None while another does."""
+        """The known target of `url`; or `url` itself if the caller should look it up; or None while another does."""
         known = self._targets.get(url)
         if isinstance(known, str) and known != stale:
             return known

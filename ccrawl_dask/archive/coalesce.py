@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-# A request takes about as long as moving a megabyte does, so a smaller hole is cheaper read than avoided.
+# A request takes about as long as moving a megabyte does, so reading a smaller gap is cheaper than skipping it.
 GAP = 1 << 20
 # Bounds what one broken request loses and what one reader holds.
 MAX_SPAN = 16 << 20
@@ -16,8 +16,8 @@ def span_starts(
     """The index of each span's first range, for ranges sorted by file and offset.
 
     `same_file[i]` says whether range `i` is in the file of the one before it. A range joins the open span
-    if at most `gap` bytes lie between them and the span stays within `max_span`. A longer range goes
-    alone, but for its own repeats.
+    if at most `gap` bytes lie between them and the span stays within `max_span`. A longer range gets
+    a span of its own, shared only with its repeats.
 
     >>> span_starts([False, True, True], [0, 15, 100], [10, 10, 10], gap=5, max_span=1000)
     [0, 2]

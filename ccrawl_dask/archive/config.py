@@ -1,4 +1,4 @@
-"""Where an archive is, and how hard it may be asked."""
+"""Where an archive is, and how fast it may be read."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def is_http(url: str) -> bool:
 
 
 def origin(url: str) -> str:
-    """`scheme://host[:port]` without credentials: what a budget is kept by and a token is bound to."""
+    """`scheme://host[:port]` without credentials: the unit for rate limits and tokens."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}".lower()
 
@@ -51,14 +51,14 @@ def redact(url: str) -> str:
 
 
 def citable(name: str) -> str:
-    """A file's name for a dataset: as `redact`, but a query stays unless it looks like a signature."""
+    """A file's name as a dataset stores it. Like `redact`, but a query stays unless it looks like a signature."""
     query = name.partition("?")[2] if is_url(name) else ""
     return redact(name) + (f"?{query}" if query and not _SIGNED.search(query) else "")
 
 
 @dataclass(frozen=True, repr=False)
 class Archive:
-    """The endpoints of an archive and the manners used towards it.
+    """The addresses of an archive, and the limits on requests to it.
 
     >>> Archive().rate_for("https://data.commoncrawl.org/crawl-data/x.warc.gz")
     10.0
@@ -142,10 +142,10 @@ class Archive:
         return f"ccrawl_dask/{__version__} (Common Crawl to Markdown) {self.user_agent}".strip()
 
     def for_run(self, witnesses: Iterable[str] = ()) -> Archive:
-        """A copy whose traffic is counted apart from all other.
+        """A copy whose traffic is counted separately.
 
-        `witnesses` are some files of the job. When requests keep failing, one byte of these tells a host
-        that is down or throttling from a file that is missing.
+        `witnesses` are a few files of the job. When requests keep failing, one byte of each is requested,
+        to tell a missing file from a host that is down or throttling.
         """
         return dataclasses.replace(self, run_id=uuid.uuid4().hex, witnesses=tuple(witnesses))
 

@@ -1,4 +1,4 @@
-"""One try at one HTTP request, with every claim of the reply checked."""
+"""One attempt at an HTTP request, with the status, the headers and the length of its reply checked."""
 
 from __future__ import annotations
 
@@ -26,20 +26,20 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _MOST_REDIRECTS = 8
 # What a signed URL answers once it has expired.
 _EXPIRED = (401, 403, 410)
-# 401 and 407 are among them because credentials can be renewed, and the file is not at fault.
-_PASSING = (401, 407, 408, 425, *THROTTLING)
-# Bytes a second below which a reply that never quite stops counts as stalled.
+# Statuses that are worth a retry. 401 and 407 are, because credentials can be renewed and the file is fine.
+_TEMPORARY = (401, 407, 408, 425, *THROTTLING)
+# A reply that is slower than this many bytes per second counts as stalled.
 _TRICKLE = 256
 # An unfiltered CDX page is under 10 MB.
 _LONGEST_ANSWER = 256 << 20
 _CONTENT_RANGE = re.compile(r"bytes[ =](\d{1,20})-(\d{1,20})/(\d{1,20}|\*)", re.IGNORECASE)
 
-# Hosts that serve files themselves, so that nobody need ask the scheduler where a file has moved.
+# Hosts that serve files themselves, so that there is no need to ask the scheduler for a redirect's target.
 _direct: set[str] = set()
 
 
 async def pull(requester: Requester, url: str, sink: Sink, check: Callable[[], None]) -> None:
-    """Feed `sink` the range that it wants, or as much as the file has of it."""
+    """Feed `sink` the range that it wants, or as much of it as the file has."""
     start, stop = sink.wanted()
     headers = {"Accept-Encoding": "identity"}
     if start < 0:
@@ -47,9 +47,9 @@ async def pull(requester: Requester, url: str, sink: Sink, check: Callable[[], N
     elif start or stop is not None:
         headers["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
     async with _reply(requester, url, headers, check, is_file=True) as reply:
-        # The rest of a file is worth having even from a server that can only start at its beginning.
+        # A server that ignores ranges can still resume a download: the bytes before `start` are dropped.
         unwanted = start if reply.status == 200 and start > 0 and stop is None else 0
-        expected, size = _promised(reply, redact(url), start - unwanted, stop)
+        expected, size = _checked_lengths(reply, redact(url), start - unwanted, stop)
         sink.opened(FileVersion(size, reply.headers.get("ETag", ""), reply.headers.get("Last-Modified", "")))
         received = 0
         async for data in _body(requester, reply):
@@ -74,10 +74,10 @@ async def get(requester: Requester, url: str, params: list[tuple[str, str]]) -> 
         return reply.status, bytes(body)
 
 
-def _promised(
+def _checked_lengths(
     reply: aiohttp.ClientResponse, name: str, start: int, stop: int | None
 ) -> tuple[int | None, int | None]:
-    """The lengths of the body and of the file, once the headers show that the body is the one asked for."""
+    """The lengths of the body and of the file. Raises unless the headers describe the range asked for."""
     status, length = reply.status, reply.content_length
     if status in (404, 410):
         raise UnreadableError("not_found", f"{name} answered {status}")
@@ -89,7 +89,7 @@ def _promised(
     if status == 200 and start == 0 and stop in (None, length):
         return length, length
     if status != 206:
-        raise BadReplyError(f"status {status} in place of the range asked for")
+        raise BadReplyError(f"status {status} instead of the range asked for")
     header = reply.headers.get("Content-Range", "")
     if match := _CONTENT_RANGE.fullmatch(header.strip()):
         first, end = int(match[1]), int(match[2]) + 1
@@ -102,24 +102,17 @@ def _promised(
 
 
 async def _body(requester: Requester, reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    """aiohttp drops unread data when a connection breaks, so callers should await nothing else meanwhile."""
     waited = received = 0.0
     while True:
         before = time.monotonic()
-        try:
-            data = await reply.content.readany()
-        except aiohttp.ClientError:
-            # aiohttp withholds what arrived just before a break, and a retry would ask for it again.
-            if data := b"".join(getattr(reply.content, "_buffer", ())):
-                await requester.count("bytes", len(data))
-                yield data
-            raise
-        if not data:
+        if not (data := await reply.content.readany()):
             return
         waited += time.monotonic() - before
         received += len(data)
-        await requester.count("bytes", len(data))
+        requester.count("bytes", len(data))
         if waited > requester.archive.timeout + received / _TRICKLE:
-            raise BadReplyError("the reply slowed to a trickle")
+            raise BadReplyError("the reply was too slow")
         yield data
 
 
@@ -135,7 +128,7 @@ async def _reply(
             if final != url:
                 _direct.discard(origin(url))
         try:
-            if reply.status in _PASSING or reply.status >= 500:
+            if reply.status in _TEMPORARY or reply.status >= 500:
                 pause = _retry_after(reply.headers.get("Retry-After", ""))
                 if reply.status in THROTTLING:
                     await requester.slow_down(str(reply.url), min(pause, LONGEST_PAUSE))
@@ -150,7 +143,9 @@ async def _reply(
         raise UnreadableError("bad_location", f"{redact(url)!r} is not a URL") from None
     except aiohttp.ClientResponseError as error:
         # Its text holds the URL, which may be signed, or the proxy's, which may have a password.
-        raise BadReplyError(f"a broken or refused exchange ({error.status} {error.message[:80]!r})") from None
+        raise BadReplyError(
+            f"an invalid or refused HTTP exchange ({error.status} {error.message[:80]!r})"
+        ) from None
     except (aiohttp.ClientError, ConnectionError) as error:
         raise BadReplyError(f"{type(error).__name__}: {error}") from None
 
@@ -158,7 +153,7 @@ async def _reply(
 async def _resolve(
     requester: Requester, url: str, headers: dict[str, str], check: Callable[[], None]
 ) -> aiohttp.ClientResponse:
-    """Request a file from a host that may be a mirror, so that the cluster follows its redirect once."""
+    """Request a file from a host that may be a mirror, so that the whole cluster follows its redirect only once."""
     stale = None
     while origin(url) not in _direct:
         target = await requester.budget.call("target", url, stale)
@@ -181,7 +176,7 @@ async def _resolve(
                     _direct.add(origin(url))
                 return reply
             finally:
-                await asyncio.shield(requester.budget.call("set_target", url, found))
+                requester.tell("set_target", url, found)
     return (await _follow(requester, url, headers, check))[0]
 
 
@@ -192,7 +187,7 @@ async def _follow(
     check: Callable[[], None],
     decompress: bool = False,
 ) -> tuple[aiohttp.ClientResponse, str]:
-    """Follow redirects by hand, so that each hop is paced and counted and the token stays with its host."""
+    """Follow redirects here, so that each is rate limited and counted, and no other host gets the token."""
     archive = requester.archive
     for _ in range(_MOST_REDIRECTS):
         await requester.admit(url, check)
@@ -223,7 +218,7 @@ async def _follow(
 
 @functools.lru_cache(maxsize=256)
 def _proxy(host: str, run_id: str) -> str | None:
-    """Looked up once a run: aiohttp's own `trust_env` spends a thread switch on every request."""
+    """Looked up once per run: aiohttp's own `trust_env` spends a thread switch on every request."""
     scheme, _, netloc = host.partition("://")
     proxies = urllib.request.getproxies()
     proxy = proxies.get(scheme) or proxies.get("all")
@@ -243,7 +238,7 @@ def _retry_after(header: str) -> float:
 async def _no_hidden_retry(
     request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp repeats a request whose connection broke, which would be neither paced nor counted."""
+    """aiohttp repeats a request whose connection broke, which would be neither rate limited nor counted."""
     try:
         return await handler(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:

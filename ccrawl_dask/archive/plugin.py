@@ -1,4 +1,4 @@
-"""The budget as a scheduler plugin, which outlives workers. A Semaphore stays taken when its holder dies."""
+"""The budget as a scheduler plugin, which outlives workers. Dask's Semaphore stays held if a worker dies."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Blocking reads for any thread or task: checked, retried, paced for the whole cluster, and counted.
+"""Blocking reads for any thread or task: checked, retried, rate limited for the whole cluster, and counted.
 
 They raise `UnreadableError` when trying again cannot help, and `UnavailableError` when it might.
 """
@@ -24,7 +24,7 @@ _AT_ONCE = 16
 
 @dataclass(frozen=True)
 class Traffic:
-    """What went over the wire, retries and holes included."""
+    """What was requested and downloaded, including retries and the gaps between records."""
 
     requests: int = 0
     bytes: int = 0
@@ -85,7 +85,7 @@ def read_window(archive: Archive, name: str, offset: int, length: int) -> tuple[
 
 
 def file_size(archive: Archive, name: str) -> int | None:
-    """The size of a file, if its server says. The reply is closed once its headers are in."""
+    """The size of a file, if its server gives it. The reply is closed once its headers are in."""
     requester, sink = Requester(archive), HeadersOnly()
     with contextlib.suppress(UnreadableError):
         _finish(requester, retry.pull(requester, archive.url(name), sink))
@@ -108,7 +108,7 @@ def read_file(archive: Archive, name: str) -> bytes:
 
 
 def ask(archive: Archive, url: str, params: list[tuple[str, str]], parse: Callable[[int, bytes], T]) -> T:
-    """GET `url` and give `parse(status, body)`, which raises `BadReplyError` to have it asked again.
+    """GET `url` and give `parse(status, body)`, which raises `BadReplyError` to have it retried.
 
     Throttling, server errors and broken connections are retried without reaching `parse`.
     """

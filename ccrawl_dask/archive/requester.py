@@ -1,4 +1,4 @@
-"""What every request passes through: it waits its turn, and is counted."""
+"""Every request waits here for its turn under the rate limit, and is counted."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 from ccrawl_dask.archive.config import Archive, origin
 from ccrawl_dask.archive.shared import SharedBudget
 
 _REPORT_SECONDS = 0.5
-_GIVE_WAY_SECONDS = 0.05
-_in_a_hurry = ContextVar("in_a_hurry", default=False)
+_YIELD_SECONDS = 0.05
+_has_priority = ContextVar("has_priority", default=False)
 
 
 @dataclass
@@ -24,63 +25,80 @@ class _Queue:
 
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     free_until: float = 0.0
-    # Callers whose requests go before all others.
-    hurrying: int = 0
+    # How many callers have requests that go before all others.
+    with_priority: int = 0
 
 
 _queues: defaultdict[tuple[str, float], _Queue] = defaultdict(_Queue)
 
 
 class Requester:
-    """One caller's way to an archive. Make it in the calling thread, and use it on the I/O loop."""
+    """Admits and counts one caller's requests. Create it in the calling thread, and use it on the I/O loop."""
 
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
         self.budget = SharedBudget()
         self._unreported: Counter[str] = Counter()
         self._reported_at = time.monotonic()
+        self._telling: set[asyncio.Task[Any]] = set()
 
     async def admit(self, url: str, check: Callable[[], None]) -> None:
-        """Wait until a request to `url` may go. `check` raises if there is no longer any point."""
+        """Wait until a request to `url` may go. `check` raises if the request is no longer needed."""
         host, allowed = origin(url), self.archive.rate_for(url)
-        queue, in_a_hurry = _queues[host, allowed], _in_a_hurry.get()
-        async with contextlib.nullcontext() if in_a_hurry else queue.lock:
+        queue, has_priority = _queues[host, allowed], _has_priority.get()
+        async with contextlib.nullcontext() if has_priority else queue.lock:
             check()
             granted = time.monotonic() < queue.free_until
             while not granted:
-                delay = _GIVE_WAY_SECONDS
-                if in_a_hurry or not queue.hurrying:
+                delay = _YIELD_SECONDS
+                if has_priority or not queue.with_priority:
                     granted, delay, lease = await self.budget.call("turn", host, allowed)
                     queue.free_until = time.monotonic() + lease
                 if delay:
                     await asyncio.sleep(delay)
                     check()
-        await self.count("requests", 1)
+        self.count("requests", 1)
 
     @contextlib.contextmanager
-    def hurrying(self, url: str) -> Iterator[None]:
+    def priority(self, url: str) -> Iterator[None]:
         """The requests made in this block take the next turns, ahead of those already waiting."""
-        queue, token = _queues[origin(url), self.archive.rate_for(url)], _in_a_hurry.set(True)
-        queue.hurrying += 1
+        queue, token = _queues[origin(url), self.archive.rate_for(url)], _has_priority.set(True)
+        queue.with_priority += 1
         try:
             yield
         finally:
-            queue.hurrying -= 1
-            _in_a_hurry.reset(token)
+            queue.with_priority -= 1
+            _has_priority.reset(token)
 
     async def slow_down(self, url: str, pause: float) -> None:
         host, allowed = origin(url), self.archive.rate_for(url)
         _queues[host, allowed].free_until = 0.0
         await self.budget.call("slow_down", host, allowed, pause)
 
-    async def count(self, name: str, amount: int) -> None:
+    def tell(self, method: str, *arguments: object) -> None:
+        """Call the budget without waiting for it. `report` waits."""
+        task = asyncio.ensure_future(self.budget.call(method, *arguments))
+        self._telling.add(task)
+        task.add_done_callback(self._told)
+
+    def _told(self, task: asyncio.Task[Any]) -> None:
+        self._telling.discard(task)
+        # It fails only if the scheduler is lost, which the next request's turn reports.
+        if not task.cancelled():
+            task.exception()
+
+    def count(self, name: str, amount: int) -> None:
         self._unreported[name] += amount
         if time.monotonic() - self._reported_at > _REPORT_SECONDS:
-            await self.report()
+            self._send_counts()
 
-    async def report(self) -> None:
-        """Add what was counted here to the run's totals."""
+    def _send_counts(self) -> None:
         amounts, self._unreported = self._unreported, Counter()
         self._reported_at = time.monotonic()
         if amounts and self.archive.run_id:
-            await asyncio.shield(self.budget.call("count", self.archive.run_id, dict(amounts)))
+            self.tell("count", self.archive.run_id, dict(amounts))
+
+    async def report(self) -> None:
+        """Add what was counted here to the run's totals."""
+        self._send_counts()
+        await asyncio.shield(asyncio.gather(*self._telling))

@@ -1,4 +1,4 @@
-"""Trying again, and knowing when to stop: a passing fault, a missing file, or a host that is down."""
+"""Retrying requests, and telling a temporary failure from a missing file or a host that is down."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from ccrawl_dask.errors import UnavailableError, UnreadableError
 
 T = TypeVar("T")
 
-# A verdict on a host is dropped after this long, so that a frame computed again tries again.
+# A host counts as down only for this long, so that a dataframe that is computed again tries it again.
 _DOWN_SECONDS = 10.0
-# A file's 403s slow the whole run, so they are looked into after this many retries at most.
+# A file's 403s slow the whole run, so they are investigated after this many retries at most.
 _FORBIDDEN_RETRIES = 3
 _FILES_REMEMBERED = 1024
 
@@ -33,7 +33,7 @@ class HostDownError(UnavailableError):
 
 @dataclass
 class _Streak:
-    """Failures with no success between them."""
+    """Consecutive failures."""
 
     count: int = 0
     since: float = 0.0
@@ -43,7 +43,7 @@ class _Streak:
         self.count += 1
 
     def outlasts(self, retries: int, error: BadReplyError) -> bool:
-        """Whether one request would have run out of retries by now, had it not had to queue."""
+        """Whether one request would have run out of retries by now, if it had not waited for its turns."""
         patience = sum(_backoff(attempt, error) for attempt in range(retries))
         return self.count > retries and time.monotonic() - self.since >= patience
 
@@ -83,7 +83,7 @@ def _host(run_id: str, name: str) -> _Host:
 
 
 def _backoff(attempt: int, error: BadReplyError) -> float:
-    # Common Crawl asks for at most one retry a second after an error status; a broken connection is no load.
+    # Common Crawl asks for at most one retry a second after an error status. A broken connection is no load.
     return min((1.0 if error.status else 0.25) * 1.6 ** min(attempt, 16), 30.0)
 
 
@@ -96,7 +96,8 @@ async def _pause(attempt: int, error: BadReplyError, check: Callable[[], None]) 
 
 def _gave_up(url: str, tries: int, error: BadReplyError) -> str:
     wait = f", and it asks for a wait of {error.retry_after:.0f} s" if error.retry_after else ""
-    return f"{redact(url)} failed {tries} time{'s' * (tries > 1)}, last with {error}{wait}"
+    times = "once, with" if tries == 1 else f"{tries} times, most recently with"
+    return f"{redact(url)} failed {times} {error}{wait}"
 
 
 async def ask(
@@ -115,7 +116,7 @@ async def ask(
 
 
 async def pull(requester: Requester, url: str, sink: Sink) -> None:
-    """Feed `sink` its range of `url`. A try that got further does not count against the retries."""
+    """Feed `sink` its range of `url`. An attempt that made progress does not count against the retries."""
     retries = requester.archive.retries
     host = _host(requester.archive.run_id, origin(url)) if requester.archive.run_id else _Host()
     file = host.file(url)
@@ -159,7 +160,7 @@ async def _try(requester: Requester, url: str, sink: Sink, check: Callable[[], N
 async def _examine(
     requester: Requester, url: str, host: _Host, error: BadReplyError, check: Callable[[], None]
 ) -> None:
-    """Once failures have lasted, find out whether the file is missing or the host is down."""
+    """When failures go on, find out whether the file is missing or the host is down."""
     retries, file = requester.archive.retries, host.file(url)
     async with host.examining:
         check()
@@ -167,9 +168,9 @@ async def _examine(
             suspect = not file.served and file.forbidden.outlasts(min(retries, _FORBIDDEN_RETRIES), error)
             if not suspect and not host.failing.outlasts(retries, error):
                 return
-            with requester.hurrying(url):
-                witness = await _find_witness(requester, url, host)
-                if suspect and witness is not None and await _is_missing(requester, url, witness, host):
+            with requester.priority(url):
+                served = await _find_served_file(requester, url, host)
+                if suspect and served is not None and await _is_missing(requester, url, served, host):
                     file.missing = True
                     await requester.budget.call("recover", origin(url))
             if not host.failing.outlasts(retries, error):
@@ -178,10 +179,10 @@ async def _examine(
         host.down_because = f"nothing on {origin(url)} answers: {_gave_up(url, host.failing.count, error)}"
 
 
-async def _find_witness(requester: Requester, url: str, host: _Host) -> str | None:
+async def _find_served_file(requester: Requester, url: str, host: _Host) -> str | None:
     """A file on the same host that is served right now, if there is one."""
     others = [host.last_served] if host.last_served else []
-    # From the end of the list, since the trouble may be with the files at which the run has arrived.
+    # From the end of the list, since the problem may be with the files that the run is reading now.
     for name in reversed(requester.archive.witnesses):
         with contextlib.suppress(UnreadableError):
             others.append(requester.archive.url(name))
@@ -196,10 +197,10 @@ async def _find_witness(requester: Requester, url: str, host: _Host) -> str | No
     return None
 
 
-async def _is_missing(requester: Requester, url: str, witness: str, host: _Host) -> bool:
-    """Alternate the two files, because a rate limiter also lets one request through now and then."""
+async def _is_missing(requester: Requester, url: str, served: str, host: _Host) -> bool:
+    """Request the two files in turn, because a rate limiter also lets one request through now and then."""
     for _ in range(2):
-        if await _probe(requester, url, host) != 403 or await _probe(requester, witness, host) != 206:
+        if await _probe(requester, url, host) != 403 or await _probe(requester, served, host) != 206:
             return False
     return not host.file(url).served
 

@@ -1,4 +1,4 @@
-"""Reaching the one budget: on the scheduler when there is a cluster, else in this process."""
+"""Access to the budget, which is on the scheduler if there is a cluster, and otherwise in this process."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One try at reading a range through fsspec: folders, S3, and whatever else it knows."""
+"""One attempt to read a range through fsspec: from a folder, S3, or any other file system that it supports."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken
 
 
 async def pull(requester: Requester, url: str, sink: Sink, check: Callable[[], None]) -> None:
-    """Feed `sink` the range that it wants, or as much as the file has of it."""
+    """Feed `sink` the range that it wants, or as much of it as the file has."""
     start, stop = sink.wanted()
     try:
         system, path = await asyncio.to_thread(_open, requester.archive, url)
@@ -37,7 +37,7 @@ async def pull(requester: Requester, url: str, sink: Sink, check: Callable[[], N
             end = min(first + step, stop)
             await requester.admit(url, check)
             data = await asyncio.to_thread(system.cat_file, path, start=first, end=end)
-            await requester.count("bytes", len(data))
+            requester.count("bytes", len(data))
             if is_stream and first and version.differs_from(await asyncio.to_thread(_version, system, path)):
                 raise BadReplyError("the file was replaced while it was being read")
             if len(data) != end - first:
@@ -45,7 +45,7 @@ async def pull(requester: Requester, url: str, sink: Sink, check: Callable[[], N
                 if first >= size:
                     raise past_end(redact(url), size)
                 if first + len(data) != size or size > end:
-                    raise BadReplyError(f"{len(data):,} bytes came in place of {end - first:,}")
+                    raise BadReplyError(f"{len(data):,} bytes arrived instead of {end - first:,}")
                 sink.opened(FileVersion(size))
             await sink.feed(data)
     except (BadReplyError, CcrawlError):
@@ -71,33 +71,34 @@ def _version(system: Any, path: str) -> FileVersion:
 
 
 def _open(archive: Archive, url: str) -> tuple[Any, str]:
-    # Not `url_to_fs`, which would read "::" in a file's name as a chain of file systems.
-    protocol = url.partition("://")[0].lower()
+    protocol, _, rest = url.partition("://")
+    protocol = protocol.lower()
     try:
-        kind = fsspec.get_filesystem_class(protocol)
+        fsspec.get_filesystem_class(protocol)
     except ImportError as error:
         remedy = "install the `s3` extra of ccrawl-dask" if protocol == "s3" else error
         raise CcrawlError(f"cannot read {redact(url)}: {remedy}") from None
     except ValueError:
+        unknown = f"fsspec does not support {protocol}://"
         if url.startswith(archive.data_url):
-            raise CcrawlError(f"data_url {redact(archive.data_url)}: fsspec knows no {protocol}://") from None
-        raise UnreadableError("bad_location", f"fsspec knows no {protocol}://") from None
-    options = (
-        {} if protocol == "file" else {**kind._get_kwargs_from_urls(url), **(archive.storage_options or {})}
-    )
-    if protocol not in ("s3", "s3a"):
-        return kind(**options), kind._strip_protocol(url)
-    # Retries belong to `retry.py`, where they are paced and counted.
-    options["config_kwargs"] = {
-        "retries": {"total_max_attempts": 1},
-        "read_timeout": archive.timeout,
-        "user_agent_extra": archive.agent,
-        "max_pool_connections": 32,
-        **options.get("config_kwargs", {}),
-    }
-    system = kind(**options)
-    system.retries = 1
-    return system, kind._strip_protocol(url)
+            raise CcrawlError(f"data_url {redact(archive.data_url)}: {unknown}") from None
+        raise UnreadableError("bad_location", unknown) from None
+    options = {} if protocol == "file" else dict(archive.storage_options or {})
+    is_s3 = protocol in ("s3", "s3a")
+    if is_s3:
+        # Retries are left to `retry.py`, where they are rate limited and counted.
+        options["config_kwargs"] = {
+            "retries": {"total_max_attempts": 1},
+            "read_timeout": archive.timeout,
+            "user_agent_extra": archive.agent,
+            "max_pool_connections": 32,
+            **options.get("config_kwargs", {}),
+        }
+    # fsspec would read "::" in a file's name as a chain of file systems, so it is hidden meanwhile.
+    system, path = fsspec.url_to_fs(f"{protocol}://" + rest.replace("::", "\0"), **options)
+    if is_s3:
+        system.retries = 1
+    return system, path.replace("\0", "::")
 
 
 def _explain(error: Exception, url: str) -> Exception:

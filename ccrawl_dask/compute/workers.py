@@ -17,7 +17,7 @@ log = logging.getLogger("ccrawl_dask")
 def check_workers(client: Client) -> None:
     """Refuse a cluster on which the package is missing or has another version."""
 
-    # Defined here so that it travels by value, to processes that cannot import this module.
+    # Defined here so that it is pickled by value, for processes that cannot import this module.
     def installed() -> str | None:
         import importlib
 
@@ -26,10 +26,10 @@ def check_workers(client: Client) -> None:
         except ImportError:
             return None
 
-    adaptive = getattr(client.cluster, "_adaptive", None) is not None
-    if not client.nthreads() and not adaptive:
+    if not client.nthreads():
         log.info("waiting for a worker to join")
-        client.wait_for_workers(1)
+        # Unlike `wait_for_workers`, a task also makes an adaptive cluster start one.
+        client.submit(installed, pure=False).result()
     versions = {"the scheduler": client.run_on_scheduler(installed)}
     for address, version in client.run(installed, on_error="ignore").items():
         versions[f"worker {address}"] = version

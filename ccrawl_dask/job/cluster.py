@@ -5,22 +5,21 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
-import signal
-import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from ccrawl_dask.archive.config import redact
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
-from ccrawl_dask.job.head_start import start_method
+from ccrawl_dask.job.head_start import shielded_from_ctrl_c, start_method
 
 if TYPE_CHECKING:
     from distributed import Client
 
 log = logging.getLogger("ccrawl_dask")
 
-# A worker and its conversion child.
-_MEMORY_A_WORKER = 1 << 30
+# For a worker and its conversion child.
+_MEMORY_PER_WORKER = 1 << 30
 # Common Crawl's bucket is there, so reading it is fast and free of transfer charges.
 _COILED_REGION = "us-east-1"
 _CONNECT_SECONDS = 15
@@ -61,7 +60,7 @@ def open_cluster(scheduler: str | None, workers: int | None, options: Mapping[st
         opening = _coiled(workers, options)
     else:
         opening = _remote(scheduler)
-    # Whatever goes wrong there ends as an error of ours; Dask would add pages of tracebacks.
+    # A failure is reported as one of our errors. Dask would add pages of tracebacks to it.
     with silence_logging_cmgr(logging.CRITICAL), opening as client:
         try:
             if scheduler is not None:
@@ -81,11 +80,11 @@ def open_cluster(scheduler: str | None, workers: int | None, options: Mapping[st
 
 
 def local_size() -> int:
-    """As many workers as the cores and memory allow that this process may really use."""
+    """How many workers fit into the cores and the memory that this process is allowed to use."""
     from dask.system import CPU_COUNT
     from distributed.system import MEMORY_LIMIT
 
-    return int(max(1, min(CPU_COUNT, MEMORY_LIMIT // _MEMORY_A_WORKER - 1)))
+    return int(max(1, min(CPU_COUNT, MEMORY_LIMIT // _MEMORY_PER_WORKER - 1)))
 
 
 @contextlib.contextmanager
@@ -95,7 +94,7 @@ def _local(workers: int | None, options: Mapping[str, Any]) -> Iterator[Client]:
 
     from ccrawl_dask.compute.scratch import scratch_folder
 
-    config = {**_LOCAL_CONFIG, "distributed.worker.multiprocessing-method": start_method()}
+    config = {**_LOCAL_CONFIG, "distributed.worker.multiprocessing-method": start_method.get()}
     with scratch_folder() as folder, dask.config.set({**config, "temporary-directory": str(folder)}):
         settings = {
             "n_workers": workers or local_size(),
@@ -104,27 +103,30 @@ def _local(workers: int | None, options: Mapping[str, Any]) -> Iterator[Client]:
             "host": "127.0.0.1",
             "dashboard_address": "127.0.0.1:0",
             "silence_logs": logging.CRITICAL,
-            "preload": [__name__],
             **options,
         }
-        try:
-            cluster = LocalCluster(**settings)
-        except (TypeError, ValueError, RuntimeError) as error:
-            cause = error.__cause__ or error
-            kind = UsageError if options else CcrawlError
-            raise kind(
-                f"cannot start a local cluster{' with cluster_options' * bool(options)}: {cause}"
-            ) from None
-        with cluster, Client(cluster) as client:
-            yield client
+        opened = contextlib.ExitStack()
 
+        def start() -> Client:
+            with shielded_from_ctrl_c():
+                client = Client(opened.enter_context(LocalCluster(**settings)))
+                opened.callback(client.close)
+                return client
 
-def dask_setup(worker: object) -> None:
-    """Runs in each local worker. Ctrl-C reaches the whole process group, but the client alone acts on it."""
-    import multiprocessing
-
-    if multiprocessing.parent_process() and threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        with opened:
+            # Dask cannot clean up a start that is interrupted. In a thread it runs to its end, even on Ctrl-C.
+            with ThreadPoolExecutor(1) as thread:
+                try:
+                    client = thread.submit(start).result()
+                except (TypeError, ValueError, RuntimeError) as error:
+                    cause = error.__cause__ or error
+                    if options:
+                        raise UsageError(
+                            f"cannot start a local cluster with cluster_options: {cause}"
+                        ) from None
+                    raise CcrawlError(f"cannot start a local cluster: {cause}") from None
+            with client:
+                yield client
 
 
 @contextlib.contextmanager

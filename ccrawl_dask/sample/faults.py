@@ -24,7 +24,7 @@ class Request:
 
 
 class Fault:
-    """One wrong reply. As a rule, it applies to every request."""
+    """One wrong reply. Used as a rule, it applies to every request."""
 
     def __call__(self, request: Request) -> Fault:
         return self
@@ -66,7 +66,7 @@ class WrongRange(Fault):
 class ShortBody(Fault):
     """Close the connection after `keep` bytes of the body (default: half).
 
-    With `declared`, `Content-Length` agrees with what is sent, so that only counting shows the loss.
+    With `declared`, `Content-Length` agrees with what is sent, so that only counting the bytes shows the loss.
     """
 
     keep: int | None = None
@@ -106,13 +106,13 @@ class CutPage(Fault):
 
 
 def first(times: int, rule: Rule, *, each: bool = False) -> Rule:
-    """Apply `rule` until it has struck `times` times: in all, or for `each` distinct request."""
-    struck: Counter[object] = Counter()
+    """Apply `rule` until it has given a fault `times` times: in total, or for `each` distinct request."""
+    given: Counter[object] = Counter()
 
     def limited(request: Request) -> Fault | None:
         key = (request.path, request.query, request.range) if each else None
-        fault = rule(request) if struck[key] < times else None
-        struck[key] += fault is not None
+        fault = rule(request) if given[key] < times else None
+        given[key] += fault is not None
         return fault
 
     return limited

@@ -16,7 +16,7 @@ _RANGE = re.compile(r"bytes=(\d{0,19})-(\d{0,19})")
 
 @dataclass(frozen=True)
 class Slice:
-    """Part of a file, which is read only as it is sent."""
+    """A range of a file, which is read only as it is sent."""
 
     path: str
     start: int

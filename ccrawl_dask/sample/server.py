@@ -37,7 +37,7 @@ class Server:
         peak: The most that were open at once.
         latency: Seconds to wait before each reply.
         page_size: Blocks in a CDX page, unless the request says.
-        fault: Called with each request; what it returns spoils the reply.
+        fault: Called with each request; if it returns a fault, the reply has that fault.
     """
 
     def __init__(self, root: Path, url: str) -> None:

@@ -1,4 +1,4 @@
-"""What fetching a list would cost, worked out from the very spans that the run would request."""
+"""What fetching a list would cost, worked out from the same spans that the run would request."""
 
 from __future__ import annotations
 
@@ -26,10 +26,10 @@ class Price:
 
     locations: int
     requests: int
-    # Read off the wire, holes included.
+    # Bytes downloaded, including the gaps between records.
     warc_bytes: int
     record_bytes: int
-    # The longer of the wait for the rate and the transfer. Conversion is not included.
+    # The time that the rate limit or the bandwidth needs, whichever is longer. Conversion is not included.
     seconds: float
 
     @property
@@ -54,7 +54,7 @@ class Price:
 def price(
     batches: Iterable[pa.Table], coalescing: Coalescing | None, archive: Archive, bandwidth: int = BANDWIDTH
 ) -> Price:
-    """Price tables of locations, none of which shares a span with another."""
+    """The cost of fetching these tables of locations. No span may continue from one table into the next."""
     locations = warc_bytes = record_bytes = 0
     requests: dict[str, int] = {}
     for table in batches:
@@ -66,7 +66,7 @@ def price(
         files = pc.dictionary_encode(table["filename"].take(starts).combine_chunks())
         hosts = np.array([_host(archive, name) for name in files.dictionary.to_pylist()])
         hosts = hosts[files.indices.to_numpy()]
-        # The spans that `Span.url` lets through.
+        # `Span.url` refuses the others without a request.
         sent = (hosts != "") & (np.minimum.reduceat(lengths, starts) <= LARGEST) & (sizes > 0)
         for host, count in zip(*np.unique(hosts[sent], return_counts=True), strict=True):
             requests[host] = requests.get(host, 0) + int(count)

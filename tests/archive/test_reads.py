@@ -213,3 +213,8 @@ def test_a_download_from_a_server_that_ignores_ranges_and_states_no_length_is_wh
 
         threading.Thread(target=answer, daemon=True).start()
         assert b"".join(download(Archive(f"http://127.0.0.1:{listener.getsockname()[1]}"), "a")) == DATA
+
+
+def test_two_colons_in_a_name_are_not_a_chain_of_file_systems(tmp_path):
+    (tmp_path / "a::b").write_bytes(b"hello")
+    assert read_range(Archive(tmp_path), "a::b", 1, 2) == b"el"

@@ -1,9 +1,13 @@
 import _thread
 import gc
+import os
+import signal
+import tempfile
 import threading
 from unittest import mock
 
 import pandas as pd
+import psutil
 import pytest
 
 import ccrawl_dask as cc
@@ -11,7 +15,7 @@ from ccrawl_dask.compute import workers
 from ccrawl_dask.job.cluster import open_cluster
 from ccrawl_dask.sample import Stall
 from tests import commands
-from tests.archives import numbered
+from tests.archives import numbered, save
 
 
 def test_coiled_is_called_as_its_real_client_takes_it_and_shut_down_on_error(shared_cluster, monkeypatch):
@@ -73,3 +77,29 @@ def test_an_interrupt_stops_the_work_on_a_cluster_that_lives_on(client, served, 
     assert cc.export_markdown(
         pd.DataFrame(locations), tmp_path / "out", archive=cc.Archive(server.data_url)
     ).complete
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags"), [(1, ["--workers", "1"]), (2001, ["--text"])], ids=["forked", "spawned"]
+)
+def test_ctrl_c_while_the_cluster_starts_prints_no_traceback(served, tmp_path, rows, flags, request):
+    locations, server = numbered(tmp_path / "archive", 1, 1), served(tmp_path / "archive")
+    server.fault = Stall()
+    # The path of pytest's folder is too long for the fork server's socket.
+    temporary = tempfile.TemporaryDirectory()
+    request.addfinalizer(temporary.cleanup)
+    arguments = [save(tmp_path / "l.jsonl", locations * rows), *flags, *commands.flags(server)]
+    process = commands.start("fetch", *arguments, env={**os.environ, "TMPDIR": temporary.name})
+    request.addfinalizer(process.kill)
+
+    def family():
+        return psutil.Process(process.pid).children(recursive=True)
+
+    # The first worker comes after multiprocessing's own helpers: its resource tracker and its fork server.
+    commands.wait_until(lambda: len(family()) > (2 if "--workers" in flags else 1), process)
+    started = family()
+    os.killpg(process.pid, signal.SIGINT)
+    errors = process.communicate(timeout=120)[1].decode()
+    assert (process.returncode, errors.strip()) == (130, "interrupted")
+    commands.wait_until(lambda: commands.all_ended(started))
+    assert not os.listdir(temporary.name)
