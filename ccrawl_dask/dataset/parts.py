@@ -1,4 +1,4 @@
-"""Cutting locations into parts, with repeats and copies marked. The result depends on the set alone."""
+"""Divide locations into parts, and mark repeats and copies. The order of the input does not matter."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.compute.staging import Staged
-from ccrawl_dask.compute.tasks import computed
+from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.warc.plan import KEY, compact, equals_previous, sorted_by, tables
 
-# repeat: the same location as the row before. copy: an earlier location has this digest. later: a later one has.
-_MARKS = ("repeat", "copy", "later")
+# Each planned row has three boolean columns:
+#   repeat: it is the same location as the previous row.
+#   copy: an earlier location has the same digest.
+#   later: a later location has the same digest.
 Key = tuple[str, int, int]
 
 
-def planned_parts(staged: Staged, part_size: int, dedup_digest: bool) -> Iterator[pa.Table]:
+def planned_parts(stored: StoredTable, part_size: int, dedup_digest: bool) -> Iterator[pa.Table]:
     """Each part's rows in file and offset order: `part_size` distinct locations, and their repeats."""
-    schema = pa.schema([*staged.schema, *((name, pa.bool_()) for name in _MARKS)])
-    ordered = sorted_by(staged, finish=_mark_repeats, schema=schema)
-    staged.release()
+    ordered = sorted_by(stored, finish=_mark_repeats)
+    stored.release()
     if dedup_digest:
         ordered = _mark_copies(ordered)
     try:
@@ -49,18 +49,20 @@ def _mark_repeats(table: pa.Table) -> pa.Table:
     return table.append_column("copy", unmarked).append_column("later", unmarked)
 
 
-def _mark_copies(ordered: Staged) -> Staged:
-    if not any(computed(ordered.each("find-digests", _has_digests, columns=["digest"]), 64)):
+def _mark_copies(ordered: StoredTable) -> StoredTable:
+    if not any(ordered.map("find-digests", _has_digests, ["digest"])):
         return ordered
-    # One digest may have more copies than fit in memory, so its rows may span pieces. The rows at the
-    # pieces' ends tell each piece whether a digest goes on in another.
+    # One digest may have more copies than fit in memory, so its rows may be in several partitions. The first
+    # and last rows of all partitions show whether a digest continues in another one.
     by_digest = sorted_by(ordered, ("digest", *KEY))
     ordered.release()
     ends: dict[str, list[Key]] = {}
-    for rows in computed(by_digest.each("read-ends", _end_rows, columns=["digest", *KEY]), 64):
+    for rows in by_digest.map("read-ends", _end_rows, ["digest", *KEY]):
         for digest, key in rows:
             ends.setdefault(digest, []).append(key)
-    marked = by_digest.map(partial(_mark, {digest: (keys[0], keys[-1]) for digest, keys in ends.items()}))
+    marked = by_digest.transform(
+        partial(_mark, {digest: (keys[0], keys[-1]) for digest, keys in ends.items()})
+    )
     by_digest.release()
     try:
         return sorted_by(marked, (*KEY, "repeat"))
@@ -91,17 +93,17 @@ def _with(table: pa.Table, name: str, column: pa.Array) -> pa.Table:
     return table.set_column(table.schema.get_field_index(name), name, column)
 
 
-def _cut(pieces: Iterator[pa.Table], part_size: int) -> Iterator[pa.Table]:
+def _cut(ordered: Iterator[pa.Table], part_size: int) -> Iterator[pa.Table]:
     held: list[pa.Table] = []
     seen = 0
-    for piece in pieces:
-        firsts = np.flatnonzero(~piece["repeat"].to_numpy())
+    for table in ordered:
+        firsts = np.flatnonzero(~table["repeat"].to_numpy())
         start = 0
         for cut in firsts[-seen % part_size :: part_size].tolist():
             if held or cut:
-                yield compact(pa.concat_tables([*held, piece[start:cut]]))
+                yield compact(pa.concat_tables([*held, table[start:cut]]))
             held, start = [], cut
-        held.append(piece[start:])
+        held.append(table[start:])
         seen += len(firsts)
     if held:
         yield compact(pa.concat_tables(held))

@@ -294,7 +294,7 @@ class Search:
                 )
                 raise _UnaccountedError
             self.figures.update(urls.account(matches, file.write if file else lambda table: None))
-        return matches.frame()[self.schema.names]
+        return matches.to_frame()[self.schema.names]
 
     def _conclude(self) -> None:
         if gaps := self.gaps.named():

@@ -1,13 +1,12 @@
 """Keep one capture for each URL or payload, exactly, at any size.
 
-Each partition is reduced by itself and staged. Only keys and times are then sorted through the shuffle, to
-find the winners, and only the winners are sorted whole, into the result's order.
+Each partition is first reduced by itself and stored. Then only keys and times are shuffled to find the winners,
+and only the winners are shuffled whole, into the order of the result.
 """
 
 from __future__ import annotations
 
 import logging
-from contextlib import ExitStack
 from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING
@@ -15,16 +14,12 @@ from typing import TYPE_CHECKING
 import pandas as pd
 import pyarrow as pa
 
-from ccrawl_dask.compute.choose import NUMBER, NUMBERS, chosen, summaries
+from ccrawl_dask.compute.engine import DEFAULT_MAX_BUFFER, best_per_key, store
 from ccrawl_dask.compute.scratch import scratch_root
-from ccrawl_dask.compute.shuffle import shuffle_in_waves
-from ccrawl_dask.compute.sort import gather_ranges, piece_rows, ranges, run_rows
-from ccrawl_dask.compute.staging import DEFAULT_MAX_BUFFER, Run, Staged, frame_of, stage_with
 from ccrawl_dask.compute.tasks import current_client
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.reduce.columns import Columns, as_dask
 from ccrawl_dask.reduce.rules import SECONDS, SPREAD, Rule, epoch_seconds
-from ccrawl_dask.schema import TEXT
 from ccrawl_dask.spellings import parse_date
 
 if TYPE_CHECKING:
@@ -32,8 +27,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("ccrawl_dask")
 
-# Names the frames whose making was announced as using scratch, so that steps built on them stay quiet.
-_SPILLED = "staged-on-disk"
+# The name of the tasks that read a result for which the notice about scratch files has been given.
+_READ_SCRATCH = "read-scratch"
 
 
 def nearest(
@@ -82,24 +77,23 @@ def dedup(captures: dd.DataFrame | pd.DataFrame, *, max_buffer: int = DEFAULT_MA
 
 
 class ScratchNotice:
-    """Says that the budget is exceeded, once for a whole chain of steps."""
+    """Warns that scratch files are being used, only once for a whole chain of reductions."""
 
     def __init__(self, captures: dd.DataFrame, max_buffer: int) -> None:
         if not pd.api.types.is_integer(max_buffer) or max_buffer < 1:
             raise UsageError(f"max_buffer is a number of records, 1 or more, not {max_buffer!r}.")
+        self._captures = captures
         self._max_buffer: int = max_buffer
-        self._given: bool = any(step._name.startswith(_SPILLED) for step in captures.expr.walk())
+        # The name for the tasks that read this step's result. It tells later steps whether to warn.
+        self.task_name: str = "read-stored"
 
     def __call__(self, rows: int) -> None:
-        if rows > self._max_buffer and not self._given:
-            self._given = True
+        if rows <= self._max_buffer or self.task_name == _READ_SCRATCH:
+            return
+        self.task_name = _READ_SCRATCH
+        if not any(_READ_SCRATCH in str(key) for key in self._captures.__dask_graph__()):
             place = "the workers' temporary folders" if current_client() else scratch_root()
             log.warning(f"Past --max-buffer ({self._max_buffer:,} records): using scratch files in {place}.")
-
-    @property
-    def frame_name(self) -> str:
-        """The name for the step's result, by which later steps know what has been said."""
-        return _SPILLED if self._given else "staged"
 
 
 def _page_column(per: str) -> str:
@@ -113,33 +107,17 @@ def _reduce(captures: dd.DataFrame | pd.DataFrame, rule: Rule, max_buffer: int, 
     notice = ScratchNotice(frame, max_buffer)
     columns = Columns.of(frame, text=rule.key)
     schema = columns.schema.append(SECONDS).append(SPREAD)
-    staged = stage_with(
-        frame, schema, partial(_prepare, columns, rule), max_buffer=max_buffer, on_rows=notice
+    stored = store(frame, schema, partial(_prepare, columns, rule), max_buffer=max_buffer, on_rows=notice)
+    return best_per_key(
+        stored,
+        rule.key,
+        rule.is_best,
+        [SECONDS.name],
+        order=rule.order,
+        convert=partial(_present, columns, rule),
+        name=notice.task_name,
+        max_buffer=max_buffer,
     )
-    winners = _winners_by_time(staged, rule, max_buffer)
-    return frame_of(winners, schema, partial(_present, columns, rule), notice.frame_name)
-
-
-def _winners_by_time(staged: Staged, rule: Rule, max_buffer: int) -> list[Run]:
-    """The winners, each run holding one stretch of time. `staged` is released."""
-    with ExitStack() as cleanup:
-        cleanup.callback(staged.release)
-        rows = run_rows([staged], max_buffer)
-        wide_rows = piece_rows(staged, rows)
-        runs = staged.runs(rows)
-        gather = partial(gather_ranges, max_buffer=max_buffer)
-        if len(runs) == 1 and runs[0].rows <= wide_rows:
-            return gather(runs, staged.schema, rule.order, wide_rows, finish=rule.reduce).runs(wide_rows)
-        if sum(map(bool, staged.rows)) > 1:  # else its one partition has been reduced already
-            keys = summaries(runs, [rule.key, SECONDS.name], rule.summarise)
-            narrow = pa.schema([(rule.key, TEXT), SECONDS, SPREAD, NUMBER])
-            by_key = [(rule.key, "ascending"), (SPREAD.name, "ascending")]
-            numbers = gather(keys, narrow, by_key, rows, finish=rule.winners, result=NUMBERS)
-            cleanup.callback(numbers.release)
-            runs, choice = chosen(runs, numbers, rows=rows, max_buffer=max_buffer)
-            cleanup.callback(choice.release)
-        route, targets = ranges(runs, rule.order, wide_rows)
-        return shuffle_in_waves(runs, staged.schema, route, targets, max_buffer=max_buffer)
 
 
 def _prepare(columns: Columns, rule: Rule, partition: pd.DataFrame) -> pa.Table:

@@ -1,4 +1,4 @@
-"""Carry a user's frame through Arrow and back, whatever columns they have added."""
+"""Convert a user's dataframe to Arrow and back, whatever columns they have added."""
 
 from __future__ import annotations
 
@@ -18,12 +18,13 @@ from ccrawl_dask.schema import CAPTURES, TEXT, to_frame
 
 @dataclass(frozen=True)
 class Columns:
-    """A frame's columns as Arrow fields that can all be sorted, and the way back to its own dtypes."""
+    """A frame's columns as Arrow fields that can all be sorted, and the dtypes to restore afterwards."""
 
     labels: tuple[Any, ...]
     dtypes: tuple[Any, ...]
     schema: pa.Schema
     pickled: frozenset[str]  # Python objects and nested values, which Arrow cannot hold or cannot sort
+    unknown_categories: frozenset[str]  # categorical columns whose categories differ between partitions
 
     @classmethod
     def of(cls, frame: dd.DataFrame, text: str) -> Columns:
@@ -32,10 +33,20 @@ class Columns:
         if repeated := sorted({name for name in names if names.count(name) > 1}):
             raise UsageError(f"The captures have more than one column named {', '.join(repeated)}.")
         dtypes = tuple(frame.dtypes)
-        types = {name: _arrow_type(name, dtype) for name, dtype in zip(names, dtypes, strict=True)}
+        unknown = frozenset(
+            str(label)
+            for label, dtype in frame.dtypes.items()
+            if isinstance(dtype, pd.CategoricalDtype) and not frame[label].cat.known
+        )
+        types = {
+            name: _arrow_type(name, object if name in unknown else dtype)
+            for name, dtype in zip(names, dtypes, strict=True)
+        }
         types[text] = TEXT
         schema = pa.schema([(name, kind or pa.large_binary()) for name, kind in types.items()])
-        return cls(tuple(frame.columns), dtypes, schema, frozenset(n for n in names if types[n] is None))
+        return cls(
+            tuple(frame.columns), dtypes, schema, frozenset(n for n in names if types[n] is None), unknown
+        )
 
     def table(self, frame: pd.DataFrame) -> pa.Table:
         """One partition as a table of `schema`."""
@@ -65,10 +76,8 @@ class Columns:
                     values, dtype=object if isinstance(dtype, pd.CategoricalDtype) else dtype
                 )
             if isinstance(dtype, pd.CategoricalDtype):
-                # Each partition has its own categories where Dask does not know them all.
-                frame[name] = frame[name].astype(
-                    dtype if _has_categories(dtype) or not len(frame) else "category"
-                )
+                own_categories = name in self.unknown_categories and len(frame)
+                frame[name] = frame[name].astype("category" if own_categories else dtype)
             elif frame[name].dtype != dtype:
                 frame[name] = _restored(table[name], frame[name], dtype)
         frame.columns = pd.Index(self.labels)
@@ -91,7 +100,7 @@ def _arrow_type(name: str, dtype: Any) -> pa.DataType | None:
     if pd.api.types.is_object_dtype(dtype):
         return TEXT if name in CAPTURES.names and CAPTURES.field(name).type == TEXT else None
     if isinstance(dtype, pd.CategoricalDtype):
-        return _arrow_type(name, dtype.categories.dtype if _has_categories(dtype) else object)
+        return _arrow_type(name, dtype.categories.dtype)
     try:
         kind = pa.array(pd.Series([], dtype=dtype)).type
     except (pa.ArrowException, TypeError):
@@ -100,10 +109,6 @@ def _arrow_type(name: str, dtype: Any) -> pa.DataType | None:
         return TEXT
     unsortable = pa.types.is_nested, pa.types.is_dictionary, pa.types.is_float16, pa.types.is_null
     return None if isinstance(kind, pa.BaseExtensionType) or any(test(kind) for test in unsortable) else kind
-
-
-def _has_categories(dtype: pd.CategoricalDtype) -> bool:
-    return dtype.categories is not None and dd.utils.UNKNOWN_CATEGORIES not in dtype.categories
 
 
 def _restored(column: pa.ChunkedArray, plain: pd.Series, dtype: Any) -> Any:

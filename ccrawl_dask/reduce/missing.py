@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import posixpath
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
+import fsspec
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from ccrawl_dask.archive.config import redact
-from ccrawl_dask.compute.blobs import Rows
-from ccrawl_dask.compute.choose import NUMBER, NUMBERS, chosen, summaries
-from ccrawl_dask.compute.sort import gather_ranges, run_rows
-from ccrawl_dask.compute.staging import DEFAULT_MAX_BUFFER, Run, Staged, frame_of, stage_with
+from ccrawl_dask.compute.engine import DEFAULT_MAX_BUFFER, anti_join, rows_per_task, store
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.read import read_urls
 from ccrawl_dask.formats.sources import list_sources
@@ -29,13 +29,15 @@ if TYPE_CHECKING:
     import dask.dataframe as dd
     import pandas as pd
 
-# A capture's URL has the number of its summary row; a URL of the dataset has none.
-_URLS = pa.schema([("url", TEXT), NUMBER])
+log = logging.getLogger("ccrawl_dask")
+
+_URLS = pa.schema([("url", TEXT)])
+_REMEDY = "Restore the dataset's files, or run its export again to rebuild them."
 
 
 def missing_from(
     captures: dd.DataFrame | pd.DataFrame,
-    dataset: str | os.PathLike[str],
+    dataset: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     *,
     storage_options: dict[str, Any] | None = None,
     max_buffer: int = DEFAULT_MAX_BUFFER,
@@ -47,59 +49,45 @@ def missing_from(
     Args:
         captures: Rows with a `url`. Every other column is kept.
         dataset: One of ours or of the Go tool `ccrawl`: its folder, its `data` folder, a file or a glob.
+            With a list of datasets, a capture is left out if any of them has its URL.
         storage_options: For fsspec, if the dataset is remote.
         max_buffer: Records in memory, for all workers together. The rest wait in scratch files.
     """
     frame = as_dask(captures, ["url"], "missing_from")
     notice = ScratchNotice(frame, max_buffer)
     columns = Columns.of(frame, text="url")
-    listed: Any = pa.array([], TEXT)
-    if files := _data_files(os.fspath(dataset), storage_options):
+    datasets = [dataset] if isinstance(dataset, str | os.PathLike) else dataset
+    files = [file for one in datasets for file in _data_files(os.fspath(one), storage_options)]
+    if files:
         urls = read_urls(files, storage_options=storage_options)
-        held = stage_with(urls, _URLS, _dataset_urls, max_buffer=max_buffer, on_rows=notice)
-        runs = held.runs(run_rows([held], max_buffer))
-        if len(runs) > 1:
-            return _anti_join(frame, columns, held, notice, max_buffer)
-        listed = runs[0].task("dataset-urls", _url_list)
-    # Every task can hold the whole list, so nothing needs shuffling.
-    convert = partial(_not_listed, columns)
-    kept = stage_with(frame, columns.schema, convert, listed, max_buffer=max_buffer, on_rows=notice)
-    return kept.frame(columns.frame, notice.frame_name)
-
-
-def _anti_join(
-    frame: dd.DataFrame, columns: Columns, held: Staged, notice: ScratchNotice, max_buffer: int
-) -> dd.DataFrame:
-    with ExitStack() as on_error, ExitStack() as always:
-        always.callback(held.release)
-        staged = stage_with(frame, columns.schema, columns.table, max_buffer=max_buffer, on_rows=notice)
-        on_error.callback(staged.release)
-        notice(sum(held.rows) + sum(staged.rows))
-        rows = run_rows([staged, held], max_buffer)
-        runs = staged.runs(rows, in_order=True)
-        both: list[Run] = [*summaries(runs, ["url"], _distinct_urls), *held.runs(rows)]
-        numbers = gather_ranges(
-            both,
-            _URLS,
-            [("url", "ascending")],
-            rows,
-            finish=_unmatched,
-            result=NUMBERS,
-            max_buffer=max_buffer,
-        )
-        always.callback(numbers.release)
-        runs, _ = chosen(runs, numbers, _url_places, rows=rows, max_buffer=max_buffer)
+        existing = store(urls, _URLS, _dataset_urls, max_buffer=max_buffer, on_rows=notice)
+    else:
+        existing = store([], _URLS)
+    with ExitStack() as always, ExitStack() as on_error:
+        always.callback(existing.release)
+        if existing.num_rows <= rows_per_task([existing], max_buffer):
+            # Every task can hold all the URLs, so nothing needs shuffling.
+            listed = existing.range_task("dataset-urls", _url_list, 0, existing.num_rows)
+            convert = partial(_not_listed, columns)
+            kept = store(frame, columns.schema, convert, listed, max_buffer=max_buffer, on_rows=notice)
+            return kept.to_frame(columns.frame, notice.task_name)
+        stored = store(frame, columns.schema, columns.table, max_buffer=max_buffer, on_rows=notice)
+        on_error.callback(stored.release)
+        notice(existing.num_rows + stored.num_rows)
+        name = notice.task_name
+        result = anti_join(stored, existing, "url", convert=columns.frame, name=name, max_buffer=max_buffer)
         on_error.pop_all()
-    return frame_of(runs, columns.schema, columns.frame, notice.frame_name)
+    return result
 
 
 def _data_files(dataset: str, storage_options: dict[str, Any] | None) -> list[str]:
-    """The dataset's Parquet files; none for a finished dataset that kept no document."""
+    """The dataset's Parquet files; there are none if it is finished and kept no document."""
     if dataset == "-":
         raise UsageError("--missing-from takes a dataset's folder, file or glob, not standard input.")
     if dataset.startswith(("http://", "https://")):  # cannot be listed
         return [dataset]
     root = dataset.rstrip("/")
+    files: list[str] = []
     for place in (f"{root}/data", dataset):
         try:
             sources = list_sources(place, storage_options)
@@ -107,56 +95,69 @@ def _data_files(dataset: str, storage_options: dict[str, Any] | None) -> list[st
             problem = str(error)
             continue
         # What is under `skipped` gave no document, so the dataset does not have it.
-        if files := [
-            source.name
+        sources = [
+            source
             for source in sources
             if (source.name.endswith((".parquet", ".pq")) or source.name == dataset)
             and posixpath.basename(posixpath.dirname(source.name)) != "skipped"
-        ]:
-            return files
+        ]
+        for source in sources:
+            if source.size == 0 and source.name.endswith((".parquet", ".pq")):
+                raise UsageError(f"--missing-from: {source.name} is empty. {_REMEDY}")
+        if files := [source.name for source in sources]:
+            break
         problem = f"{redact(dataset)} holds no Parquet files of documents"
-    if _kept_nothing(root.removesuffix("/data"), storage_options):
-        return []
-    raise UsageError(f"--missing-from found no dataset: {problem}")
+    documents = _reported_documents(root.removesuffix("/data"), storage_options)
+    if not files and documents != 0:
+        raise UsageError(f"--missing-from found no dataset: {problem}")
+    if documents and (found := sum(_count_rows(file, storage_options) for file in files)) != documents:
+        raise UsageError(
+            f"--missing-from: the parts of {redact(dataset)} hold {found:,} documents, but its report.json says "
+            f"{documents:,}. {_REMEDY}"
+        )
+    return files
 
 
-def _kept_nothing(root: str, storage_options: dict[str, Any] | None) -> bool:
+def _reported_documents(root: str, storage_options: dict[str, Any] | None) -> int | None:
+    """How many documents the folder should hold, if it is a finished dataset of ours. Warns if unfinished."""
+    report = _read_json(f"{root}/report.json", storage_options)
+    if isinstance(report.get("documents"), int) and report.get("complete", True):
+        return int(report["documents"])
+    if "documents" in report or _read_json(f"{root}/.state/manifest.json", storage_options):
+        log.warning(
+            f"--missing-from: {redact(root)} is incomplete, or its report.json is missing or damaged. "
+            "Pages that are not in its parts yet count as missing."
+        )
+        return 0 if report.get("documents") == 0 else None
+    return None
+
+
+def _read_json(path: str, storage_options: dict[str, Any] | None) -> dict[str, Any]:
     try:
-        (report,) = list_sources(f"{root}/report.json", storage_options)
-        return bool(json.loads(b"".join(report.chunks()))["documents"] == 0)
-    except (ValueError, KeyError, TypeError):
-        return False
+        (source,) = list_sources(path, storage_options)
+        return dict(json.loads(b"".join(source.chunks())))
+    except (ValueError, TypeError):
+        return {}
+
+
+def _count_rows(path: str, storage_options: dict[str, Any] | None) -> int:
+    filesystem, inner = fsspec.core.url_to_fs(path, **(storage_options or {}))
+    try:
+        with filesystem.open(inner, "rb", cache_type="none") as file:
+            return int(pq.read_metadata(file).num_rows)
+    except (pa.ArrowInvalid, OSError) as error:
+        raise UsageError(f"--missing-from: {path} cannot be read ({error}). {_REMEDY}") from None
 
 
 def _dataset_urls(partition: pd.DataFrame) -> pa.Table:
     urls = pc.unique(pa.array(partition["input_url"]).cast(TEXT)).drop_null()
-    urls = urls.filter(pc.not_equal(urls, ""))
-    return pa.table([urls, pa.nulls(len(urls), NUMBER.type)], schema=_URLS)
+    return pa.table([urls.filter(pc.not_equal(urls, ""))], schema=_URLS)
 
 
-def _url_list(held: pa.Table) -> pa.Array:
-    return held["url"].combine_chunks()
+def _url_list(read: Callable[[], Iterable[pa.Table]]) -> pa.Array:
+    return pa.concat_tables(read())["url"].combine_chunks()
 
 
 def _not_listed(columns: Columns, partition: pd.DataFrame, listed: pa.Array) -> pa.Table:
     captures = columns.table(partition)
     return captures.filter(pc.invert(pc.is_in(captures["url"], listed)))
-
-
-def _encoded(captures: pa.Table) -> pa.DictionaryArray:
-    return captures["url"].combine_chunks().dictionary_encode(null_encoding="encode")
-
-
-def _distinct_urls(captures: pa.Table) -> pa.Table:
-    # One row for a URL however many captures it has, so that none can swell a piece.
-    return pa.table({"url": _encoded(captures).dictionary})
-
-
-def _url_places(captures: Rows) -> np.ndarray:
-    return np.asarray(_encoded(captures.select(["url"])).indices)
-
-
-def _unmatched(urls: pa.Table) -> pa.Table:
-    is_capture = urls[NUMBER.name].is_valid()
-    captures, held = urls.filter(is_capture), urls["url"].filter(pc.invert(is_capture))
-    return captures.select([NUMBER.name]).filter(pc.invert(pc.is_in(captures["url"], held.combine_chunks())))

@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.compute.choose import NUMBER
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.schema import TEXT
 from ccrawl_dask.urlkey import urlkey
 
 # Working columns, named so that they cannot be a user's.
 SECONDS = pa.field("ccrawl-dask seconds", pa.int64())
-# Keeps the many rows that may have no key from having to share a piece.
+# Differs between rows that have no key, so that they need not all be in one partition.
 SPREAD = pa.field("ccrawl-dask spread", pa.int64())
 
 # Captures with the same key and time are told apart by these columns first, and then by all the others.
 _TIE_BREAKERS = ("url", "filename", "offset", "length")
 _WORST = np.iinfo(np.int64).max
+_TWO_DIGITS = pa.array([f"{number:02}" for number in range(60)], pa.large_binary())
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ class Rule:
 
     @property
     def order(self) -> list[tuple[str, str]]:
-        """The result's order. Captures that are tied for a key are equal in it, so they meet."""
+        """The result's order. Captures that are tied for a key are equal in it, so they reach one partition."""
         return [(SECONDS.name, "descending"), (self.key, "ascending"), (SPREAD.name, "ascending")]
 
     def prepare(self, table: pa.Table) -> pa.Table:
-        """One partition's own winners, with the working columns."""
+        """The winners within one partition, with the working columns added."""
         if self.key == "urlkey":
             table = _with_urlkeys(table)
         seconds = epoch_seconds(table["timestamp"])
@@ -49,9 +49,9 @@ class Rule:
         table = table.append_column(SECONDS, seconds).append_column(SPREAD, spread)
         if self.not_after:
             table = table.filter(pc.less_equal(seconds, self.at))
-        return self.reduce(table)
+        return self._one_per_key(table)
 
-    def reduce(self, table: pa.Table) -> pa.Table:
+    def _one_per_key(self, table: pa.Table) -> pa.Table:
         """The one winner for each key, with ties broken on the data, and every row that has no key."""
         groups = _groups(table[self.key])
         best = self._best(table, groups)
@@ -63,18 +63,12 @@ class Rule:
             best[tied[np.unique(groups[tied], return_index=True)[1]]] = True
         return table if best.all() else table.filter(best)
 
-    def summarise(self, table: pa.Table) -> pa.Table:
-        """Keys and times, with a `SPREAD` that parts the rows without a key."""
-        places = pa.array(np.arange(len(table)), SPREAD.type, mask=~_is_blank(table[self.key]))
-        return table.append_column(SPREAD, places)
-
-    def winners(self, summary: pa.Table) -> pa.Table:
-        """The numbers of the best rows for each key. Tied ones all stay: a summary cannot tell them apart."""
-        return summary.select([NUMBER.name]).filter(self._best(summary, _groups(summary[self.key])))
+    def is_best(self, table: pa.Table) -> np.ndarray:
+        """For each row, whether it has the best time for its key. Rows that are tied all do."""
+        return self._best(table, _groups(table[self.key]))
 
     def settle(self, winners: pa.Table) -> pa.Table:
-        """Winners in their final order, less those that lose a tie."""
-        winners = winners.combine_chunks()
+        """The winners in their final order, without those that lose a tie."""
         order = pc.sort_indices(winners, sort_keys=[*self.order, *_tie_order(winners)]).to_numpy()
         keys = winners[self.key].take(order)
         repeats = pc.and_(pc.equal(keys[1:], keys[:-1]), pc.not_equal(keys[1:], "")).fill_null(False)
@@ -101,26 +95,18 @@ def epoch_seconds(timestamps: pa.ChunkedArray) -> pa.ChunkedArray:
     """Seconds since 1970 for 14-digit timestamps, as text or numbers, or for datetimes."""
     if pa.types.is_timestamp(timestamps.type):
         return timestamps.cast(pa.timestamp("s", timestamps.type.tz), safe=False).cast(pa.int64())
-    try:
-        numbers = timestamps.cast(pa.int64())
-    except pa.ArrowException:
-        text = timestamps.cast(TEXT)
-        if wrong := text.filter(pc.invert(pc.match_substring_regex(text, r"^(\d{14})?$")))[:1].to_pylist():
-            raise _not_a_timestamp(wrong[0]) from None
-        numbers = pc.if_else(pc.equal(text, ""), None, text).cast(pa.int64())
-    digits = numbers.fill_null(1970_01_01_000000).to_numpy()
-    date, clock = np.divmod(digits, 1_000_000)
-    year, month, day = date // 10_000, date // 100 % 100, date % 100
-    impossible = (year < 1000) | (year > 9999) | (month < 1) | (month > 12) | (day < 1) | (day > 31)
-    if impossible.any():
-        raise _not_a_timestamp(digits[impossible][0].item())
-    days = ((year - 1970) * 12 + month - 1).astype("datetime64[M]").astype("datetime64[D]").view(np.int64)
-    seconds = (days + day - 1) * 86_400 + clock // 10_000 * 3600 + clock // 100 % 100 * 60 + clock % 100
-    return pa.chunked_array([pa.array(seconds, mask=numbers.is_null().to_numpy())])
-
-
-def _not_a_timestamp(value: object) -> UsageError:
-    return UsageError(f"A capture has the timestamp {value!r}, which is not a date as YYYYMMDDhhmmss.")
+    if pa.types.is_floating(timestamps.type):  # how pandas holds integers when some are missing
+        timestamps = timestamps.cast(pa.int64(), safe=False)
+    text = timestamps.cast(TEXT)
+    times = pc.strptime(text, "%Y%m%d%H%M%S", "s", error_is_null=True)
+    # `strptime` also accepts fewer digits, and carries 31 February or a 60th second over to the next unit.
+    is_real = pc.and_(pc.equal(pc.binary_length(text), 14), pc.ascii_is_decimal(text))
+    for unit, start in ((pc.day, 6), (pc.second, 12)):
+        digits = pc.binary_slice(text.cast(pa.large_binary()), start, start + 2)
+        is_real = pc.and_(is_real, pc.equal(pc.index_in(digits, _TWO_DIGITS), unit(times)))
+    if wrong := text.filter(pc.and_not(pc.not_equal(text, ""), is_real.fill_null(False)))[:1].to_pylist():
+        raise UsageError(f"A capture has the timestamp {wrong[0]!r}, which is not a date as YYYYMMDDhhmmss.")
+    return times.cast(pa.int64())
 
 
 def _groups(keys: pa.ChunkedArray) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import dask.dataframe as dd
@@ -14,11 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN, span_starts
-from ccrawl_dask.compute.sort import sort
-from ccrawl_dask.compute.staging import Staged, stage
+from ccrawl_dask.compute.engine import StoredTable, sort, store
 from ccrawl_dask.compute.tasks import computed
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.schema import INPUT_URL, TEXT
+from ccrawl_dask.schema import INPUT_URL, TEXT, to_table
 from ccrawl_dask.spellings import parse_size
 from ccrawl_dask.warc.spans import Span
 
@@ -50,15 +50,15 @@ class Coalescing:
 
     @classmethod
     def of(cls, gap: int | str = GAP, max_span: int | str = MAX_SPAN) -> Coalescing:
-        """From sizes as people write them."""
+        """From sizes in bytes, or as text such as "16MiB"."""
         coalescing = cls(parse_size(gap), parse_size(max_span))
         if coalescing.max_span < 1:
             raise UsageError("max_span is 0: give a size such as 16MiB")
         return coalescing
 
 
-def stage_locations(locations: dd.DataFrame | pd.DataFrame) -> Staged:
-    """Compute a frame of captures or locations once, keeping what planning needs of it."""
+def stage_locations(locations: dd.DataFrame | pd.DataFrame) -> StoredTable:
+    """Compute a frame of captures or locations once, and store the columns that planning needs."""
     columns = getattr(locations, "columns", None)
     if columns is None:
         raise UsageError(f"locations must be a Dask or pandas dataframe, not {type(locations).__name__}")
@@ -71,12 +71,13 @@ def stage_locations(locations: dd.DataFrame | pd.DataFrame) -> Staged:
     if isinstance(needed, pd.DataFrame):
         needed = dd.from_pandas(needed.reset_index(drop=True), chunksize=_PARTITION_ROWS)
     try:
-        return stage(needed, schema, _checked)
+        return store(needed, schema, partial(_checked, schema))
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise UsageError(f"the locations' offsets and lengths must be whole numbers: {error}") from None
 
 
-def _checked(table: pa.Table) -> pa.Table:
+def _checked(schema: pa.Schema, partition: pd.DataFrame) -> pa.Table:
+    table = to_table(partition, schema)
     for name in KEY:
         column = table[name]
         wrong = pc.equal(column, "") if name == "filename" else pc.less(column, 0)
@@ -88,46 +89,43 @@ def _checked(table: pa.Table) -> pa.Table:
 
 
 def sorted_by(
-    staged: Staged,
-    first: Iterable[str] = KEY,
-    *,
-    together: int | None = None,
-    finish: Callable[[pa.Table], pa.Table] | None = None,
-    schema: pa.Schema | None = None,
-) -> Staged:
-    """Sort by these columns, and then by all the others so that the order of the input leaves no trace."""
+    stored: StoredTable, first: Iterable[str] = KEY, finish: Callable[[pa.Table], pa.Table] = pa.table
+) -> StoredTable:
+    """Sort by these columns, and then by all the others, so that the order of the input does not matter.
+
+    Rows that are equal in the `first` columns stay in one partition, and `finish` runs on each partition.
+    """
     leading = list(first)
-    by = [(name, "ascending") for name in dict.fromkeys([*leading, *staged.schema.names])]
-    together = together or len(leading)
-    return sort(staged, by, together=together, finish=finish, schema=schema, max_buffer=_SORT_BUFFER)
+    by = [(name, "ascending") for name in dict.fromkeys([*leading, *stored.schema.names])]
+    return sort(stored, by, together=len(leading), finish=finish, max_buffer=_SORT_BUFFER)
 
 
-def tables(staged: Staged, columns: Iterable[str] | None = None) -> Iterator[pa.Table]:
+def tables(stored: StoredTable, columns: Iterable[str] | None = None) -> Iterator[pa.Table]:
     """The rows in order, a table at a time, in this process."""
-    names = list(columns or staged.schema.names)
-    runs = staged.runs(_PARTITION_ROWS, in_order=True)
-    return computed((run.task("read-locations", compact, columns=names) for run in runs), 3)
+    return stored.tables(list(columns or ()), _PARTITION_ROWS)
 
 
-def witnesses(staged: Staged) -> list[str]:
-    """A few of the files that the locations name, from all over the list."""
-    runs = spread(staged.runs(_PARTITION_ROWS, in_order=True))
-    named = [run.task("name-some-files", _some_files, columns=["filename"]) for run in runs]
-    return spread(list(itertools.chain.from_iterable(computed(named))))
+def witnesses(stored: StoredTable) -> list[str]:
+    """A few WARC file names from all over the list, to test whether the archive is serving files at all."""
+    tasks = [
+        stored.range_task("name-some-files", _some_files, start, start + _PARTITION_ROWS, ["filename"])
+        for start in spread(list(range(0, stored.num_rows, _PARTITION_ROWS)))
+    ]
+    return spread(list(itertools.chain.from_iterable(computed(tasks))))
 
 
-def _some_files(table: pa.Table) -> list[str]:
-    return spread(pc.unique(table["filename"]).to_pylist())
+def _some_files(read: Callable[[], Iterable[pa.Table]]) -> list[str]:
+    return spread(pc.unique(pa.concat_tables(read())["filename"]).to_pylist())
 
 
 def spread(items: list[T]) -> list[T]:
-    """A few items from all over a list, with its first and its last."""
+    """A few evenly spaced items of a list, including the first and the last."""
     places = np.linspace(0, len(items) - 1, min(len(items), _WITNESSES))
     return [items[round(place)] for place in places]
 
 
 def equals_previous(table: pa.Table, names: Iterable[str]) -> np.ndarray:
-    """For each row, whether these columns hold what they hold in the row before. Nulls equal nothing."""
+    """For each row, whether it equals the previous row in these columns. A null never equals anything."""
     same = np.arange(len(table)) > 0
     for name in names:
         if len(column := table[name]):
@@ -154,11 +152,11 @@ def spans(table: pa.Table, coalescing: Coalescing | None) -> list[Span]:
     ]
 
 
-def whole_spans(pieces: Iterable[pa.Table], coalescing: Coalescing | None) -> Iterator[pa.Table]:
-    """The same rows cut only between spans, so that how they were partitioned changes no request."""
+def whole_spans(ordered: Iterable[pa.Table], coalescing: Coalescing | None) -> Iterator[pa.Table]:
+    """The same rows, in tables that never split a span, so that partitioning does not change the requests."""
     carried = None
-    for piece in pieces:
-        table = piece if carried is None else pa.concat_tables([carried, piece])
+    for rows in ordered:
+        table = rows if carried is None else pa.concat_tables([carried, rows])
         if len(table):
             last = _last_span(table, coalescing)
             carried = compact(table[last:])
@@ -175,7 +173,7 @@ def _last_span(table: pa.Table, coalescing: Coalescing | None) -> int:
 
 @dataclass(frozen=True)
 class ChunkSize:
-    """A chunk ends with the span that takes it to any of these."""
+    """The limits of a chunk. It ends with the first span that reaches any of them."""
 
     rows: int
     spans: int = 1 << 30
@@ -185,7 +183,7 @@ class ChunkSize:
 def chunks(
     table: pa.Table, coalescing: Coalescing | None, size: Callable[[], ChunkSize]
 ) -> Iterator[pa.Table]:
-    """Runs of whole spans, each a task's work. `size` is asked before each, and may change its answer."""
+    """Split the rows into chunks of whole spans, one for each task. `size` is called before each chunk."""
     bounds = np.array([*starts_of_spans(table, coalescing), len(table)])
     totals = np.concatenate([[0], np.cumsum(table["length"].to_numpy())])[bounds]
     first = 0
@@ -202,7 +200,7 @@ def chunks(
 
 
 def compact(table: pa.Table) -> pa.Table:
-    """A copy of a slice, which would otherwise keep, and travel with, the whole table it was cut from."""
+    """A copy of a slice. The slice itself would keep its whole table in memory, and be pickled with it."""
     return pa.table(
         [pa.concat_arrays(column.chunks or [pa.nulls(0, column.type)]) for column in table.columns],
         schema=table.schema,

@@ -3,19 +3,18 @@ import os
 import signal
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from ccrawl_dask.compute.blobs import Packed, pack, pack_slices, unpack
-from ccrawl_dask.compute.sort import sort
-from ccrawl_dask.compute.staging import holders, stage
+from ccrawl_dask.compute.engine import compress, decompress, sort, storage, store
+from ccrawl_dask.compute.engine.table import workers_holding
 from ccrawl_dask.errors import IncompleteError
 from ccrawl_dask.schema import TEXT, empty_frame, to_frame
 
@@ -45,45 +44,44 @@ def in_order(parts=6):
     return sorted(rows, key=lambda row: (row["name"] is None, row["name"] or "", -row["offset"]))
 
 
-def read(staged):
-    return [row for piece in staged.pieces() for row in piece.compute().to_pylist()]
+def read(stored):
+    return [row for table in stored.tables() for row in table.to_pylist()]
 
 
-def staged_from(table, parts=4):
-    return stage(dd.from_pandas(to_frame(table), npartitions=parts), table.schema)
+def sizes(stored):
+    return list(stored.map("count", len))
 
 
-texts = st.none() | st.text(max_size=3) | st.sampled_from([253, 254, 255, 70_000]).map(lambda n: "x" * n)
+def stored_from(table, parts=4):
+    return store(dd.from_pandas(to_frame(table), npartitions=parts), table.schema)
 
 
-@settings(max_examples=25)
-@given(
-    st.lists(st.tuples(texts, st.none() | st.integers(-9, 9), st.none() | st.booleans())), st.integers(0, 3)
-)
-def test_blobs_give_back_what_was_packed(rows, skipped):
-    schema = pa.schema([("text", TEXT), ("number", pa.int16()), ("other", pa.bool_())])
-    table = pa.Table.from_pylist([dict(zip(schema.names, row, strict=True)) for row in rows], schema)[
-        skipped:
-    ]
-    blobs = [blob for _, blob in pack_slices(table, [0, len(table) // 2, len(table)])]
-    assert unpack(blobs, schema).equals(table)
-    backwards = np.arange(len(table))[::-1]
-    assert Packed.of(blobs, schema).take(backwards).select(["text"]).equals(table[::-1].select(["text"]))
+def test_compressed_tables_give_back_the_columns_asked_for():
+    table = rows_of(0)
+    streams = [compress(table[:7]), compress(table[7:7]), compress(table[7:])]
+    assert decompress(streams, SCHEMA).equals(table)
+    assert decompress(streams, SCHEMA, ["offset", "name"]).equals(table.select(["offset", "name"]))
+    assert decompress([], SCHEMA, ["offset"]).equals(table[:0].select(["offset"]))
 
 
-def test_a_null_that_hides_bytes_does_not_shift_its_neighbours():
-    whole = pa.array(["abc", "de", "f"], TEXT)
-    table = pa.table({"text": pa.Array.from_buffers(TEXT, 3, [pa.py_buffer(b"\x06"), *whole.buffers()[1:]])})
-    assert unpack(pack(table), table.schema)["text"].to_pylist() == [None, "de", "f"]
+@pytest.mark.parametrize("max_buffer", [1, 100])
+def test_every_range_of_rows_can_be_read(max_buffer, monkeypatch):
+    monkeypatch.setattr(storage, "_BATCH_ROWS", 2)
+    table = rows_of(0, 10)
+    tables = [dask.delayed(table[a:b]) for a, b in pairwise([0, 0, 5, 5, 9, 10, 10])]
+    stored = store(tables, SCHEMA, max_buffer=max_buffer)
+    ranges = [(start, stop) for start in range(11) for stop in range(start, 12)]
+    tasks = [stored.range_task("read", lambda read: pa.concat_tables(read()), *pair) for pair in ranges]
+    assert list(dask.compute(*tasks)) == [table[start:stop] for start, stop in ranges]
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])
 def test_sort_is_global_and_runs_its_input_once(on_cluster, request, tmp_path):
     if on_cluster:
         request.getfixturevalue("client")
-    result = sort(stage(logged_frame(tmp_path), SCHEMA), BY, max_buffer=100)
+    result = sort(store(logged_frame(tmp_path), SCHEMA), BY, max_buffer=100)
     gc.collect()
-    assert len(result.rows) > 2
+    assert len(sizes(result)) > 2
     assert read(result) == read(result) == in_order()
     assert len(list(tmp_path.iterdir())) == 6
 
@@ -91,56 +89,57 @@ def test_sort_is_global_and_runs_its_input_once(on_cluster, request, tmp_path):
 @pytest.mark.parametrize(
     "offsets", [np.arange(80_000), np.arange(80_000)[::-1], np.arange(80_000) ** 3 % 4096]
 )
-def test_pieces_stay_bounded_when_the_input_is_sorted_or_skewed(offsets):
+def test_partitions_stay_bounded_when_the_input_is_sorted_or_skewed(offsets):
     table = pa.table([["same"] * len(offsets), offsets], schema=SCHEMA)
-    result = sort(staged_from(table, parts=1), BY, max_buffer=100)
-    assert max(result.rows) < 2 * 4000 + np.bincount(offsets).max()
-    assert result.frame().compute().offset.tolist() == sorted(offsets, reverse=True)
+    result = sort(stored_from(table, parts=1), BY, max_buffer=100)
+    assert max(sizes(result)) < 2 * 4000 + np.bincount(offsets).max()
+    assert result.to_frame().compute().offset.tolist() == sorted(offsets, reverse=True)
 
 
-def test_rows_equal_in_the_leading_keys_share_a_piece():
+def test_rows_equal_in_the_leading_keys_share_a_partition():
     table = pa.table([[f"name {n % 7}" for n in range(700)], range(700)], schema=SCHEMA)
-    counts = pa.schema([("name", TEXT), ("count_all", pa.int64())])
 
-    def count(piece):
-        return piece.group_by("name", use_threads=False).aggregate([([], "count_all")])
+    def count(partition):
+        return partition.group_by("name", use_threads=False).aggregate([([], "count_all")])
 
-    result = sort(staged_from(table), BY, together=1, finish=count, schema=counts, max_buffer=10)
-    assert len(result.rows) > 1
+    result = sort(stored_from(table), BY, together=1, finish=count, max_buffer=10)
+    assert len(sizes(result)) > 1
     assert read(result) == [{"name": f"name {n}", "count_all": 100} for n in range(7)]
 
 
 def test_an_empty_input_keeps_its_columns():
-    result = sort(staged_from(SCHEMA.empty_table()), BY).map(lambda piece: piece)
-    assert result.rows == [0]
-    assert list(result.frame().compute().columns) == SCHEMA.names
+    result = sort(stored_from(SCHEMA.empty_table()), BY).transform(lambda partition: partition)
+    assert sizes(result) == [0]
+    assert list(result.to_frame().compute().columns) == SCHEMA.names
 
 
 def test_scratch_files_go_with_the_object_and_small_inputs_make_none(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    staged = staged_from(rows_of(0))
-    small = sort(staged, BY)
-    assert small.rows == [500]
+    stored = stored_from(rows_of(0))
+    small = sort(stored, BY)
+    assert sizes(small) == [500]
     assert not list(tmp_path.iterdir())
-    large = sort(staged, BY, max_buffer=10)
-    assert len(list(tmp_path.glob("*/*"))) == len(large.rows)
+    large = sort(stored, BY, max_buffer=10)
+    assert len(list(tmp_path.glob("*/*"))) == len(sizes(large))
     del large
     gc.collect()
     assert not list(tmp_path.iterdir())
 
 
-def test_a_piece_that_comes_back_in_another_order_is_refused():
-    staged, reversed_ = (staged_from(rows, parts=1) for rows in (rows_of(0), rows_of(0)[::-1]))
-    swapped = type(staged)(SCHEMA, reversed_.handles, staged.sizes, staged.shelf)
+def test_a_partition_that_comes_back_in_another_order_is_refused():
+    stored, reversed_ = (stored_from(rows, parts=1) for rows in (rows_of(0), rows_of(0)[::-1]))
+    swapped = replace(stored, partitions=reversed_.partitions)
     with pytest.raises(IncompleteError, match="gave other rows"):
         read(swapped)
 
 
-def die_once(marker, piece):
+def die_once(marker, partition):
+    if not len(partition):  # the client asks for the schema
+        return partition
     with suppress(FileExistsError):
         marker.touch(exist_ok=False)
         os.kill(os.getpid(), signal.SIGKILL)
-    return piece
+    return partition
 
 
 def test_a_worker_killed_in_the_middle_of_the_shuffle_loses_nothing(tmp_path):
@@ -152,14 +151,14 @@ def test_a_worker_killed_in_the_middle_of_the_shuffle_loses_nothing(tmp_path):
         "local_directory": str(tmp_path / "w"),
     }
     with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster, Client(cluster):
-        staged = stage(logged_frame(tmp_path), SCHEMA)
-        result = sort(staged, BY, finish=partial(die_once, tmp_path / "died"), max_buffer=100, consume=True)
+        stored = store(logged_frame(tmp_path), SCHEMA)
+        result = sort(stored, BY, finish=partial(die_once, tmp_path / "died"), max_buffer=100, consume=True)
         assert read(result) == in_order()
     assert (tmp_path / "died").exists()
 
 
-def test_neighbouring_pieces_lie_on_different_workers(client, tmp_path):
-    result = sort(stage(logged_frame(tmp_path, 12), SCHEMA), BY, max_buffer=100)
-    workers = holders(result.handles)
+def test_neighbouring_partitions_lie_on_different_workers(client, tmp_path):
+    result = sort(store(logged_frame(tmp_path, 12), SCHEMA), BY, max_buffer=100)
+    workers = workers_holding(result.partitions)
     assert read(result) == in_order(12)
     assert sum(one != other for one, other in pairwise(workers)) > len(workers) / 4

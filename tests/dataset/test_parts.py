@@ -25,7 +25,7 @@ def staged(rows, partitions):
 
 @settings(max_examples=25)
 @given(ROWS, st.integers(1, 6), st.integers(1, 4))
-def test_parts_are_those_of_a_plain_sort_when_a_digest_spans_pieces(rows, part_size, partitions):
+def test_parts_are_those_of_a_plain_sort_when_a_digest_spans_partitions(rows, part_size, partitions):
     ordered = sorted(rows, key=lambda row: (*row[:3], row[3] or "~"))
     firsts = {row[:3]: row[3] for row in reversed(ordered)}
     keys = sorted(firsts)
@@ -48,11 +48,11 @@ def test_the_fingerprint_ignores_order_and_partitions_but_not_a_swap():
     assert describe_locations(staged([("b", 1, 5, "X"), ("a", 2, 5, None), rows[2]], 1), True) != described
 
 
-def test_no_unpacked_piece_waits_on_a_worker_while_it_is_summed_or_marked(client):
+def test_no_decompressed_partition_waits_on_a_worker_while_it_is_summed_or_marked(client):
     rows = [("a", offset, 5, "XYZ"[offset % 3]) for offset in range(40)]
     with get_task_stream(client) as stream, mock.patch.object(plan, "_SORT_BUFFER", 4):
         locations = staged(rows, 4)
         describe_locations(locations, True)
         assert sum(map(len, planned_parts(locations, 7, True))) == 40
     giving_tables = {key_split(task["key"]) for task in stream.data if task["typename"].endswith(".Table")}
-    assert giving_tables == {"sample-keys", "read-locations"}
+    assert giving_tables == {"sample-keys", "read-stored"}

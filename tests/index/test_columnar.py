@@ -165,7 +165,7 @@ def test_statistics_spare_other_domains_and_a_count_reads_only_its_filter(rows, 
 def test_a_large_row_group_is_streamed_and_split_into_partitions(rows, old_index, monkeypatch):
     monkeypatch.setattr(remote, "MAX_HELD", 2000)
     monkeypatch.setattr(remote, "BATCH_ROWS", 100)
-    monkeypatch.setattr("ccrawl_dask.index.routes.columnar.scan.BLOB_ROWS", 100)
+    monkeypatch.setattr("ccrawl_dask.index.routes.columnar.scan.TABLE_ROWS", 100)
     monkeypatch.setattr(plan, "SCAN_ROWS", 200)
     monkeypatch.setattr(search, "SCAN_ROWS", 200)
     frame = searching(Archive(old_index)).frame()

@@ -41,7 +41,7 @@ def test_every_line_is_accounted_for_and_no_block_is_read_twice(
 ):
     if clustered:
         request.getfixturevalue("client")
-    monkeypatch.setattr(url_list, "_RUN_ROWS", 7)
+    monkeypatch.setattr(url_list, "_BATCH_ROWS", 7)
     rows = [row for row in write_index(tmp_path) if row["status"] == 200]
     server, urls = served(tmp_path), some_urls(count)
     (tmp_path / "urls.txt").write_text("\n".join(urls) + "\n")

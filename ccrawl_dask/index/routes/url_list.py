@@ -8,9 +8,9 @@ import logging
 import os
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,15 +18,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.compute.sort import sort
-from ccrawl_dask.compute.staging import Run, Staged, keep, new_shelf, shelve, stage, task
-from ccrawl_dask.compute.tasks import computed
+from ccrawl_dask.compute.engine import StoredTable, sort, store
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.index.query import Query
 from ccrawl_dask.index.routes import zipnum
 from ccrawl_dask.index.routes.cluster_idx import Block
 from ccrawl_dask.index.routes.parts import Part
-from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT, to_frame
+from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT, to_frame, to_table
 from ccrawl_dask.urlkey import urlkey
 
 if TYPE_CHECKING:
@@ -41,9 +39,9 @@ _LINES = pa.schema([("line", pa.int64()), INPUT_URL, ("urlkey", TEXT), ("repeat"
 MATCHES = pa.schema([*CAPTURES, INPUT_URL, ("rank", pa.int64())])
 UNMATCHED = pa.schema([("line", pa.int64()), INPUT_URL, ("outcome", TEXT)])
 
-# Lines that are no URL get this and their number as a key, so that they sort last and yet not in one piece.
+# Lines that are no URL get this and their number as a key, so that they sort last and yet not in one partition.
 _INVALID = "\x7f"
-_RUN_ROWS = 50_000
+_BATCH_ROWS = 50_000
 _ROWS_A_PARTITION = 200_000
 # Looking one key up in `cluster.idx` takes about ten requests, and reading all of it about sixty.
 _FEW_KEYS = 16
@@ -53,27 +51,18 @@ _FEW_KEYS = 16
 class UrlList:
     """The lines of a list in the order of their keys, with those that are no URL last."""
 
-    lines: Staged
+    lines: StoredTable
 
     @classmethod
     def sorted(cls, lines: dd.DataFrame, max_buffer: int) -> UrlList:
         """From the frame that `numbered` gives."""
-        keyed = stage(lines, _LINES, _with_keys)
+        keyed = store(lines, _LINES, _with_keys)
         by = [(name, "ascending") for name in ("urlkey", "input_url", "line")]
         return cls(sort(keyed, by, together=1, finish=_mark_repeats, max_buffer=max_buffer, consume=True))
 
-    @cached_property
-    def _runs(self) -> list[Run]:
-        return self.lines.runs(_RUN_ROWS, in_order=True)
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        return [0, *itertools.accumulate(run.rows for run in self._runs)]
-
     def fingerprint(self) -> list[int]:
-        """Differs between lists whose keys differ, however they are cut into pieces."""
-        sums = computed(run.task("hash-urls", _key_sum, columns=["urlkey"]) for run in self._runs)
-        return [self._starts[-1], sum(sums) % 2**64]
+        """Differs between lists whose keys differ, however they are partitioned."""
+        return [self.lines.num_rows, sum(self.lines.map("hash-urls", _key_sum, ["urlkey"])) % 2**64]
 
     def plan(self, archive: Archive, crawl: str) -> pa.Table:
         """One row a part: its blocks as `units`, and the ranks from `low` to `high` that they may hold."""
@@ -87,9 +76,9 @@ class UrlList:
         index = zipnum.open_index(archive, crawl)
 
         def touched() -> Iterator[tuple[Block, int, int]]:
-            # Whole pieces, because they never split a key's lines between them.
-            pieces = computed(self.lines.each("url-keys", _keys, columns=["urlkey"]), ahead=1)
-            for start, column in zip(itertools.accumulate([0, *self.lines.rows]), pieces, strict=False):
+            start = 0
+            # Whole partitions, because all the lines of a key are in one.
+            for column in self.lines.map("url-keys", _keys, ["urlkey"], ahead=1):
                 keys = column.to_pylist()
                 few = len(keys) <= _FEW_KEYS
                 ranges = [(key, key) for key in dict.fromkeys(keys)] if few else [(keys[0], keys[-1])]
@@ -98,6 +87,7 @@ class UrlList:
                         low, high = bisect_left(keys, entry.first), bisect_right(keys, entry.last)
                         if low < high:
                             yield entry.block, start + low, start + high
+                start += len(keys)
 
         for block, group in itertools.groupby(touched(), key=lambda hit: hit[0]):
             hits = list(group)
@@ -107,27 +97,23 @@ class UrlList:
         self, archive: Archive, query: Query, crawl: str, part: Part, low: int, high: int, limit: int | None
     ) -> Delayed:
         """One part's `MATCHES`: a row for each capture and each spelling of its URL in the list."""
-        numbers = range(bisect_right(self._starts, low) - 1, bisect_left(self._starts, high))
-        layout = [(self._runs[n].read, len(self._runs[n].handles), self._starts[n]) for n in numbers]
-        handles = [handle for n in numbers for handle in self._runs[n].handles]
         read = partial(zipnum.read, archive, query, crawl, gradually=limit is not None)
-        return task("match-urls", partial(_match, part, read, limit, layout, low, high), *handles)
+        match = partial(_match, part, read, limit, low)
+        return self.lines.range_task("match-urls", match, low, high, ["urlkey", "input_url", "repeat"])
 
-    def account(self, matches: Staged, write: Callable[[pa.Table], None]) -> dict[str, int]:
+    def account(self, matches: StoredTable, write: Callable[[pa.Table], None]) -> dict[str, int]:
         """How many lines were found, absent and invalid. The last two go to `write` as `UNMATCHED`."""
-        found = np.zeros(self._starts[-1], bool)
-        runs = matches.runs(_ROWS_A_PARTITION)
-        for ranks in computed(run.task("found-urls", _ranks, columns=["rank"]) for run in runs):
+        found = np.zeros(self.lines.num_rows, bool)
+        for ranks in matches.map("found-urls", _ranks, ["rank"]):
             found[ranks] = True
         counts = Counter({"found": 0, "absent": 0, "invalid": 0})
-        original = 0
-        tables = computed(run.task("read-urls", _itself) for run in self._runs)
-        for start, lines in zip(self._starts, tables, strict=False):
+        original = start = 0
+        for lines in self.lines.tables(rows=_BATCH_ROWS):
             if not len(lines):
                 continue
             own = np.where(lines["repeat"].to_numpy(), original, np.arange(start, start + len(lines)))
             originals = np.maximum.accumulate(own)
-            original = originals[-1]
+            original, start = originals[-1], start + len(lines)
             rest = lines.filter(pa.array(~found[originals]))
             is_invalid = pc.starts_with(rest["urlkey"], _INVALID)
             invalid = pc.sum(is_invalid, min_count=0).as_py()
@@ -138,12 +124,9 @@ class UrlList:
         return dict(counts)
 
 
-def staged_matches(tasks: list[Delayed], max_buffer: int) -> Staged:
+def staged_matches(tasks: list[Delayed], max_buffer: int) -> StoredTable:
     """Run the tasks of `UrlList.task` now, and keep their rows."""
-    tasks = tasks or [task("match-urls", MATCHES.empty_table)]
-    shelf = new_shelf(len(tasks), max_buffer)
-    store = partial(shelve, shelf, MATCHES, _itself)
-    return keep([task("stage", store, matches) for matches in tasks], MATCHES, shelf)
+    return store(tasks, MATCHES, max_buffer=max_buffer)
 
 
 def numbered(urls: Any, storage_options: dict[str, Any] | None) -> dd.DataFrame:
@@ -166,28 +149,31 @@ def numbered(urls: Any, storage_options: dict[str, Any] | None) -> dd.DataFrame:
         except (TypeError, ValueError) as error:
             raise UsageError(f"urls is not a file, a list of URLs or a frame: {error}") from None
         urls = dd.from_pandas(series, chunksize=_ROWS_A_PARTITION)
-    # Staged first, because numbering the lines needs each partition's length.
-    frame = urls.astype(pd.StringDtype("pyarrow")).to_frame("input_url")
-    staged = stage(frame, pa.schema([INPUT_URL]))
-    firsts = itertools.accumulate([1, *staged.rows])
-    parts = [task("number-urls", _number, *both) for both in zip(staged.pieces(), firsts, strict=False)]
-    return dd.from_delayed(parts, meta=_number(staged.schema.empty_table(), 1), verify_meta=False)
+    # Stored first, because numbering the lines needs each partition's length.
+    stored = store(urls.astype(pd.StringDtype("pyarrow")).to_frame("input_url"), pa.schema([INPUT_URL]))
+    parts = [
+        stored.range_task("number-urls", partial(_number, start + 1), start, start + _ROWS_A_PARTITION)
+        for start in range(0, max(1, stored.num_rows), _ROWS_A_PARTITION)
+    ]
+    return dd.from_delayed(parts, meta=_number(1, lambda: [stored.schema.empty_table()]), verify_meta=False)
 
 
-def _number(table: pa.Table, first: int) -> Any:
+def _number(first: int, read: Callable[[], Iterable[pa.Table]]) -> Any:
+    table = pa.concat_tables(read())
     return to_frame(table.append_column("line", pa.array(np.arange(first, first + len(table)))))
 
 
-def _with_keys(lines: pa.Table) -> pa.Table:
+def _with_keys(partition: Any) -> pa.Table:
     def key(url: str | None) -> str | None:
         try:
             return urlkey(url or "")
         except ValueError:
             return None
 
+    lines = to_table(partition, _LINES)
     urls, numbers = lines["input_url"], lines["line"].cast(TEXT)
-    starts = range(0, len(urls), _RUN_ROWS)
-    keys = [pa.array(map(key, urls.slice(start, _RUN_ROWS).to_pylist()), TEXT) for start in starts]
+    starts = range(0, len(urls), _BATCH_ROWS)
+    keys = [pa.array(map(key, urls.slice(start, _BATCH_ROWS).to_pylist()), TEXT) for start in starts]
     filled = pc.coalesce(pa.chunked_array(keys, TEXT), pc.utf8_replace_slice(numbers, 0, 0, _INVALID))
     return lines.set_column(2, "urlkey", filled)
 
@@ -213,26 +199,19 @@ def _ranks(matches: pa.Table) -> np.ndarray:
     return np.unique(matches["rank"].to_numpy())
 
 
-def _itself(table: pa.Table) -> pa.Table:
-    return table
-
-
 def _match(
     part: Part,
     read: Callable[..., Any],
     limit: int | None,
-    layout: list[tuple[Callable[..., Any], int, int]],
     low: int,
-    high: int,
-    *pieces: Any,
+    read_lines: Callable[[], Iterable[pa.Table]],
 ) -> pa.Table:
     def spellings() -> Iterator[pa.Table]:
-        """A run at a time, because millions of URLs can fall between two keys of the index."""
-        remaining = iter(pieces)
-        for read_run, count, start in layout:
-            lines = read_run(*itertools.islice(remaining, count)).select(["urlkey", "input_url", "repeat"])
+        """A table at a time, because millions of URLs can fall between two keys of the index."""
+        start = low
+        for lines in read_lines():
             lines = lines.append_column("rank", pa.array(np.arange(start, start + len(lines))))
-            lines = lines[max(low - start, 0) : high - start]
+            start += len(lines)
             yield lines.filter(pc.invert(lines["repeat"])).drop_columns("repeat")
 
     def ranges() -> Iterator[tuple[bytes, bytes]]:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import read_file
-from ccrawl_dask.compute.staging import task
+from ccrawl_dask.compute.engine import task
 from ccrawl_dask.compute.tasks import computed
 from ccrawl_dask.errors import CcrawlError, UnreadableError
 from ccrawl_dask.index.cache import WHOLE, Cache

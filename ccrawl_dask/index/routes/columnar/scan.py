@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.compute.blobs import BLOB_ROWS, Blob, pack
+from ccrawl_dask.compute.engine import compress
 from ccrawl_dask.compute.tasks import stop_if_cancelled
 from ccrawl_dask.errors import CcrawlError
 from ccrawl_dask.formats.rows import convert
@@ -21,6 +21,9 @@ from ccrawl_dask.schema import TEXT
 
 T = TypeVar("T")
 
+# About how many matching rows are compressed together.
+TABLE_ROWS = 32_768
+
 # For each row group that has a match, the matching rows.
 Matches = dict[int, np.ndarray]
 
@@ -30,24 +33,25 @@ def count_matches(archive: Archive, scan: Scan) -> int:
     return _read(archive, scan, lambda file, matches: sum(int(rows.sum()) for rows in matches.values()))
 
 
-def read_matches(archive: Archive, scan: Scan, schema: pa.Schema) -> list[Blob]:
+def read_matches(archive: Archive, scan: Scan, schema: pa.Schema) -> list[bytes]:
     """The matching rows, compressed, because a row group can hold millions."""
 
-    def collect(file: RemoteParquet, matches: Matches) -> list[Blob]:
-        blobs: list[Blob] = []
+    def collect(file: RemoteParquet, matches: Matches) -> list[bytes]:
+        compressed: list[bytes] = []
         batches: list[pa.RecordBatch] = []
         columns = _present(file, schema.names)
         file.fetch(list(matches), columns)
         for group, rows in matches.items():
             for _, batch in _surviving(file, group, columns, rows):
                 batches.append(batch)
-                if sum(map(len, batches)) >= BLOB_ROWS:
-                    blobs += pack(_captures(batches, scan.crawl, schema))
+                if sum(map(len, batches)) >= TABLE_ROWS:
+                    compressed.append(compress(_captures(batches, scan.crawl, schema)))
                     batches = []
             # Which columns come as dictionaries differs between row groups.
-            blobs += pack(_captures(batches, scan.crawl, schema)) if batches else []
+            if batches:
+                compressed.append(compress(_captures(batches, scan.crawl, schema)))
             batches = []
-        return blobs
+        return compressed
 
     return _read(archive, scan, collect)
 

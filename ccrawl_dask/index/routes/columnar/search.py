@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict
@@ -13,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive, redact
-from ccrawl_dask.compute.blobs import Blob, unpack
-from ccrawl_dask.compute.staging import task
+from ccrawl_dask.compute.engine import decompress, task
 from ccrawl_dask.compute.tasks import computed, current_client
 from ccrawl_dask.index.cache import Cache
 from ccrawl_dask.index.query import Query
@@ -33,8 +31,9 @@ _ROWS_AT_ONCE = 2_000_000
 
 def open_cache(query: Query, crawls: Sequence[str], archive: Archive, columns: Sequence[str]) -> Cache:
     """The cache of a search for these columns, or of a count if there are none."""
-    blob_format = [__version__, sys.version_info[:2]]
-    return Cache.open("columnar", redact(archive.data_url), crawls, asdict(query), columns, blob_format)
+    return Cache.open(
+        "columnar", redact(archive.data_url), crawls, asdict(query), columns, __version__, "arrow"
+    )
 
 
 def search_columnar(query: Query, crawls: Sequence[str], archive: Archive, cache: Cache) -> dd.DataFrame:
@@ -48,9 +47,11 @@ def search_columnar(query: Query, crawls: Sequence[str], archive: Archive, cache
 
     parts, scans = [], list(plan_scans(query, crawls, archive, cache))
     for scan in scans:
-        blobs = task("scan-columnar", partial(_matches_and_tidy, archive, cache, scan, len(scans)))
+        compressed = task("scan-columnar", partial(_matches_and_tidy, archive, cache, scan, len(scans)))
         shares = -(-scan.rows // SCAN_ROWS)
-        parts += [task("unpack-captures", partial(_share, share, shares), blobs) for share in range(shares)]
+        parts += [
+            task("unpack-captures", partial(_share, share, shares), compressed) for share in range(shares)
+        ]
     with dask.config.set({"dataframe.convert-string": False}):
         if not parts:
             cache.clear()
@@ -64,9 +65,9 @@ def stream_columnar(
     """The same captures as tables, read a few scans ahead. Only the columns of `schema` are requested."""
     read = partial(_matches, archive, cache, schema)
     with closing(_results("scan-columnar", read, plan_scans(query, crawls, archive, cache))) as results:
-        for blobs in results:
-            for blob in blobs:
-                yield unpack([blob], schema)
+        for compressed in results:
+            for data in compressed:
+                yield decompress([data], schema)
 
 
 def count_columnar(query: Query, crawls: Sequence[str], archive: Archive, cache: Cache) -> int:
@@ -80,17 +81,17 @@ def _count(archive: Archive, cache: Cache, scan: Scan) -> int:
     return int(table["count"][0].as_py())
 
 
-def _matches(archive: Archive, cache: Cache, schema: pa.Schema, scan: Scan) -> list[Blob]:
+def _matches(archive: Archive, cache: Cache, schema: pa.Schema, scan: Scan) -> list[bytes]:
     def read() -> pa.Table:
-        return pa.Table.from_pylist([blob._asdict() for blob in read_matches(archive, scan, schema)])
+        return pa.table({"compressed": pa.array(read_matches(archive, scan, schema), pa.large_binary())})
 
-    return [Blob(**row) for row in cache.remember(scan.name, read).to_pylist()]
+    return list(cache.remember(scan.name, read)["compressed"].to_pylist())
 
 
-def _matches_and_tidy(archive: Archive, cache: Cache, scan: Scan, scans: int) -> list[Blob]:
-    blobs = _matches(archive, cache, CAPTURES, scan)
+def _matches_and_tidy(archive: Archive, cache: Cache, scan: Scan, scans: int) -> list[bytes]:
+    compressed = _matches(archive, cache, CAPTURES, scan)
     cache.clear_once_whole(scans)
-    return blobs
+    return compressed
 
 
 def _results(name: str, read: Callable[[Scan], Any], scans: Iterator[Scan]) -> Generator[Any]:
@@ -100,7 +101,9 @@ def _results(name: str, read: Callable[[Scan], Any], scans: Iterator[Scan]) -> G
     yield from computed((task(name, partial(read, scan)) for scan in chain([first], scans)), ahead)
 
 
-def _share(share: int, shares: int, blobs: list[Blob]) -> pd.DataFrame:
+def _share(share: int, shares: int, compressed: list[bytes]) -> pd.DataFrame:
     return to_frame(
-        unpack(blobs[len(blobs) * share // shares : len(blobs) * (share + 1) // shares], CAPTURES)
+        decompress(
+            compressed[len(compressed) * share // shares : len(compressed) * (share + 1) // shares], CAPTURES
+        )
     )
