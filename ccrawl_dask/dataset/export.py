@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.archive.config import Archive, redact
 from ccrawl_dask.archive.reads import file_size, traffic
-from ccrawl_dask.compute.staging import Staged
+from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.compute.tasks import current_client, some_client
 from ccrawl_dask.compute.workers import check_workers
 from ccrawl_dask.dataset import folder as names
@@ -137,9 +137,9 @@ def _row_options(source: Source, options: ExportOptions, tools: tuple[str, str])
     }
 
 
-def _staged(source: Locations) -> Staged:
+def _staged(source: Locations) -> StoredTable:
     staged = stage_locations(source.load())
-    if not sum(staged.rows):
+    if not staged.num_rows:
         if source.searched:
             raise NoMatchError("the search left no capture to export")
         raise UsageError("the input holds no location, so no dataset was written")
@@ -175,7 +175,7 @@ def _planned(
     else:
         assert staged is not None
         described = source.query or describe_locations(staged, options.dedup_digest)
-        locations, some, copies = sum(staged.rows), list(map(redact, witnesses(staged))), []
+        locations, some, copies = staged.num_rows, list(map(redact, witnesses(staged))), []
 
         def written() -> Iterator[pa.Table]:
             for number, part in enumerate(planned_parts(staged, options.part_size, options.dedup_digest)):

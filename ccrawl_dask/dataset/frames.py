@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import bisect
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -16,7 +15,6 @@ import pyarrow as pa
 
 from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.compute.staging import Staged, task
 from ccrawl_dask.compute.tasks import stop_if_cancelled
 from ccrawl_dask.dataset.rows import Recipe, document_schema, outcome_schema, outcomes
 from ccrawl_dask.errors import UnavailableError, UnreadableError, UsageError
@@ -100,23 +98,18 @@ def fetch(
         for chunk in chunks(table, coalescing, partial(next, sizes))
     ]
     read = partial(_fetch_partition, archive, coalescing, schema)
-    parts = [task("fetch", read, *place) for place in _places(staged, lengths or [0])]
+    edges = itertools.accumulate(lengths or [0], initial=0)
+    parts = [staged.range_task("fetch", read, start, stop) for start, stop in itertools.pairwise(edges)]
     return dd.from_delayed(parts, meta=empty_frame(schema), verify_meta=False, prefix="records")
 
 
-def _places(staged: Staged, lengths: list[int]) -> Iterator[tuple[Any, ...]]:
-    """For each run of rows in turn: its start within the pieces that hold it, its length, and those pieces."""
-    pieces, starts = staged.pieces(), list(itertools.accumulate(staged.rows[:-1], initial=0))
-    for start, length in zip(itertools.accumulate(lengths, initial=0), lengths, strict=False):
-        first = bisect.bisect_right(starts, start) - 1
-        end = max(first + 1, bisect.bisect_left(starts, start + length))
-        yield start - starts[first], length, *pieces[first:end]
-
-
 def _fetch_partition(
-    archive: Archive, coalescing: Coalescing, schema: pa.Schema, start: int, length: int, *pieces: pa.Table
+    archive: Archive,
+    coalescing: Coalescing,
+    schema: pa.Schema,
+    read_locations: Callable[[], Iterable[pa.Table]],
 ) -> pd.DataFrame:
-    chunk = pa.concat_tables(pieces).slice(start, length)
+    chunk = pa.concat_tables(read_locations())
     rows = []
     with contextlib.closing(fetch_spans(archive, spans(chunk, coalescing))) as records:
         for location, fetched in zip(chunk.to_pylist(), records, strict=True):

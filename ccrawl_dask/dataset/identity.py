@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.compute.staging import Staged, compute_all
+from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.schema import INPUT_URL
 from ccrawl_dask.warc.plan import KEY
 
@@ -27,13 +27,13 @@ def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def describe_locations(staged: Staged, with_digests: bool) -> dict[str, Any]:
+def describe_locations(staged: StoredTable, with_digests: bool) -> dict[str, Any]:
     """The same for the same locations in any order, file format or partitioning."""
     optional = ["digest"] * with_digests + [INPUT_URL.name] * (INPUT_URL.name in staged.schema.names)
-    sums = compute_all(staged.each("hash-locations", _hash_sums, optional, columns=[*KEY, *optional]))
+    sums = staged.map("hash-locations", functools.partial(_hash_sums, optional=optional), [*KEY, *optional])
     names = ["locations_fingerprint", *(f"{name}_fingerprint" for name in optional)]
     totals = {name: f"{sum(column) % 2**64:016x}" for name, *column in zip(names, *sums, strict=True)}
-    return {"locations": sum(staged.rows), **totals}
+    return {"locations": staged.num_rows, **totals}
 
 
 def _hash_sums(table: pa.Table, optional: list[str]) -> list[int]:

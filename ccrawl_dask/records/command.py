@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from ccrawl_dask.archive.config import Archive, is_url, redact
 from ccrawl_dask.archive.reads import is_served, traffic
 from ccrawl_dask.archive.retry import HostDownError
-from ccrawl_dask.compute.staging import Staged
+from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.compute.tasks import Task, current_client, in_order, progress_bar, thread_count
 from ccrawl_dask.errors import CcrawlError, UnreadableError
 from ccrawl_dask.formats.overwrite import refuse_overwriting
@@ -108,7 +108,7 @@ def fetch_records(
             ledger = stack.enter_context(open_ledger(options.ledger, _filenames(given)))
             repair_warc(ledger)
         is_done = _done_before(options)
-        tally.locations = sum(given.rows)
+        tally.locations = given.num_rows
         tally.already_done, served_before = _count_done(given, is_done)
         write = _writer(options, ledger, tally, stack)
         finished = False
@@ -127,7 +127,7 @@ def fetch_records(
         _check_still_served(archive, served_before)
 
 
-def _staged(locations: dd.DataFrame | pd.DataFrame, options: FetchOptions, archive: Archive) -> Staged:
+def _staged(locations: dd.DataFrame | pd.DataFrame, options: FetchOptions, archive: Archive) -> StoredTable:
     """The locations, once it is certain that no output is one of the files that they name."""
     given = stage_locations(locations)
     if any(path and os.path.isfile(path) for path in options.outputs.values()):
@@ -135,12 +135,12 @@ def _staged(locations: dd.DataFrame | pd.DataFrame, options: FetchOptions, archi
     return given
 
 
-def _filenames(given: Staged) -> Iterator[str]:
+def _filenames(given: StoredTable) -> Iterator[str]:
     for table in tables(given, ["filename"]):
         yield from pc.unique(table["filename"]).to_pylist()
 
 
-def _local_files(given: Staged, archive: Archive) -> Iterator[str]:
+def _local_files(given: StoredTable, archive: Archive) -> Iterator[str]:
     seen = set()
     for name in _filenames(given):
         if name not in seen and (name if is_url(name) else archive.data_url).startswith("file://"):
@@ -156,7 +156,7 @@ def _done_before(options: FetchOptions) -> outputs.IsDone | None:
     return outputs.in_folder(options.out_dir, SUFFIXES[options.content.kind]) if options.out_dir else None
 
 
-def _count_done(given: Staged, is_done: outputs.IsDone | None) -> tuple[int, list[str]]:
+def _count_done(given: StoredTable, is_done: outputs.IsDone | None) -> tuple[int, list[str]]:
     """How many locations earlier runs fetched, and some of the files that they were in."""
     if is_done is None:
         return 0, []
@@ -178,7 +178,7 @@ def _check_still_served(archive: Archive, served_before: list[str]) -> None:
         )
 
 
-def _ordered(given: Staged, options: FetchOptions) -> Staged:
+def _ordered(given: StoredTable, options: FetchOptions) -> StoredTable:
     return sorted_by(given) if options.coalescing else given
 
 
@@ -197,7 +197,7 @@ def _writer(
 
 
 def _write_all(
-    given: Staged,
+    given: StoredTable,
     is_done: outputs.IsDone | None,
     options: FetchOptions,
     archive: Archive,
@@ -233,18 +233,18 @@ def _write_all(
     return finished
 
 
-def _remaining(locations: Staged, is_done: outputs.IsDone | None) -> Iterator[pa.Table]:
+def _remaining(locations: StoredTable, is_done: outputs.IsDone | None) -> Iterator[pa.Table]:
     return (table.filter(~is_done(table)) if is_done else table for table in tables(locations, KEY))
 
 
 def _batches(
-    ordered: Staged, is_done: outputs.IsDone | None, coalescing: Coalescing | None
+    ordered: StoredTable, is_done: outputs.IsDone | None, coalescing: Coalescing | None
 ) -> Iterator[pa.Table]:
     return whole_spans(_remaining(ordered, is_done), coalescing)
 
 
 def _results(
-    archive: Archive, ordered: Staged, is_done: outputs.IsDone | None, options: FetchOptions
+    archive: Archive, ordered: StoredTable, is_done: outputs.IsDone | None, options: FetchOptions
 ) -> Generator[Result]:
     """Every result in the order of the requests. It ends early once a host is down."""
     coalescing = options.coalescing
