@@ -15,7 +15,7 @@ _ORDINARY = re.compile(
     r"https?://(?:www\d*\.)*+((?:[a-z0-9_-]++\.)++[a-z][a-z0-9-]*+)"
     r"((?:/(?!\.)[!\"$&-'*-.0->@-\[\]-~]++)*+)/?(?:\?([!\"$&-~]*+))?"
 )
-_PARTS = re.compile(
+_COMPONENTS = re.compile(
     r"(?:(?P<scheme>[a-z][a-z0-9+.-]*):(?=/)/+|//)?(?P<authority>[^/?#]*)(?P<path>[^?#]*)(?:\?(?P<query>[^#]*))?",
     re.IGNORECASE | re.ASCII,
 )
@@ -39,7 +39,7 @@ _QUERY_SESSIONS = (
 
 
 def urlkey(url: str) -> str:
-    """The index key of `url`, whose scheme may be left out. Raises ValueError if it is no URL.
+    """The index key of `url`, whose scheme may be left out. Raises ValueError if it is not a URL.
 
     >>> urlkey("https://www.Example.com/A/B/?Z=1&a=2#frag")
     'com,example)/a/b?a=2&z=1'
@@ -55,14 +55,14 @@ def urlkey(url: str) -> str:
 
 
 def general_urlkey(url: str) -> str:
-    """`urlkey` with no short cut: every rule is applied."""
-    parts = _PARTS.match(url.strip().translate(_BREAKS))
-    assert parts is not None  # every group is optional
-    scheme = (parts["scheme"] or "").lower()
+    """`urlkey` without the fast path for ordinary URLs."""
+    components = _COMPONENTS.match(url.strip().translate(_BREAKS))
+    assert components is not None  # every group is optional
+    scheme = (components["scheme"] or "").lower()
     if scheme and scheme not in _DEFAULT_PORTS:
-        raise ValueError(f"{scheme}: is not a scheme of the web")
+        raise ValueError(f"{scheme}: is not http, https or ftp")
     # Without a scheme, `user@host` is an e-mail address and a lone word is just a word.
-    authority = parts["authority"].rpartition("@")[2] if scheme else parts["authority"]
+    authority = components["authority"].rpartition("@")[2] if scheme else components["authority"]
     place = _HOST_AND_PORT.fullmatch(authority)
     if place is None or not (scheme or place["ipv6"] or "." in place["name"].strip(".")):
         raise ValueError("it has no host name")
@@ -72,11 +72,13 @@ def general_urlkey(url: str) -> str:
         raise ValueError(f"{port} is not a port")
     if port and port != _DEFAULT_PORTS[scheme or "http"]:
         host = f"{host}:{port}"
-    return f"{host}){_path_key(parts['path'])}{_query_key(_escape(_unescape(parts['query'] or '')))}"
+    return (
+        f"{host}){_path_key(components['path'])}{_query_key(_escape(_unescape(components['query'] or '')))}"
+    )
 
 
 def ascii_host(name: str) -> str:
-    """A host name in lower-case ASCII, `www` kept. Raises ValueError if it is no host name."""
+    """A host name in lower-case ASCII, `www` kept. Raises ValueError if it is not a host name."""
     try:
         host = _unescape(name).decode()
         if not host.isascii():
@@ -90,7 +92,7 @@ def ascii_host(name: str) -> str:
 
 
 def host_key(name: str) -> str:
-    """The part of a urlkey before its `)`: `www.example.com` gives `com,example`."""
+    """A urlkey up to its `)`: `www.example.com` gives `com,example`."""
     host = ascii_host(name)
     return ",".join(_WWW.sub("", host, count=1).split(".")[::-1])
 

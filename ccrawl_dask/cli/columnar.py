@@ -39,12 +39,13 @@ def locations(connection: Connection, **options: Any) -> None:
 def count(connection: Connection, output: str | None, **options: Any) -> None:
     """Count the captures that pass every filter."""
     from ccrawl_dask.index.options import Selection
-    from ccrawl_dask.index.search import Search
+    from ccrawl_dask.index.paths import check_outputs
+    from ccrawl_dask.index.routes.columnar.route import ColumnarRoute
 
     selection = Selection.of(via="columnar", **given(options))
-    # Arrow decodes outside the GIL, so threads do as well as a local cluster and need no start-up.
+    check_outputs(selection, {"--report": connection.report})
     with connection.open(small=True) as run:
-        total = run.figures["captures"] = Search(selection, run.archive, figures=run.figures).count()
+        total = run.figures["captures"] = ColumnarRoute(selection, run.archive, figures=run.figures).count()
     click.echo({"jsonl": f'{{"count": {total}}}', "csv": f"count\n{total}"}.get(output or "", str(total)))
     if not total:
         raise NoMatchError("no captures match")

@@ -1,4 +1,4 @@
-"""Where a command's rows go, and how the output ends when the command does not end well."""
+"""Where a command writes its rows, and how the output is marked when the command fails."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ def open_rows(format: str | None, out: str | None, schema: pa.Schema) -> Iterato
         stream: IO[bytes] = sys.stdout.buffer
         if out is not None and out != "-":
             if not is_stream(out):
-                yield stack.enter_context(open_file(out, schema, format))
+                yield stack.enter_context(open_file(out, schema, format, replace_if_empty=False))
                 return
             stream = stack.enter_context(open(out, "ab"))
         if format == "parquet" and stream.isatty():
-            raise UsageError("Parquet is not for a terminal: add --out FILE")
+            raise UsageError("Parquet cannot be shown on a terminal: add --out FILE")
         make = WRITERS[format or ("table" if stream.isatty() else "jsonl")]
         # The command at the other end of a pipe never sees our exit code, so the rows must tell it.
         piped = _is_pipe(stream)
@@ -46,7 +46,7 @@ def open_rows(format: str | None, out: str | None, schema: pa.Schema) -> Iterato
 
 
 class _Trailing(io.BytesIO):
-    """Passes on all but the last bytes until it is closed, so that even SIGKILL leaves a cut line."""
+    """Holds back the last two bytes until it is closed, so that even SIGKILL leaves a cut line."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self._held = stream, b""

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from typing import Any
 
 import click
 
 from ccrawl_dask.cli.flags import flags, given, together
 from ccrawl_dask.cli.options import Connection, archive_options
-from ccrawl_dask.errors import NoMatchError, UsageError
+from ccrawl_dask.errors import CcrawlError, NoMatchError, UsageError
 from ccrawl_dask.index.options import FILTERS, REDUCTIONS, Selection
 
 _LOCATION = ("url", "filename", "offset", "length", "input_url")
@@ -25,9 +24,13 @@ output_options = together(
         type=click.Choice(["table", "jsonl", "csv", "parquet", "url"]),
         help="[default: by the suffix of --out; table on a terminal; else jsonl]",
     ),
-    click.option("--out", metavar="FILE", help="Write there. The file appears only when it is whole."),
+    click.option("--out", metavar="FILE", help="Write to this file. It appears only when it is complete."),
     click.option("--locations", is_flag=True, help="Give only url, filename, offset and length."),
-    click.option("--strict", is_flag=True, help="Stop at the first page or block that never arrives."),
+    click.option(
+        "--strict",
+        is_flag=True,
+        help="Stop at the first index page or block that cannot be read, and fail on cut-off input lines.",
+    ),
 )
 
 
@@ -35,7 +38,7 @@ class _Search(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Let `--input` take every word up to the next flag, as a shell's wildcard gives them."""
         args = [
-            part for word in args for part in (word.split("=", 1) if word.startswith("--input=") else [word])
+            one for word in args for one in (word.split("=", 1) if word.startswith("--input=") else [word])
         ]
         spread, taking = [], False
         for previous, word in zip(["", *args], args, strict=False):
@@ -70,26 +73,34 @@ def run_search(
 
     from ccrawl_dask.cli.rows import open_rows
     from ccrawl_dask.formats.reading import reading_inputs
-    from ccrawl_dask.index.routes.parts import Gaps
-    from ccrawl_dask.index.search import Search
+    from ccrawl_dask.index.gaps import Gaps
+    from ccrawl_dask.index.paths import check_outputs
+    from ccrawl_dask.index.search import open_route, search_tables
 
     selection = Selection.of(**given(options))
     if out == "":
         raise UsageError("out: the path is empty; give one or leave the option out")
-    if out and selection.unmatched and os.path.abspath(out) == os.path.abspath(selection.unmatched):
-        raise UsageError("--out and --unmatched name the same file")
+    check_outputs(selection, {"--out": out, "--report": connection.report})
     with reading_inputs() as inputs, connection.open(small=True) as run:
-        search = Search(selection, run.archive, None, Gaps(strict), run.start_cluster, run.figures)
-        schema = pa.schema(field for field in search.schema if not locations or field.name in _LOCATION)
+        route = open_route(
+            selection, run.archive, gaps=Gaps(strict), start_cluster=run.start_cluster, figures=run.figures
+        )
+        schema = pa.schema(field for field in route.schema if not locations or field.name in _LOCATION)
         with (
             open_rows(output, out, schema) as rows,
-            contextlib.closing(search.tables(schema)) as tables,
+            contextlib.closing(search_tables(route, schema)) as tables,
         ):
             try:
                 for table in tables:
                     rows.write(table)
             finally:
-                run.figures["captures"] = rows.rows
-        run.figures["skipped_lines"] = inputs.skipped_lines
+                run.figures.update(
+                    captures=rows.rows, skipped_lines=inputs.skipped_lines, damaged_lines=inputs.damaged_lines
+                )
+            if strict and inputs.damaged_lines:
+                raise CcrawlError(
+                    f"--strict: input lines that were cut off: {inputs.damaged_lines:,}. "
+                    f"The first is {inputs.first_damaged}"
+                )
     if not rows.rows:
         raise NoMatchError("no captures match")

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import json
+import logging
 import os
+import posixpath
+import uuid
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -15,13 +18,18 @@ from ccrawl_dask.archive.config import is_url, redact
 from ccrawl_dask.errors import IncompleteError, UsageError
 from ccrawl_dask.schema import TEXT
 
+log = logging.getLogger("ccrawl_dask")
+
+# Added to the name of a file that holds the rows of an incomplete run.
+PARTIAL = ".partial"
+
 _SUFFIXES = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet", ".txt": "url"}
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd"}
 _BATCH_ROWS = 20_000
 _ROW_GROUP_ROWS = 100_000
 _PLAIN = bytes(set(range(0x20, 0x7F)) - set(b'"\\'))
 _CONTROLS = r"[\x00-\x1f\x7f-\x9f]"
-# One process writes all the rows, so Parquet's extras are spent only on the columns that they help.
+# One process writes all the rows, so dictionaries and statistics are made only for the columns that they help.
 _FEW_VALUES = ("crawl", "mime", "mime-detected", "status", "languages", "encoding", "truncated")
 _WORTH_STATISTICS = ("crawl", "urlkey", "timestamp", "status")
 _TERMINAL_COLUMNS = ("crawl", "timestamp", "status", "mime", "languages", "url")
@@ -34,6 +42,8 @@ class Writer:
 
     def __init__(self, stream: IO[bytes], schema: pa.Schema) -> None:
         self.stream, self.schema, self.rows = stream, schema, 0
+        # Set this to keep `open_file` from saving the file.
+        self.discarded = False
 
     def write(self, table: pa.Table) -> None:
         for start in range(0, len(table), _BATCH_ROWS):
@@ -43,12 +53,12 @@ class Writer:
         self.stream.flush()
 
     def finish(self, whole: bool = True) -> None:
-        """End the output. If not `whole`, say so where the format has room for it."""
+        """End the output. If not `whole`, mark it as incomplete where the format allows."""
         if not whole:
             self.abandon()
 
     def abandon(self) -> None:
-        """End the output so that no reader takes it for finished."""
+        """End the output so that readers refuse it as cut off."""
         if self.rows:
             self.stream.write(self._CUT_LINE)
 
@@ -70,7 +80,7 @@ class _JsonLines(Writer):
 
     def finish(self, whole: bool = True) -> None:
         if self.rows:
-            # Still JSON to every reader, but our own refuses a stream that ends so.
+            # Valid JSON Lines either way, but our own reader refuses a stream that ends in a space and a tab.
             self.stream.write(b"\n" if whole else b" \t")
 
 
@@ -134,7 +144,7 @@ class _Parquet(Writer):
 
 
 class _Detachable:
-    """pyarrow writes a footer however it is closed, and a footer makes a cut file readable."""
+    """A stream that can drop its writes. pyarrow always writes a footer, which makes a cut file readable."""
 
     closed = False
 
@@ -153,7 +163,7 @@ class _Urls(Writer):
 
 
 class _Columns(Writer):
-    """Columns only ever widen, because rows are shown as they come."""
+    """Aligned columns. Rows are shown as they come, so a column can widen on the way down."""
 
     def _write(self, table: pa.Table) -> None:
         names = _TERMINAL_COLUMNS if "timestamp" in table.column_names else table.column_names
@@ -202,7 +212,7 @@ def _json_values(column: pa.Array) -> pa.Array:
 
 
 def _printable(column: pa.Array) -> pa.Array:
-    """A crawled URL must not be able to drive the terminal, or to pass for two lines."""
+    """Replace control characters, so that a crawled URL cannot send escape codes or start a new line."""
     return pc.replace_substring_regex(column.cast(TEXT).fill_null("-"), _CONTROLS, "\ufffd")
 
 
@@ -215,11 +225,17 @@ def is_stream(path: str) -> bool:
 
 @contextlib.contextmanager
 def open_file(
-    path: str, schema: pa.Schema, format: str | None = None, storage_options: dict[str, Any] | None = None
+    path: str,
+    schema: pa.Schema,
+    format: str | None = None,
+    storage_options: dict[str, Any] | None = None,
+    *,
+    replace_if_empty: bool = True,
 ) -> Iterator[Writer]:
-    """A writer whose file gets its name only once it is whole. The format is by default its suffix's.
+    """A writer to a temporary file, which is renamed to `path` once it is complete.
 
-    After an `IncompleteError` the rows so far are left in `PATH.partial`; after any other error, nothing.
+    The format is by default that of the suffix. After an `IncompleteError` the rows so far are left in
+    `PATH.partial`. After any other error nothing is left, and an existing file is not changed.
     """
     import fsspec
 
@@ -237,37 +253,45 @@ def open_file(
         if is_url(path):
             files, target = fsspec.url_to_fs(path, **(storage_options or {}))
         else:
-            files, target = (
-                fsspec.filesystem("file", auto_mkdir=True),
-                os.path.realpath(os.path.expanduser(path)),
-            )
+            files = fsspec.filesystem("file", auto_mkdir=True)
+            target = os.path.realpath(os.path.expanduser(path))
         if files.isdir(target):
             raise ValueError("it is a folder")
-        draft = target + ".partial"
+        # The leading dot hides it from a search that reads the same folder.
+        draft = posixpath.join(posixpath.dirname(target), f".ccrawl-dask-{uuid.uuid4().hex}.tmp")
         if compression == "zstd":  # fsspec would need another package for it
             stream = pa.CompressedOutputStream(files.open(draft, "wb"), compression)
         else:
             stream = files.open(draft, "wb", compression=compression)
     except (OSError, ValueError, ImportError, NotImplementedError) as error:
         raise UsageError(f"cannot write {redact(path)}: {error}") from None
-    writer, kept = make(stream, schema), False
-    try:
-        try:
-            yield writer
-        except IncompleteError as error:
-            writer.finish(whole=False)
-            stream.close()
-            kept = writer.rows > 0
-            if kept:
-                raise IncompleteError(f"{error}\nThe rows so far are in {redact(path)}.partial.") from None
-            raise
-        writer.finish()
+    writer = make(stream, schema)
+
+    def save(name: str, whole: bool) -> None:
+        writer.finish(whole)
         stream.close()
-        files.mv(draft, target)
-        kept = True
+        files.mv(draft, name)
+
+    try:
+        yield writer
+    except IncompleteError as error:
+        if not writer.rows:
+            raise
+        save(target + PARTIAL, whole=False)
+        raise IncompleteError(f"{error}\nThe rows so far are in {redact(path)}{PARTIAL}.") from None
+    else:
+        if writer.discarded:
+            return
+        if not writer.rows and not replace_if_empty and files.exists(target):
+            log.warning("there are no rows to write, so %s is left as it was", redact(path))
+            return
+        save(target, whole=True)
+        with contextlib.suppress(OSError):
+            files.rm_file(target + PARTIAL)
     finally:
-        if not kept:
-            with contextlib.suppress(OSError, ValueError), contextlib.closing(stream):
-                writer.abandon()
-            with contextlib.suppress(OSError):
-                files.rm_file(draft)
+        with contextlib.suppress(OSError, ValueError):
+            if not stream.closed:
+                with contextlib.closing(stream):
+                    writer.abandon()
+        with contextlib.suppress(OSError):
+            files.rm_file(draft)

@@ -1,4 +1,4 @@
-"""What arrived for a query that is not complete yet, kept so that a rerun requests only the rest."""
+"""The results that a search has read so far, kept so that a rerun requests only the rest."""
 
 from __future__ import annotations
 
@@ -24,31 +24,31 @@ EXPIRY_SECONDS = 7 * 24 * 3600
 
 _VERSION = 1
 _INCOMPLETE = "incomplete"
-# Ends the name of a part that arrived whole.
+# The suffix of a cached result that is complete.
 WHOLE = ".whole"
 
 
 def cache_root() -> Path:
-    """The folder under the user's cache folder that holds one folder a query."""
+    """The folder under the user's cache folder that holds one folder for each query."""
     default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
     return Path(os.environ.get("XDG_CACHE_HOME") or default).expanduser() / "ccrawl-dask" / "search"
 
 
 @dataclass(frozen=True)
 class Cache:
-    """One query's folder on the user's machine. On any other machine it holds nothing and keeps nothing.
+    """One query's folder on the user's machine. Workers on other machines neither read nor write it.
 
-    A cache that cannot be read or written costs requests, never the run.
+    Errors in reading or writing it are ignored, and only cause more requests.
     """
 
     folder: Path
     machine: str
-    # Bytes to leave free on the disk, since an answer can be far larger than it.
+    # Bytes to leave free on the disk, since a result can be far larger than the disk.
     spare: int = 0
 
     @classmethod
     def open(cls, *identity: Any) -> Cache:
-        """The cache of the query that these JSON values describe, empty unless its last run fell short."""
+        """The cache of the query that these JSON values describe, empty unless its last run was incomplete."""
         text = json.dumps([_VERSION, *identity], default=sorted)
         name, spare = hashlib.sha256(text.encode()).hexdigest()[:32], 0
         with contextlib.suppress(OSError):
@@ -80,7 +80,7 @@ class Cache:
             try:
                 self.folder.mkdir(exist_ok=True)
                 if shutil.disk_usage(self.folder).free - table.nbytes < self.spare:
-                    (self.folder / name).touch()  # counts as read, and gives nothing
+                    (self.folder / name).touch()  # counted by `clear_once_whole`, but a miss for `get`
                     return
                 with (
                     open(draft, "wb") as file,
@@ -92,7 +92,7 @@ class Cache:
                 draft.unlink(missing_ok=True)
 
     def remember(self, name: str, make: Callable[[], pa.Table]) -> pa.Table:
-        """The table kept under `name`, made and kept first if there is none."""
+        """The table cached as `name`. If there is none, it is made and cached."""
         table = self.get(name)
         if table is None:
             try:
@@ -103,14 +103,14 @@ class Cache:
             self.put(name, table)
         return table
 
-    def clear_once_whole(self, parts: int) -> None:
-        """A lazy frame has no last step, so the part that completes the query clears its cache."""
+    def clear_once_whole(self, tasks: int) -> None:
+        """Remove the cache if all of a lazy frame's tasks have finished. Each task calls this at its end."""
         with contextlib.suppress(OSError):
-            if self.here and sum(name.endswith(WHOLE) for name in os.listdir(self.folder)) >= parts:
+            if self.here and sum(name.endswith(WHOLE) for name in os.listdir(self.folder)) >= tasks:
                 self.clear()
 
     def mark_incomplete(self) -> None:
-        """Let the next run of the query start from what is here."""
+        """Keep the cache for the next run of the query."""
         self.put(_INCOMPLETE, pa.table({}))
 
     def clear_unless_incomplete(self) -> None:

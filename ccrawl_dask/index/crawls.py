@@ -15,7 +15,7 @@ from ccrawl_dask.archive.attempt import BadReplyError
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import ask
 from ccrawl_dask.errors import CcrawlError, UsageError
-from ccrawl_dask.index.query import words
+from ccrawl_dask.options import words
 from ccrawl_dask.spellings import parse_date
 
 log = logging.getLogger("ccrawl_dask")
@@ -70,7 +70,7 @@ def choose_crawls(
 ) -> list[str]:
     """The ids that `crawls` names or, without it, that the 14-digit dates call for; else the latest.
 
-    Ids alone are taken on trust, so that they need no index server.
+    Ids are not checked against the list of crawls, so they work without the index server.
     """
     choices = words(crawls)
     if not choices and (from_ or to or at):
@@ -130,7 +130,7 @@ def _shifted(stamp: str, by: timedelta) -> str:
 
 
 def absent_crawl(archive: Archive, crawl: str, detail: str) -> CcrawlError:
-    """The error for a crawl whose index was not found: an unknown id names its neighbours."""
+    """The error for a crawl whose index was not found. For an unknown id it suggests the nearest ids."""
     try:
         ids = [known.id for known in list_crawls(archive)]
     except CcrawlError:

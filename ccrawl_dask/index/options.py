@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.options import Flag, OptionalPath, Texts, option, texts, validated
+from ccrawl_dask.options import Flag, OptionalPath, Texts, option, path_text, texts, validated
 from ccrawl_dask.spellings import parse_date, parse_size
 
 if TYPE_CHECKING:
@@ -38,6 +38,11 @@ CodesOrTrue = Annotated[
     bool | tuple[str, ...] | None,
     BeforeValidator(lambda value: value if isinstance(value, bool) else texts(value)),
     Flag("[CODES]", several=True, optional_value=True),
+]
+Paths = Annotated[
+    tuple[str, ...] | None,
+    BeforeValidator(lambda value: (found := texts(value)) and tuple(map(path_text, found))),
+    Flag("FILE", several=True),
 ]
 Count = Annotated[int, BeforeValidator(_count), Flag("COUNT")]
 Date = Annotated[str | None, BeforeValidator(_date), Flag("DATE")]
@@ -76,7 +81,7 @@ class Selection(BaseModel):
     )
     status: Codes = option(None, "HTTP statuses, such as 200 or 3xx.")
     mime: Annotated[Texts, Flag("TYPES", several=True)] = option(None, "Media types, declared or detected.")
-    lang: Codes = option(None, "Language codes, anywhere among a capture's languages.")
+    lang: Codes = option(None, "Language codes such as de or deu, anywhere among a capture's languages.")
     main_lang: CodesOrTrue = option(
         None, "Codes of the main language. Without codes, lang must be the main language."
     )
@@ -88,13 +93,13 @@ class Selection(BaseModel):
     host: Names = option(None, "Exact host names, including any www.")
     tld: Names = option(None, "Top-level domains.")
     subset: Names = option(None, "warc, crawldiagnostics or robotstxt.")
-    hosts_file: OptionalPath = option(None, "A file of host names.")
-    domains_file: OptionalPath = option(None, "A file of domains.")
+    hosts_file: Paths = option(None, "Files of host names.")
+    domains_file: Paths = option(None, "Files of domains.")
     sample: Annotated[float | None, Flag("SHARE")] = option(
         None, "Keep this share of the pages, such as 0.01. Every run keeps the same ones."
     )
-    missing_from: Annotated[OptionalPath, Flag("DATASET")] = option(
-        None, "Leave out the pages that this dataset already has."
+    missing_from: Annotated[Paths, Flag("DATASET", several=True)] = option(
+        None, "Leave out the pages that these datasets already have."
     )
     at: Date = option(None, "For each URL, keep the capture nearest to this date.")
     not_after: bool = option(False, "With at, take no capture later than the date.")
@@ -118,7 +123,10 @@ class Selection(BaseModel):
         listed = self.urls is not None
         filtered = any(getattr(self, name) for name in ("match", *FILTERS))
         refusals = [
-            (listed and (self.pattern is not None or self.input), "urls goes without a pattern and input"),
+            (
+                listed and (self.pattern is not None or self.input),
+                "urls cannot be combined with a pattern or input",
+            ),
             (listed and self.via not in ("auto", "zipnum"), "a URL list is looked up via zipnum only"),
             (
                 self.input and (self.crawls or self.via != "auto"),
@@ -135,14 +143,17 @@ class Selection(BaseModel):
             (self.unmatched and not listed, "unmatched lists lines of urls, which was not given"),
             (self.unmatched == "-", "unmatched needs a file, because standard output is for the captures"),
             (self.unmatched and self.limit, "limit stops early, so unmatched could not be complete"),
-            (self.at and self.latest_only, "at and latest_only each choose one capture a URL: give only one"),
+            (
+                self.at and self.latest_only,
+                "at and latest_only each choose one capture for each URL: give only one",
+            ),
             (self.not_after and not self.at, "not_after needs at"),
             (self.per != "url" and not (self.at or self.latest_only), "per needs at or latest_only"),
         ]
         for refused, message in refusals:
             if refused:
                 raise UsageError(message)
-        # Files are left for the run, so that checking a job reads nothing.
+        # Checks the filters. Their files are left out, so that checking a job reads nothing.
         self.model_copy(update={"hosts_file": None, "domains_file": None}).query()
         return self
 
@@ -157,12 +168,11 @@ class Selection(BaseModel):
 
     @property
     def reduces(self) -> bool:
-        """Whether every capture must be read before the first can be given."""
+        """Whether every capture must be read before the first can be returned."""
         return bool(self.missing_from or self.at or self.latest_only or self.dedup)
 
     def query(self, storage_options: dict[str, Any] | None = None) -> Query:
         # Imported here so that `--help` need not load Arrow.
         from ccrawl_dask.index.query import make_query
 
-        filters = {name: getattr(self, name) for name in ("match", *FILTERS)}
-        return make_query(self.pattern, storage_options=storage_options, **filters)
+        return make_query(self, storage_options)

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.urlkey import ascii_host, host_key, urlkey
 
-MATCHES = ("exact", "prefix", "host", "domain")
-
 _SHAPE = re.compile(r"(?:https?://)?(?P<star>\*\.)?(?P<host>[^/?#]*)(?P<path>.*)", re.IGNORECASE | re.DOTALL)
 
 
@@ -25,8 +23,6 @@ class Pattern:
 
 def parse_pattern(text: str, match: str | None = None) -> Pattern:
     """Read `a.com/page`, `a.com/blog/*` or `*.a.com`. What one range cannot express is refused."""
-    if match is not None and match not in MATCHES:
-        raise UsageError(f"match: {match!r} is not one of {', '.join(MATCHES)}")
     try:
         return _parse(text.strip(), match)
     except ValueError as error:

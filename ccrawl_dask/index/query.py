@@ -14,8 +14,12 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.archive.config import redact
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.extract.language import language_code
 from ccrawl_dask.formats.fields import DOMAINS, HOSTS, Kind
+from ccrawl_dask.index.options import Selection
+from ccrawl_dask.index.paths import split_paths
 from ccrawl_dask.index.pattern import Pattern, parse_pattern
+from ccrawl_dask.options import words
 from ccrawl_dask.spellings import parse_date
 from ccrawl_dask.urlkey import ascii_host, host_key
 
@@ -32,10 +36,7 @@ _URL_HOST = r"^\s*(?:[A-Za-z][A-Za-z0-9+.-]*:/+)?(?:[^/?#]*@)?(?P<host>[^/?#:]*)
 
 @dataclass(frozen=True)
 class Query:
-    """A capture must pass every filter that is set, and passes one by matching any of its values.
-
-    Build one from a user's spellings with `make_query`.
-    """
+    """A capture must pass every filter that is set, and passes one by matching any of its values."""
 
     pattern: Pattern | None = None
     status: tuple[int, ...] = ()
@@ -155,93 +156,74 @@ def _sampled(share: float, keys: pa.ChunkedArray) -> pa.Array:
     return pa.array((hashes >> 11) < share * 2**53)
 
 
-def make_query(
-    pattern: str | None = None,
-    *,
-    match: str | None = None,
-    status: Any = None,
-    mime: Any = None,
-    lang: Any = None,
-    main_lang: Any = None,
-    from_: Any = None,
-    to: Any = None,
-    url_contains: Any = None,
-    url_not_contains: Any = None,
-    domain: Any = None,
-    host: Any = None,
-    tld: Any = None,
-    subset: Any = None,
-    hosts_file: Any = None,
-    domains_file: Any = None,
-    sample: float | None = None,
-    storage_options: dict[str, Any] | None = None,
-) -> Query:
-    """Check the options of a search. Most take one value, a list, or values joined by commas.
-
-    `main_lang` is either languages of its own, or True to hold `lang` to the main language.
-    """
-    if match and pattern is None:
+def make_query(options: Selection, storage_options: dict[str, Any] | None = None) -> Query:
+    """Check a search's pattern and filters, and read the files of names that it gives."""
+    if options.match and options.pattern is None:
         raise UsageError("match needs a URL or pattern to apply to")
+    lang, main_lang = options.lang, options.main_lang or None
     if main_lang is True:
-        if not words(lang):
+        if not lang:
             raise UsageError("main_lang needs a language, as in --main-lang vie")
         lang, main_lang = None, lang
-    if sample is not None and not 0 < sample <= 1:
-        raise UsageError(f"sample: {sample} is not a share above 0 and at most 1, such as 0.01")
-    first = None if from_ is None else parse_date(from_)
-    last = None if to is None else parse_date(to, end=True)
+    if options.sample is not None and not 0 < options.sample <= 1:
+        raise UsageError(f"sample: {options.sample} is not a share above 0 and at most 1, such as 0.01")
+    first = options.from_ and parse_date(options.from_)
+    last = options.to and parse_date(options.to, end=True)
     if first and last and first > last:
-        raise UsageError(f"the date range is reversed: from {from_} is after to {to}")
-    statuses = _checked("status", status, r"[1-9](\d\d|xx)", "an HTTP status such as 200 or 3xx")
-    language = "[a-z]{3}", "a three-letter ISO 639-3 code such as vie or eng"
+        raise UsageError(f"the date range is reversed: from {options.from_} is after to {options.to}")
+    for text in (*(options.url_contains or ()), *(options.url_not_contains or ()), *(options.mime or ())):
+        if _UNDECODED.search(text):
+            raise UsageError(f"{text!r} is not UTF-8 text")
+    statuses = _checked("status", options.status, r"[1-9](\d\d|xx)", "an HTTP status such as 200 or 3xx")
+    listed = partial(_listed_names, storage_options)
     return Query(
-        pattern=None if pattern is None else parse_pattern(pattern, match),
+        pattern=None if options.pattern is None else parse_pattern(options.pattern, options.match),
         status=tuple(code for word in statuses for code in _status_codes(word)),
-        mime=_checked("mime", mime, r"[^\s*/;]+/[^\s*;]+|unk", "a whole media type such as text/html"),
-        lang=_checked("lang", lang, *language),
-        main_lang=_checked("main_lang", main_lang or None, *language),
+        mime=_checked(
+            "mime", options.mime, r"[^\s*/;]+/[^\s*;]+|unk", "a whole media type such as text/html"
+        ),
+        lang=_languages(lang),
+        main_lang=_languages(main_lang),
         from_=first,
         to=last,
-        url_contains=_texts(url_contains),
-        url_not_contains=_texts(url_not_contains),
-        domains=_names("domain", words(domain)) | _listed_names(domains_file, DOMAINS, storage_options),
-        hosts=_names("host", words(host)) | _listed_names(hosts_file, HOSTS, storage_options),
-        tlds=_names("tld", words(tld)),
-        subsets=_checked("subset", subset, "|".join(SUBSETS), f"one of {', '.join(SUBSETS)}"),
-        sample=sample,
+        url_contains=options.url_contains or (),
+        url_not_contains=options.url_not_contains or (),
+        domains=_names("domain", words(options.domain)).union(*listed(options.domains_file, DOMAINS)),
+        hosts=_names("host", words(options.host)).union(*listed(options.hosts_file, HOSTS)),
+        tlds=_names("tld", words(options.tld)),
+        subsets=_checked("subset", options.subset, "|".join(SUBSETS), f"one of {', '.join(SUBSETS)}"),
+        sample=options.sample,
     )
 
 
-def words(value: Any) -> list[str]:
-    """One value, several, or several joined by commas, as a flat list."""
-    return [word.strip() for text in _texts(value) for word in text.split(",")]
-
-
-def _texts(value: Any) -> tuple[str, ...]:
-    if value is None:
-        return ()
-    many = isinstance(value, Iterable) and not isinstance(value, str)
-    texts = tuple(map(str, value)) if many else (str(value),)
-    for text in texts:
-        if _UNDECODED.search(text):
-            raise UsageError(f"{text!r} is not UTF-8 text")
-    return texts
-
-
 def _checked(option: str, value: Any, shape: str, expected: str) -> tuple[str, ...]:
-    for word in words(value):
+    given = words(value) or ()
+    for word in given:
         if not re.fullmatch(shape, word.lower(), re.ASCII):
             raise UsageError(f"{option}: {word!r} is not {expected}")
-    return tuple(sorted({word.lower() for word in words(value)}))
+    return tuple(sorted({word.lower() for word in given}))
+
+
+def _languages(value: Any) -> tuple[str, ...]:
+    codes = set()
+    for word in words(value) or ():
+        try:
+            codes.add(language_code(word))
+        except UsageError:
+            # Saved captures may have ISO 639-3 codes that our identifiers never give.
+            if not re.fullmatch("[a-z]{3}", word.lower()):
+                raise
+            codes.add(word.lower())
+    return tuple(sorted(codes))
 
 
 def _status_codes(word: str) -> range:
     return range(int(word.replace("x", "0")), int(word.replace("x", "9")) + 1)
 
 
-def _names(place: str, names: Iterable[str]) -> frozenset[str]:
+def _names(place: str, names: Iterable[str] | None) -> frozenset[str]:
     try:
-        hosts = frozenset(ascii_host(name.strip()) for name in names)
+        hosts = frozenset(ascii_host(name.strip()) for name in names or ())
     except ValueError as error:
         raise UsageError(f"{place}: {error}; give a bare name such as example.com") from None
     if starred := [host for host in hosts if "*" in host]:
@@ -249,15 +231,16 @@ def _names(place: str, names: Iterable[str]) -> frozenset[str]:
     return hosts
 
 
-def _listed_names(path: Any, kind: Kind, storage_options: dict[str, Any] | None) -> frozenset[str]:
-    if not path:
-        return frozenset()
-    from ccrawl_dask.formats.read import read_urls
+def _listed_names(
+    storage_options: dict[str, Any] | None, paths: Iterable[str] | None, kind: Kind
+) -> Iterator[frozenset[str]]:
+    for path in split_paths(paths, storage_options):
+        from ccrawl_dask.formats.read import read_urls
 
-    lines = read_urls(path, kind, storage_options=storage_options)["input_url"].compute()
-    if empty := int((lines == "").sum()):
-        log.warning("%s: rows with no name, which are skipped: %s", redact(str(path)), f"{empty:,}")
-    names = _names(str(path), (line for line in lines if line and not line.startswith("#")))
-    if not names:
-        raise UsageError(f"{path} lists no names")
-    return names
+        lines = read_urls(path, kind, storage_options=storage_options)["input_url"].compute()
+        if empty := int((lines == "").sum()):
+            log.warning("%s: rows with no name, which are skipped: %s", redact(path), f"{empty:,}")
+        names = _names(redact(path), (line for line in lines if line and not line.startswith("#")))
+        if not names:
+            raise UsageError(f"{redact(path)} lists no names")
+        yield names

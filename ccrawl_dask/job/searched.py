@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import hashlib
+from functools import partial
 from typing import Any
 
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.dataset.sources import Locations
 from ccrawl_dask.formats.sources import list_sources
 from ccrawl_dask.index.options import Selection
-from ccrawl_dask.index.search import Search
+from ccrawl_dask.index.paths import split_paths
+from ccrawl_dask.index.search import open_route, search_frame
 
 FILE_OPTIONS = ("urls", "input", "hosts_file", "domains_file", "missing_from")
-# They change how the answer is had, not what it is.
+# Left out of the stored description, because they do not change the rows. Crawls are stored as ids.
 _INCIDENTAL = ("via", "max_buffer", "unmatched", "crawls")
 # Larger inputs are told apart by their sizes alone.
 _MOST_HASHED = 1 << 30
@@ -22,19 +24,22 @@ def searched(
     selection: Selection, archive: Archive, storage_options: dict[str, Any] | None, on_sample: bool
 ) -> Locations:
     """The search's captures, described well enough that a resume need not search again."""
-    search = Search(selection, archive, storage_options)
+    route = open_route(selection, archive, storage_options)
+    load = partial(search_frame, route)
     query = selection.model_dump(by_alias=True, exclude_defaults=True, exclude={*_INCIDENTAL, *FILE_OPTIONS})
     if selection.route != "input":
         # As ids, because `latest` means another crawl next month.
-        query["crawls"] = search.crawls
+        query["crawls"] = route.crawls
     if on_sample:
         query["archive"] = "sample"
     for name in FILE_OPTIONS:
         if (paths := getattr(selection, name)) is not None:
+            if name not in ("urls", "input"):
+                paths = split_paths(paths, storage_options)
             query[name] = _describe_files(name, paths, storage_options)
             if query[name] is None:
-                return Locations(search.frame, searched=True)
-    return Locations(search.frame, searched=True, query=query)
+                return Locations(load, searched=True)
+    return Locations(load, searched=True, query=query)
 
 
 def _describe_files(option: str, paths: Any, storage_options: dict[str, Any] | None) -> str | None:

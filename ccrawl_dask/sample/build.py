@@ -45,7 +45,7 @@ def build_archive(
     """Write an archive of `{crawl id: pages}` under `root`. The same arguments give the same bytes.
 
     Args:
-        files: WARC files for a crawl's status-200 pages, which are dealt to them in turn. The other
+        files: WARC files for a crawl's status-200 pages, which are assigned to them in turn. The other
             subsets get one each.
         block_lines: Lines in a ZipNum block. The default is tiny so that one urlkey spans blocks.
         shard_blocks: Blocks in a ZipNum shard.
@@ -105,14 +105,14 @@ def _write_records(
         chosen = [page for page in pages if page.subset == subset and not page.lost]
         count = min(files if subset == "warc" else 1, len(chosen))
         for number in range(count):
-            name, dealt = _warc_name(crawl, start, subset, number), chosen[number::count]
-            places = write_warc(root / name, dealt, crawl=crawl)
-            captures += [_capture(crawl, page, name, *at) for page, at in zip(dealt, places, strict=True)]
+            name, in_file = _warc_name(crawl, start, subset, number), chosen[number::count]
+            places = write_warc(root / name, in_file, crawl=crawl)
+            captures += [_capture(crawl, page, name, *at) for page, at in zip(in_file, places, strict=True)]
             if subset == "warc":
                 warcs.append(name)
                 if wet:
                     wets.append(name.replace("/warc/", "/wet/").replace(".warc.gz", ".warc.wet.gz"))
-                    write_wet(root / wets[-1], dealt, crawl=crawl)
+                    write_wet(root / wets[-1], in_file, crawl=crawl)
     write_manifest(root, crawl, "warc", warcs)
     if wet:
         write_manifest(root, crawl, "wet", wets)
@@ -156,8 +156,8 @@ def _write_table(root: Path, crawl: str, captures: Sequence[Capture], files: int
             random.Random(crawl).shuffle(rows)
         table = columnar_table(rows, crawl)
         count = min(files if subset == "warc" else 1, len(rows))
-        for part in range(count):
-            names.append(columnar_name(crawl, subset, part))
-            piece = table[len(rows) * part // count : len(rows) * (part + 1) // count]
-            write_columnar(root / names[-1], piece, row_group_rows=group_rows, old=crawl < _STATISTICS_SINCE)
+        for number in range(count):
+            names.append(columnar_name(crawl, subset, number))
+            share = table[len(rows) * number // count : len(rows) * (number + 1) // count]
+            write_columnar(root / names[-1], share, row_group_rows=group_rows, old=crawl < _STATISTICS_SINCE)
     write_manifest(root, crawl, "cc-index-table", names)

@@ -1,4 +1,4 @@
-"""The index server's answers, paged from ZipNum files as pywb pages them, traps included.
+"""The CDX server's replies, paged from ZipNum files as pywb does it, with the same pitfalls.
 
 It shares only `urlkey` with the client, so that the two cannot agree on a wrong range or filter.
 """
@@ -81,7 +81,7 @@ def _answer(cluster: Path, pairs: Sequence[tuple[str, str]], page_size: int) -> 
     found = list(_rows(cluster.parent, blocks[page * size : (page + 1) * size], start, end))
     rows = _filtered(found, pairs)
     if not rows and match == "exact" and params.get("allowFuzzy") != "false":
-        rows = found  # the fuzzy second try, which forgets the filters
+        rows = found  # pywb retries with fuzzy matching, and without the filters
     if "limit" in params:
         rows = rows[: int(params["limit"])]
     if not rows:

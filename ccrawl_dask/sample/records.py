@@ -41,7 +41,7 @@ class Page:
 
     @property
     def time(self) -> datetime:
-        """The timestamp as a moment in UTC."""
+        """The timestamp as a datetime in UTC."""
         return parse_timestamp(self.timestamp)
 
     @property
@@ -77,7 +77,7 @@ class Page:
 
 
 def parse_timestamp(timestamp: str) -> datetime:
-    """Fourteen digits as a moment in UTC."""
+    """Fourteen digits as a datetime in UTC."""
     return datetime.fromisoformat(f"{timestamp[:8]}T{timestamp[8:]}").replace(tzinfo=UTC)
 
 
@@ -114,7 +114,7 @@ def response_record(page: Page) -> bytes:
 
 
 def write_warc(path: Path, pages: Iterable[Page], *, crawl: str = "") -> list[tuple[int, int]]:
-    """Write a request, a response and a metadata record a page; give each response's offset and length."""
+    """Write a request, response and metadata record for each page. Returns each response's offset and length."""
     places = []
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
@@ -144,7 +144,7 @@ def write_wet(path: Path, pages: Iterable[Page], *, crawl: str = "") -> None:
 
 
 def page_text(page: Page) -> str:
-    """All the visible text, a block a line. It builds no tree, so that no page can stall a build."""
+    """All the visible text, one line for each block. It builds no tree, so that no page can stall a build."""
     pieces = []
     hidden = False
     for number, piece in enumerate(_TAG.split(page.body.decode(page.encoding or "utf-8", "replace"))):
@@ -173,9 +173,9 @@ def _warcinfo(filename: str, crawl: str) -> bytes:
 
 
 def _request_record(page: Page) -> bytes:
-    parts = urlsplit(page.url)
-    target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-    block = f"GET {target} HTTP/1.1\r\nUser-Agent: CCBot/2.0\r\nHost: {parts.netloc}\r\n\r\n".encode()
+    url = urlsplit(page.url)
+    target = (url.path or "/") + (f"?{url.query}" if url.query else "")
+    block = f"GET {target} HTTP/1.1\r\nUser-Agent: CCBot/2.0\r\nHost: {url.netloc}\r\n\r\n".encode()
     return _page_record(page, "request", "application/http; msgtype=request", block, [])
 
 

@@ -1,4 +1,4 @@
-"""What each of the sample's crawls found: articles in their sites' frames, and the usual oddities."""
+"""The pages of the sample's crawls: articles with navigation and footers, redirects, errors and duplicates."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _HOME = "https://news.example/"
 _DURATION = timedelta(days=12)
 
 # Links of the navigation bar, then the footer.
-_FRAMES = {
+_BOILERPLATE = {
     "vie": ("Trang chủ", "Liên hệ", "Đăng nhập", "Bản quyền thuộc về tòa soạn."),
     "eng": ("Home", "Contact", "Sign in", "All rights reserved."),
     "deu": ("Startseite", "Kontakt", "Anmelden", "Alle Rechte vorbehalten."),
@@ -103,7 +103,7 @@ def _crawled(crawl: str, articles: Sequence[_Article]) -> Iterator[Page]:
 
 
 def _page(article: _Article, updated: bool = False) -> Page:
-    home, contact, sign_in, rights = _FRAMES[article.language]
+    home, contact, sign_in, rights = _BOILERPLATE[article.language]
     meta = f'<meta charset="{article.encoding}">' if article.declared == "meta" else ""
     update = f"\n<p>{article.update}</p>" if updated and article.update else ""
     html = f"""<!DOCTYPE html>

@@ -14,8 +14,8 @@ from ccrawl_dask.cli.rows import open_rows
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
 from ccrawl_dask.formats.read import read_locations
 from ccrawl_dask.formats.writers import WRITERS
-from ccrawl_dask.index import search as library
 from ccrawl_dask.index.options import Selection
+from ccrawl_dask.index.routes import zipnum
 from ccrawl_dask.sample import CRAWLS, Status, matching
 from ccrawl_dask.schema import CAPTURES
 from tests.commands import flags, run, start
@@ -151,7 +151,7 @@ def test_a_large_search_gets_a_cluster_and_reports_all_its_requests(
 
     rows, server, command = indexed
     opened = []
-    monkeypatch.setattr(library, "_FEW_BLOCKS", 10)
+    monkeypatch.setattr(zipnum, "_FEW_BLOCKS", 10)
     monkeypatch.setattr(
         "ccrawl_dask.job.cluster.open_cluster", lambda *_: opened.append(1) or Client(shared_cluster)
     )

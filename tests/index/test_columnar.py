@@ -10,9 +10,8 @@ from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
 from ccrawl_dask.index.cache import WHOLE
 from ccrawl_dask.index.options import Selection
-from ccrawl_dask.index.query import make_query
-from ccrawl_dask.index.routes.columnar import plan, remote, search
-from ccrawl_dask.index.search import Search
+from ccrawl_dask.index.routes.columnar import plan, remote, route
+from ccrawl_dask.index.search import open_route, search_tables
 from ccrawl_dask.sample import (
     CRAWLS,
     FlippedByte,
@@ -80,11 +79,16 @@ def old_index(rows, tmp_path_factory):
 
 
 def searching(archive, crawls=(CRAWL,), pattern=None, **filters):
-    return Search(Selection.of(pattern=pattern, crawls=crawls, via="columnar", **filters), archive)
+    return open_route(Selection.of(pattern=pattern, crawls=crawls, via="columnar", **filters), archive)
 
 
 def found(*arguments, **filters):
-    return [row for table in searching(*arguments, **filters).tables() for row in table.to_pylist()]
+    tables = search_tables(searching(*arguments, **filters), CAPTURES)
+    return [row for table in tables for row in table.to_pylist()]
+
+
+def make_query(**filters):
+    return Selection.of(via="columnar", **filters).query()
 
 
 def unordered(rows):
@@ -167,7 +171,7 @@ def test_a_large_row_group_is_streamed_and_split_into_partitions(rows, old_index
     monkeypatch.setattr(remote, "BATCH_ROWS", 100)
     monkeypatch.setattr("ccrawl_dask.index.routes.columnar.scan.TABLE_ROWS", 100)
     monkeypatch.setattr(plan, "SCAN_ROWS", 200)
-    monkeypatch.setattr(search, "SCAN_ROWS", 200)
+    monkeypatch.setattr(route, "SCAN_ROWS", 200)
     frame = searching(Archive(old_index)).frame()
     assert frame.map_partitions(len).compute().max() == 200
     assert unordered(to_table(frame.compute(), CAPTURES).to_pylist()) == unordered(rows)
@@ -197,7 +201,7 @@ def test_a_sample_is_repeatable_and_of_a_large_index_reads_less(rows, new_index,
 
 def test_a_filter_on_a_column_that_a_crawl_lacks_is_refused_before_any_row(sample):
     with pytest.raises(UsageError, match=f"{CRAWLS[-1]} has no column content_languages"):
-        next(searching(sample.archive, CRAWLS, lang="vie").tables())
+        next(searching(sample.archive, CRAWLS, lang="vie").tables(CAPTURES))
 
 
 def test_an_unknown_crawl_names_its_neighbours(sample):
@@ -223,7 +227,7 @@ def test_damage_is_read_again_and_is_an_error_if_it_stays(rows, new_index, serve
 
 
 WAYS = {
-    "stream": lambda search: sum(map(len, search.tables())),
+    "stream": lambda search: sum(map(len, search_tables(search, CAPTURES))),
     "count": lambda search: search.count(),
     "frame": lambda search: len(search.frame().compute(scheduler="sync")),
 }

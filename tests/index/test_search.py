@@ -103,7 +103,7 @@ def test_every_route_gives_the_rows_that_brute_force_does(
         {"from_": "2024-03", "to": "2024-02"},
         {"url_contains": "\udcff"},
         *(
-            {"lang": "vi"},
+            {"lang": "german"},
             {"lang": []},
             {"status": "ok"},
             {"mime": "html"},

@@ -1,4 +1,4 @@
-"""The CDX server: paged, asked one request at a time, and not trusted to send a whole page."""
+"""The CDX server. It gets one request at a time, and each page is checked, because some arrive cut short."""
 
 from __future__ import annotations
 
@@ -21,14 +21,15 @@ from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.formats.json_lines import parse_index_lines
 from ccrawl_dask.index.crawls import absent_crawl
 from ccrawl_dask.index.query import Query
-from ccrawl_dask.schema import CAPTURES
+from ccrawl_dask.index.routes.slices import Reader, SlicedRoute
+from ccrawl_dask.schema import CAPTURES, TEXT
 
 T = TypeVar("T")
 
 BLOCK_LINES = 3000
-_ROWS_A_PART = 100_000
+_ROWS_PER_SLICE = 100_000
 _MAX_PAGES = 10_000_000  # a whole crawl has about 200,000
-# After this many requests in a row have run out of retries the server is down, and is left in peace.
+# When this many requests in a row have run out of retries, the server is down and gets no more.
 _FAILURES_IN_A_ROW = 8
 
 _EMPTY = (200, b"")
@@ -37,23 +38,28 @@ _one_at_a_time = threading.Lock()
 _failures: Counter[str] = Counter()
 
 
-def plan(archive: Archive, query: Query, crawl: str) -> pa.Table:
-    """One row a part. Its `units` are each a page's number, the number of pages, and the blocks in one."""
-    try:
-        pages, size = _ask(archive, crawl, [*_scope(query), ("showNumPages", "true")], _parse_count)
-    except UnreadableError as error:
-        raise absent_crawl(archive, crawl, error.detail) from None
-    # Parts of equal size, so that each has pages to judge a short one by.
-    count = -(-pages // max(1, _ROWS_A_PART // (size * BLOCK_LINES)))
-    edges = [pages * part // count for part in range(count)] + [pages]
-    parts = [[(page, pages, size) for page in range(*edge)] for edge in itertools.pairwise(edges)]
-    return pa.table({"units": pa.array(map(json.dumps, parts), pa.large_string())})
+class CdxRoute(SlicedRoute):
+    def plan(self, crawl: str) -> pa.Table:
+        """Each unit is a page's number, the number of pages, and the number of blocks in a page."""
+        count_pages = [*_scope(self.query), ("showNumPages", "true")]
+        try:
+            pages, size = _ask(self.archive, crawl, count_pages, _parse_count)
+        except UnreadableError as error:
+            raise absent_crawl(self.archive, crawl, error.detail) from None
+        # Slices of equal size, so that each has other pages to compare a short one with.
+        count = -(-pages // max(1, _ROWS_PER_SLICE // (size * BLOCK_LINES)))
+        edges = [pages * number // count for number in range(count)] + [pages]
+        slices = [[(page, pages, size) for page in range(*edge)] for edge in itertools.pairwise(edges)]
+        return pa.table({"units": pa.array(map(json.dumps, slices), TEXT)})
+
+    def reader(self, crawl: str) -> Reader:
+        return partial(read, self.archive, self.query, crawl, gradually=bool(self.limit))
 
 
 def read(
     archive: Archive, query: Query, crawl: str, units: list[Any], *, gradually: bool = False
 ) -> Iterator[tuple[list[Any], pa.Table | str]]:
-    """The captures on these pages. `gradually` hands each over at once, for a caller that may have enough."""
+    """The captures on these pages. With `gradually`, each page is yielded before the next is requested."""
     filters = _filters(query)
     params = [*_scope(query), ("output", "json"), *filters]
     fullest = 0
@@ -73,8 +79,8 @@ def read(
         return table
 
     def settled(unit: list[int], page: pa.Table | str) -> tuple[list[Any], pa.Table | str]:
-        # A page cut at the end of a line looks whole, but an unfiltered one can be told by its length.
-        # So can one in which a shard ends, which differs only in being the same when asked again.
+        # A page cut at the end of a line looks whole, so an unfiltered page with few rows is requested again.
+        # A page in which a shard ends also has few rows, but it has the same number every time.
         retries = 0 if filters else archive.retries + 1
         while retries and not isinstance(page, str) and _is_short(len(page), fullest, *unit):
             again, retries = fetch(unit), retries - 1
@@ -86,7 +92,7 @@ def read(
                 page = f"{crawl}, page {unit[0]}: it keeps arriving cut short, last with {len(page)} rows"
         return [unit], page if isinstance(page, str) else query.keep(page)
 
-    # A page waits for the next one, which shows how many rows a whole page holds.
+    # A page is held back until the next has arrived, which shows how many rows a whole page has.
     waiting: list[tuple[list[int], pa.Table | str]] = []
     for unit in units:
         page = fetch(unit)
@@ -100,7 +106,7 @@ def read(
 def _is_short(rows: int, fullest: int, page: int, pages: int, size: int) -> bool:
     if page == pages - 1:
         return False
-    if fullest < BLOCK_LINES:  # not Common Crawl's blocks, so only the other pages say what is whole
+    if fullest < BLOCK_LINES:  # blocks of another size, so compare only with the other pages
         return size > 2 and fullest > 0 and rows * 2 <= fullest
     return rows < (size - (page == 0)) * BLOCK_LINES  # a range starts somewhere in its first block
 
@@ -116,7 +122,7 @@ def _scope(query: Query) -> list[tuple[str, str]]:
 
 
 def _filters(query: Query) -> list[tuple[str, str]]:
-    """What the server can drop for us. It cannot say "either field", so media types are left to `keep`."""
+    """The filters that the server can apply. Media types are not, since either of two fields may match."""
     filters = [f"url:{text}" for text in query.url_contains if text]
     filters += [f"!url:{text}" for text in query.url_not_contains if text]
     if query.status:
@@ -130,7 +136,7 @@ def _filters(query: Query) -> list[tuple[str, str]]:
 
 def _ask(archive: Archive, crawl: str, params: list[tuple[str, str]], parse: Callable[[int, bytes], T]) -> T:
     if _failures[archive.run_id] >= _FAILURES_IN_A_ROW:
-        raise UnavailableError("not asked for, because the server has stopped answering")
+        raise UnavailableError("not requested, because the server has stopped answering")
     with _one_at_a_time, _cluster_lock():
         stop_if_cancelled()
         try:
@@ -158,7 +164,7 @@ def _no_captures(status: int, body: bytes) -> bool:
 
 
 def _sends_empty_pages(archive: Archive, crawl: str) -> bool:
-    """Stock pywb says "no captures" with an empty page. From Common Crawl's fork that is a page cut short."""
+    """Whether an empty page means "no captures", as in pywb. From Common Crawl it means a page cut short."""
     nothing = [("url", "no-captures.invalid/"), ("output", "json"), ("allowFuzzy", "false")]
     return _ask(archive, crawl, nothing, lambda status, body: (status, body) == _EMPTY)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ccrawl_dask.errors import CcrawlError
 
-# About a hundred lines: one window usually holds a probe's line, and a real file takes 14 of them.
+# Bytes read for each step of the binary search: about a hundred lines. A real file takes 14 steps.
 WINDOW = 16 << 10
 _MAX_WINDOW = 4 << 20
 _MAX_LINE = 1 << 20
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 
 
 class ClusterIndex:
-    """`read(offset, length)` gives those bytes, fewer at the end of the file, and the file's size."""
+    """One `cluster.idx`. `read(offset, length)` returns those bytes of it, and the file's size."""
 
     def __init__(
         self, name: str, read: Callable[[int, int], tuple[bytes, int]], window: int = WINDOW
@@ -87,7 +87,7 @@ class ClusterIndex:
         while offset < self._size:
             data = self._windows.get(offset)
             if data is None:
-                # A long scan reads ever more at once, and only the small windows are worth keeping.
+                # Requests grow as a scan goes on. Only single windows are kept for reuse.
                 windows = max(1, min(offset - started, _MAX_WINDOW) // self._window)
                 data = self._read(offset, windows * self._window)[0]
                 if windows == 1:

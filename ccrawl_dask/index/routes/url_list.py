@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import json
 import logging
 import os
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
 
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from dask.delayed import Delayed
 
-from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.engine import StoredTable, sort, store
+from ccrawl_dask.compute.tasks import computed
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.query import Query
+from ccrawl_dask.formats.read import read_urls
+from ccrawl_dask.formats.writers import open_file
 from ccrawl_dask.index.routes import zipnum
 from ccrawl_dask.index.routes.cluster_idx import Block
-from ccrawl_dask.index.routes.parts import Part
+from ccrawl_dask.index.routes.route import Route
+from ccrawl_dask.index.routes.slices import IndexSlice
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT, to_frame, to_table
 from ccrawl_dask.urlkey import urlkey
-
-if TYPE_CHECKING:
-    import dask.dataframe as dd
-    from dask.delayed import Delayed
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -39,41 +41,70 @@ _LINES = pa.schema([("line", pa.int64()), INPUT_URL, ("urlkey", TEXT), ("repeat"
 MATCHES = pa.schema([*CAPTURES, INPUT_URL, ("rank", pa.int64())])
 UNMATCHED = pa.schema([("line", pa.int64()), INPUT_URL, ("outcome", TEXT)])
 
-# Lines that are no URL get this and their number as a key, so that they sort last and yet not in one partition.
+# The key of an invalid line is this and its number, so such lines sort last and can span partitions.
 _INVALID = "\x7f"
 _BATCH_ROWS = 50_000
-_ROWS_A_PARTITION = 200_000
+_PARTITION_ROWS = 200_000
 # Looking one key up in `cluster.idx` takes about ten requests, and reading all of it about sixty.
 _FEW_KEYS = 16
+# One process looks up this many URLs in about the time that a cluster takes to start.
+_FEW_URLS = 5_000
 
 
-@dataclass(frozen=True)
-class UrlList:
-    """The lines of a list in the order of their keys, with those that are no URL last."""
+class UrlListRoute(zipnum.ZipNumRoute):
+    lazy = False
 
-    lines: StoredTable
+    @property
+    def schema(self) -> pa.Schema:
+        return CAPTURES.append(INPUT_URL)
 
-    @classmethod
-    def sorted(cls, lines: dd.DataFrame, max_buffer: int) -> UrlList:
-        """From the frame that `numbered` gives."""
-        keyed = store(lines, _LINES, _with_keys)
+    @cached_property
+    def lines(self) -> StoredTable:
+        """The lines of the list in the order of their keys, with the invalid ones last."""
+        lines = _numbered(self.selection.urls, self.storage_options)
+        if self.crawls and (lines.npartitions > 1 or len(lines) > _FEW_URLS):
+            self.start_cluster()
+        keyed, budget = store(lines, _LINES, _with_keys), self.selection.max_buffer
         by = [(name, "ascending") for name in ("urlkey", "input_url", "line")]
-        return cls(sort(keyed, by, together=1, finish=_mark_repeats, max_buffer=max_buffer, consume=True))
+        return sort(keyed, by, together=1, finish=_mark_repeats, max_buffer=budget, consume=True)
 
-    def fingerprint(self) -> list[int]:
-        """Differs between lists whose keys differ, however they are partitioned."""
-        return [self.lines.num_rows, sum(self.lines.map("hash-urls", _key_sum, ["urlkey"])) % 2**64]
+    def frame(self) -> dd.DataFrame:
+        with contextlib.ExitStack() as stack:
+            write: Callable[[pa.Table], Any] = len
+            if path := self.selection.unmatched:
+                # Opened first, so that a path that cannot be written is refused before the work.
+                file = stack.enter_context(open_file(path, UNMATCHED, None, self.storage_options))
+                write = file.write
+            matches = store(list(self._tasks()), MATCHES, max_buffer=self.selection.max_buffer)
+            if not self.gaps.named():
+                self.figures.update(_account(self.lines, matches, write))
+            else:
+                log.warning("some of the index could not be read, so no URL is counted or listed as absent")
+                if path:
+                    file.discarded = True
+        return matches.to_frame()[self.schema.names]
 
-    def plan(self, archive: Archive, crawl: str) -> pa.Table:
-        """One row a part: its blocks as `units`, and the ranks from `low` to `high` that they may hold."""
+    def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
+        return computed(self._tasks(), ahead=1) if self.limit else Route.tables(self, schema)
+
+    def _tasks(self) -> Iterator[Delayed]:
+        """For each slice, a task that gives a row for each capture and each spelling of its URL in the list."""
+        fingerprint = [self.lines.num_rows, sum(self.lines.map("hash-urls", _key_sum, ["urlkey"])) % 2**64]
+        for index_slice, row in self.slices(fingerprint):
+            match = partial(_match, index_slice, self.limit, row["low"])
+            columns = ["urlkey", "input_url", "repeat"]
+            yield self.lines.range_task("match-urls", match, row["low"], row["high"], columns)
+
+    def plan(self, crawl: str) -> pa.Table:
+        """Besides its blocks, a slice has the ranks from `low` to `high` of the URLs that they may hold."""
         rows = []
-        for part in zipnum.batches(self._blocks(archive, crawl), itertools.repeat(zipnum.BLOCKS_A_PART)):
-            blocks, lows, highs = zip(*part, strict=True)
+        for batch in zipnum.batches(self._blocks(crawl), itertools.repeat(zipnum.BLOCKS_PER_SLICE)):
+            blocks, lows, highs = zip(*batch, strict=True)
             rows.append({"units": json.dumps(blocks), "low": lows[0], "high": highs[-1]})
         return pa.Table.from_pylist(rows, pa.schema({"units": TEXT, "low": pa.int64(), "high": pa.int64()}))
 
-    def _blocks(self, archive: Archive, crawl: str) -> Iterator[tuple[Block, int, int]]:
-        index = zipnum.open_index(archive, crawl)
+    def _blocks(self, crawl: str) -> Iterator[tuple[Block, int, int]]:
+        index = zipnum.open_index(self.archive, crawl)
 
         def touched() -> Iterator[tuple[Block, int, int]]:
             start = 0
@@ -93,50 +124,33 @@ class UrlList:
             hits = list(group)
             yield block, hits[0][1], hits[-1][2]
 
-    def task(
-        self, archive: Archive, query: Query, crawl: str, part: Part, low: int, high: int, limit: int | None
-    ) -> Delayed:
-        """One part's `MATCHES`: a row for each capture and each spelling of its URL in the list."""
-        read = partial(zipnum.read, archive, query, crawl, gradually=limit is not None)
-        match = partial(_match, part, read, limit, low)
-        return self.lines.range_task("match-urls", match, low, high, ["urlkey", "input_url", "repeat"])
 
-    def account(self, matches: StoredTable, write: Callable[[pa.Table], None]) -> dict[str, int]:
-        """How many lines were found, absent and invalid. The last two go to `write` as `UNMATCHED`."""
-        found = np.zeros(self.lines.num_rows, bool)
-        for ranks in matches.map("found-urls", _ranks, ["rank"]):
-            found[ranks] = True
-        counts = Counter({"found": 0, "absent": 0, "invalid": 0})
-        original = start = 0
-        for lines in self.lines.tables(rows=_BATCH_ROWS):
-            if not len(lines):
-                continue
-            own = np.where(lines["repeat"].to_numpy(), original, np.arange(start, start + len(lines)))
-            originals = np.maximum.accumulate(own)
-            original, start = originals[-1], start + len(lines)
-            rest = lines.filter(pa.array(~found[originals]))
-            is_invalid = pc.starts_with(rest["urlkey"], _INVALID)
-            invalid = pc.sum(is_invalid, min_count=0).as_py()
-            counts.update(found=len(lines) - len(rest), absent=len(rest) - invalid, invalid=invalid)
-            outcomes = pc.if_else(is_invalid, "invalid", "absent").cast(TEXT)
-            write(pa.table([rest["line"], rest["input_url"], outcomes], schema=UNMATCHED))
-        log.info("Lines of the URL list: %s", ", ".join(f"{n:,} {name}" for name, n in counts.items()))
-        return dict(counts)
+def _account(listed: StoredTable, matches: StoredTable, write: Callable[[pa.Table], Any]) -> dict[str, int]:
+    """How many lines were found, absent and invalid. The last two go to `write` as `UNMATCHED`."""
+    found = np.zeros(listed.num_rows, bool)
+    for ranks in matches.map("found-urls", _ranks, ["rank"]):
+        found[ranks] = True
+    counts = Counter({"found": 0, "absent": 0, "invalid": 0})
+    original = start = 0
+    for lines in listed.tables(rows=_BATCH_ROWS):
+        if not len(lines):
+            continue
+        own = np.where(lines["repeat"].to_numpy(), original, np.arange(start, start + len(lines)))
+        originals = np.maximum.accumulate(own)
+        original, start = originals[-1], start + len(lines)
+        rest = lines.filter(pa.array(~found[originals]))
+        is_invalid = pc.starts_with(rest["urlkey"], _INVALID)
+        invalid = pc.sum(is_invalid, min_count=0).as_py()
+        counts.update(found=len(lines) - len(rest), absent=len(rest) - invalid, invalid=invalid)
+        outcomes = pc.if_else(is_invalid, "invalid", "absent").cast(TEXT)
+        write(pa.table([rest["line"], rest["input_url"], outcomes], schema=UNMATCHED))
+    log.info("Lines of the URL list: %s", ", ".join(f"{n:,} {name}" for name, n in counts.items()))
+    return dict(counts)
 
 
-def staged_matches(tasks: list[Delayed], max_buffer: int) -> StoredTable:
-    """Run the tasks of `UrlList.task` now, and keep their rows."""
-    return store(tasks, MATCHES, max_buffer=max_buffer)
-
-
-def numbered(urls: Any, storage_options: dict[str, Any] | None) -> dd.DataFrame:
+def _numbered(urls: Any, storage_options: dict[str, Any] | None) -> dd.DataFrame:
     """`line` and `input_url` from a file, a list of URLs, or a pandas or Dask series or frame."""
-    import dask.dataframe as dd
-    import pandas as pd
-
     if isinstance(urls, str | os.PathLike):
-        from ccrawl_dask.formats.read import read_urls
-
         return read_urls(urls, storage_options=storage_options)
     if isinstance(urls, pd.DataFrame | dd.DataFrame):
         names = [name for name in urls.columns if str(name).lower() in ("url", "input_url")] or urls.columns
@@ -148,14 +162,14 @@ def numbered(urls: Any, storage_options: dict[str, Any] | None) -> dd.DataFrame:
             series = pd.Series(list(urls), dtype=pd.StringDtype("pyarrow"))
         except (TypeError, ValueError) as error:
             raise UsageError(f"urls is not a file, a list of URLs or a frame: {error}") from None
-        urls = dd.from_pandas(series, chunksize=_ROWS_A_PARTITION)
+        urls = dd.from_pandas(series, chunksize=_PARTITION_ROWS)
     # Stored first, because numbering the lines needs each partition's length.
     stored = store(urls.astype(pd.StringDtype("pyarrow")).to_frame("input_url"), pa.schema([INPUT_URL]))
-    parts = [
-        stored.range_task("number-urls", partial(_number, start + 1), start, start + _ROWS_A_PARTITION)
-        for start in range(0, max(1, stored.num_rows), _ROWS_A_PARTITION)
+    tasks = [
+        stored.range_task("number-urls", partial(_number, start + 1), start, start + _PARTITION_ROWS)
+        for start in range(0, max(1, stored.num_rows), _PARTITION_ROWS)
     ]
-    return dd.from_delayed(parts, meta=_number(1, lambda: [stored.schema.empty_table()]), verify_meta=False)
+    return dd.from_delayed(tasks, meta=_number(1, lambda: [stored.schema.empty_table()]), verify_meta=False)
 
 
 def _number(first: int, read: Callable[[], Iterable[pa.Table]]) -> Any:
@@ -190,9 +204,7 @@ def _keys(lines: pa.Table) -> pa.ChunkedArray:
 
 
 def _key_sum(lines: pa.Table) -> int:
-    from pandas.util import hash_array
-
-    return int(hash_array(lines["urlkey"].to_numpy(), categorize=False).sum())
+    return int(pd.util.hash_array(lines["urlkey"].to_numpy(), categorize=False).sum())
 
 
 def _ranks(matches: pa.Table) -> np.ndarray:
@@ -200,8 +212,7 @@ def _ranks(matches: pa.Table) -> np.ndarray:
 
 
 def _match(
-    part: Part,
-    read: Callable[..., Any],
+    index_slice: IndexSlice,
     limit: int | None,
     low: int,
     read_lines: Callable[[], Iterable[pa.Table]],
@@ -217,7 +228,7 @@ def _match(
     def ranges() -> Iterator[tuple[bytes, bytes]]:
         return ((key, key + b"!") for lines in spellings() for key in _keys(lines).to_pylist())
 
-    captures = part.read(partial(read, ranges=ranges), limit)
+    captures = replace(index_slice, reader=partial(index_slice.reader, ranges=ranges)).read(limit)
     keys = pc.unique(captures["urlkey"])
     wanted = pa.concat_tables(lines.filter(pc.is_in(lines["urlkey"], keys)) for lines in spellings())
     places = pa.table({"urlkey": captures["urlkey"], "place": np.arange(len(captures))})

@@ -1,12 +1,13 @@
-"""The index as files on the data host: gzip blocks of sorted lines, each checked by its CRC."""
+"""The ZipNum index on the data host: gzip blocks of sorted lines, each checked by its CRC."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import json
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,23 +17,58 @@ from isal import isal_zlib
 from ccrawl_dask.archive.coalesce import MAX_SPAN, span_starts
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import read_range, read_window
-from ccrawl_dask.compute.tasks import stop_if_cancelled
+from ccrawl_dask.compute.tasks import Task, in_order, progress_bar, stop_if_cancelled, thread_count
 from ccrawl_dask.errors import CcrawlError, UnavailableError, UnreadableError, UsageError
 from ccrawl_dask.formats.json_lines import parse_index_lines
 from ccrawl_dask.index.crawls import absent_crawl
 from ccrawl_dask.index.query import Query
 from ccrawl_dask.index.routes.cluster_idx import Block, ClusterIndex
+from ccrawl_dask.index.routes.route import FEW_PARTITIONS
+from ccrawl_dask.index.routes.slices import IndexSlice, Reader, SlicedRoute
+from ccrawl_dask.schema import TEXT
 
 T = TypeVar("T")
 
-# A block has 3,000 lines, so a part has at most about 100,000.
-BLOCKS_A_PART = 33
+# A block has 3,000 lines, so a slice has at most about 100,000.
+BLOCKS_PER_SLICE = 33
+# One process reads this many blocks in about the time that a cluster takes to start.
+_FEW_BLOCKS = 300
 _MAX_UNPACKED = 256 << 20  # a real block unpacks to about 1.3 MB
-# After this many blocks in a row fail alone, the fault is the shard's and the span's others are not tried.
+# When this many blocks in a row fail, the whole shard is taken to be failing and the span is given up.
 _FAILURES_IN_A_ROW = 3
 
-# Sorted, half-open ranges of urlkeys. They may be many, so they are made again for each use.
+# Sorted, half-open ranges of urlkeys. There can be millions, so they are generated for each use.
 KeyRanges = Callable[[], Iterable[tuple[bytes, bytes]]]
+
+
+class ZipNumRoute(SlicedRoute):
+    def plan(self, crawl: str) -> pa.Table:
+        entries = open_index(self.archive, crawl).between(*_pattern_range(self.query)[0])
+        slices = batches((entry.block for entry in entries), itertools.repeat(BLOCKS_PER_SLICE))
+        return pa.table({"units": pa.array(map(json.dumps, slices), TEXT)})
+
+    def reader(self, crawl: str) -> Reader:
+        return partial(read, self.archive, self.query, crawl, gradually=bool(self.limit))
+
+    def all_slices(self) -> list[IndexSlice]:
+        slices = super().all_slices()
+        if sum(len(json.loads(one.units)) for one in slices) > _FEW_BLOCKS:
+            self.start_cluster()
+        return slices
+
+    def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
+        if self.limit:
+            yield from super().tables(schema)
+            return
+        reads = [Task("read-zipnum", one.read) for one in self.all_slices()]
+        show = None if len(reads) > FEW_PARTITIONS else False
+        with (
+            progress_bar(len(reads), "slice", "index", show) as bar,
+            contextlib.closing(in_order(reads, ahead=2 * thread_count())) as tables,
+        ):
+            for table in tables:
+                bar.update()
+                yield table
 
 
 def index_file(crawl: str, name: str) -> str:
@@ -48,13 +84,6 @@ def open_index(archive: Archive, crawl: str) -> ClusterIndex:
         if error.reason == "not_found":
             raise absent_crawl(archive, crawl, error.detail) from None
         raise
-
-
-def plan(archive: Archive, query: Query, crawl: str) -> pa.Table:
-    """One row a part, with its blocks as `units`."""
-    entries = open_index(archive, crawl).between(*_pattern_range(query)[0])
-    parts = batches((entry.block for entry in entries), itertools.repeat(BLOCKS_A_PART))
-    return pa.table({"units": pa.array(map(json.dumps, parts), pa.large_string())})
 
 
 def batches(items: Iterable[T], sizes: Iterable[int]) -> Iterator[list[T]]:
@@ -73,9 +102,9 @@ def read(
 ) -> Iterator[tuple[list[Any], pa.Table | str]]:
     """The captures that these blocks hold in `ranges`, by default the pattern's.
 
-    `gradually` starts with one block, for a caller that may soon have enough.
+    With `gradually`, the first request is for one block and each doubles, so that a caller can stop early.
     """
-    # A shard that fails while `cluster.idx` is served is no outage, so the other shards are still read.
+    # If a shard fails while `cluster.idx` can be read, the host is up, so the other shards are still read.
     archive = dataclasses.replace(archive, witnesses=(index_file(crawl, "cluster.idx"),))
     sizes = (2**power for power in itertools.count()) if gradually else [len(units)]
     for batch in batches(itertools.starmap(Block, units), sizes):
@@ -102,13 +131,13 @@ def _pattern_range(query: Query) -> list[tuple[bytes, bytes]]:
 def _spans(blocks: list[Block]) -> list[list[Block]]:
     shards, offsets, lengths = zip(*blocks, strict=True)
     same = [False, *(one == other for one, other in itertools.pairwise(shards))]
-    # No holes: a block between two wanted ones belongs to nobody, and would be 200 kB read for nothing.
+    # Only adjacent blocks share a request, since an unwanted block between two would cost 200 kB.
     starts = span_starts(same, offsets, lengths, 0, MAX_SPAN)
     return [blocks[start:stop] for start, stop in itertools.pairwise([*starts, len(blocks)])]
 
 
 def _read_span(archive: Archive, crawl: str, span: list[Block]) -> Iterator[bytes | CcrawlError]:
-    """Each block's lines, or why they did not arrive. What fails in company is tried again alone."""
+    """Each block's lines, or its error. If the span's request fails, its blocks are requested one by one."""
     stop_if_cancelled()
     name, start = index_file(crawl, span[0].shard), span[0].offset
     try:
@@ -147,7 +176,7 @@ def _checked(archive: Archive, name: str, block: Block, member: bytes) -> bytes:
 
 
 def _within(lines: list[bytes], ranges: Iterable[tuple[bytes, bytes]]) -> bytes:
-    """A space ends a line's key and sorts before all that a key holds, so lines compare as their keys do."""
+    """The lines in these ranges. Lines sort as their keys do, because a space follows the key."""
     wanted: list[bytes] = []
     stop = 0
     for low, high in ranges:
@@ -162,5 +191,5 @@ def _parse(lines: bytes, crawl: str, near: Block) -> pa.Table:
         return parse_index_lines(
             lines, f"{crawl}, the matches from byte {near.offset} of {near.shard} on", crawl
         )
-    except UsageError as error:  # the fault is the index's, not the user's
+    except UsageError as error:  # a damaged index is not a usage error
         raise CcrawlError(str(error)) from None

@@ -23,7 +23,7 @@ COLUMN_OF = {
     "encoding": "content_charset",
     "redirect": "fetch_redirect",
     "truncated": "content_truncated",
-    # No column of a capture. It answers the filters on hosts for a small part of the URL's bytes.
+    # Not a column of a capture. The filters on hosts read it because it is much smaller than the URL.
     "host": "url_host_name",
 }
 _ALWAYS = ("urlkey", "timestamp", "url", "filename", "offset", "length")
@@ -32,7 +32,7 @@ _WIDE = {"urlkey", "url"}
 
 def check_columns(query: Query, crawl: str, name: str, present: Collection[str]) -> None:
     """Refuse a filter that the file cannot answer, which would otherwise match nothing."""
-    # A declared type answers the filter on types, as it does by the other routes.
+    # Without detected media types, the filter uses the declared ones, as it does by the other routes.
     for field in sorted(query.columns - {"mime-detected"}):
         if COLUMN_OF[field] not in present:
             raise UsageError(
@@ -40,11 +40,11 @@ def check_columns(query: Query, crawl: str, name: str, present: Collection[str])
                 "leave out that filter or that crawl"
             )
     if lacking := [COLUMN_OF[field] for field in _ALWAYS if COLUMN_OF[field] not in present]:
-        raise UsageError(f"{name} is no file of the columnar index: it has no column {', '.join(lacking)}")
+        raise UsageError(f"{name} is not a file of the columnar index: it has no column {', '.join(lacking)}")
 
 
 def filter_steps(query: Query, present: Collection[str]) -> list[list[Condition]]:
-    """The filters on narrow columns and then those on wide ones, which only survivors need."""
+    """The filters on small columns, then those on the URL, which is read only where the first ones match."""
     by_host = Query(domains=query.domains, hosts=query.hosts, tlds=query.tlds)
     # A file's path names its subset.
     others = replace(query, domains=frozenset(), hosts=frozenset(), tlds=frozenset(), subsets=())

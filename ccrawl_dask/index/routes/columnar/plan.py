@@ -27,14 +27,14 @@ from ccrawl_dask.index.routes.columnar.statistics import Pruner
 
 # Small row groups are read together up to this many rows, which are about 100 MB if every one matches.
 SCAN_ROWS = 250_000
-# A sample leaves out row groups only while it keeps as many as this many files hold.
+# A sample skips row groups, but reads at least as many as there are in this many files.
 SAMPLE_FILES = 30
 _FOOTERS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
 class Scan:
-    """The row groups of one file that one task reads, and what it asks of them."""
+    """The row groups of one file that one task reads, and the query to apply to them."""
 
     crawl: str
     footer: Footer
@@ -49,7 +49,7 @@ class Scan:
 
 
 def plan_scans(query: Query, crawls: Sequence[str], archive: Archive, cache: Cache) -> Iterator[Scan]:
-    """Every scan, in the manifests' order. A crawl that cannot answer is refused before the first."""
+    """Every scan, in the manifests' order. If a crawl lacks a filter's column, it raises at once."""
     subsets = []
     for crawl in crawls:
         manifest = cache.remember(f"{_key(crawl)}.manifest", partial(_manifest, archive, crawl))
@@ -100,11 +100,11 @@ def _subset_scans(
 ) -> Iterator[Scan]:
     stride = 1
     if query.sample and not pruner.has_key_ranges:
-        # Every `stride`-th row group, and that much more of its rows: the same share for fewer bytes.
+        # Every `stride`-th row group, and a larger share of its rows, so that fewer bytes are read.
         stride = max(1, min(int(1 / query.sample), (len(others) + 1) // SAMPLE_FILES))
         query = replace(query, sample=min(1.0, query.sample * stride))
     counter = itertools.count(stride // 2)
-    # The files of a subset are alike, so the first footer's length saves the others a request each.
+    # The files of a subset are alike, so guessing a footer's length from the first saves a request.
     read = partial(_footer, archive, cache, guess=first.length * 5 // 4)
     reads = (task("read-columnar-footer", partial(read, name)) for name in others)
     for footer in itertools.chain([first], computed(reads, _FOOTERS_AT_ONCE)):

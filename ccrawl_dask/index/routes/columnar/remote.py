@@ -17,7 +17,7 @@ from ccrawl_dask.archive.reads import read_range, read_ranges, read_window
 from ccrawl_dask.errors import CcrawlError, UnreadableError
 
 BATCH_ROWS = 32_768
-# The compressed bytes that one task holds. Chunks that would not fit are streamed instead, a buffer a column.
+# The compressed bytes that one task holds. Column chunks that would not fit are streamed instead.
 MAX_HELD = 32 << 20
 _STREAM_BUFFER = 4 << 20
 _MAX_FOOTER = 256 << 20
@@ -78,7 +78,7 @@ class RemoteParquet:
         if not wanted:
             return
         starts, lengths = zip(*sorted(wanted), strict=True)
-        # A hole is worth reading only while it is small beside what is wanted.
+        # Chunks share a request only if the bytes between them are few compared with the chunks.
         gap = min(GAP, 256 + sum(lengths) // len(groups) // 20)
         firsts = span_starts([True] * len(starts), starts, lengths, gap, MAX_SPAN)
         spans = [

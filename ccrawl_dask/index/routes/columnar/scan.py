@@ -57,7 +57,7 @@ def read_matches(archive: Archive, scan: Scan, schema: pa.Schema) -> list[bytes]
 
 
 def _read(archive: Archive, scan: Scan, finish: Callable[[RemoteParquet, Matches], T]) -> T:
-    # Once more if it does not decode, in case the bytes were damaged on their way.
+    # Retried once if it does not decode, in case the bytes were damaged in transit.
     for _ in range(min(archive.retries, 1) + 1):
         try:
             file = RemoteParquet(archive, scan.footer)

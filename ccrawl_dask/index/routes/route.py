@@ -1,0 +1,96 @@
+"""The interface of a route, which is one way to get the captures that pass a search's filters."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pyarrow as pa
+
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.compute.tasks import partitions
+from ccrawl_dask.index.cache import Cache
+from ccrawl_dask.index.crawls import choose_crawls
+from ccrawl_dask.index.gaps import Gaps, incomplete
+from ccrawl_dask.index.options import Selection
+from ccrawl_dask.index.query import Query
+from ccrawl_dask.schema import CAPTURES, to_table
+from ccrawl_dask.spellings import parse_date
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+
+# One process reads this many partitions in about the time that a cluster takes to start.
+FEW_PARTITIONS = 8
+
+
+@dataclass
+class Route(ABC):
+    """Reads the captures of one search and applies its filters. Reductions are left to the caller.
+
+    Attributes:
+        gaps: Collects the pages and blocks of the index that could not be read.
+        start_cluster: Called before the reading starts, if there is enough of it to need a cluster.
+        figures: Receives the figures for the run's report.
+    """
+
+    selection: Selection
+    archive: Archive
+    storage_options: dict[str, Any] | None = None
+    gaps: Gaps = field(default_factory=Gaps)
+    start_cluster: Callable[[], None] = lambda: None
+    figures: dict[str, Any] = field(default_factory=dict)
+    cache: Cache | None = field(default=None, init=False)
+
+    # Whether `frame` leaves the reading until the frame is computed.
+    lazy: ClassVar[bool] = True
+
+    @abstractmethod
+    def frame(self) -> dd.DataFrame:
+        """The captures as a Dask dataframe."""
+
+    def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
+        """The same captures, one table at a time, with at least these columns."""
+        return partitions(self.frame(), partial(to_table, schema=schema), ahead=1 if self.limit else None)
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The columns of the captures."""
+        return CAPTURES
+
+    @property
+    def limit(self) -> int | None:
+        """How many captures are enough, if the reading may stop early."""
+        return None if self.selection.reduces else self.selection.limit
+
+    @cached_property
+    def query(self) -> Query:
+        return self.selection.query(self.storage_options)
+
+    @cached_property
+    def crawls(self) -> list[str]:
+        """The ids of the crawls to read."""
+        chosen = self.selection
+        dates = {"from_": self.query.from_, "to": self.query.to, "at": chosen.at and parse_date(chosen.at)}
+        crawls = choose_crawls(self.archive, chosen.crawls, not_after=chosen.not_after, **dates)
+        self.figures["crawls"] = crawls
+        return crawls
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Wraps all the reading. At its end, raises if there were gaps, and otherwise removes the cache."""
+        try:
+            yield
+            if gaps := self.gaps.named():
+                if self.cache:
+                    self.cache.mark_incomplete()
+                raise incomplete(gaps)
+            if self.cache:
+                self.cache.clear()
+        finally:
+            if self.cache:
+                self.cache.clear_unless_incomplete()

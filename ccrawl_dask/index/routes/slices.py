@@ -1,0 +1,128 @@
+"""Reading an index in slices. A slice is the ZipNum blocks or CDX pages that one task reads."""
+
+from __future__ import annotations
+
+import json
+import logging
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from ccrawl_dask.archive.config import redact
+from ccrawl_dask.errors import UnavailableError
+from ccrawl_dask.index.cache import WHOLE, Cache
+from ccrawl_dask.index.gaps import Gaps
+from ccrawl_dask.index.routes.route import Route
+from ccrawl_dask.schema import CAPTURES, empty_frame, to_frame
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+
+log = logging.getLogger("ccrawl_dask")
+
+_PARTIAL = ".short"
+_FIRST_WITH_LANGUAGES = "CC-MAIN-2018-34"
+
+# Takes a slice's pages or blocks. Yields groups of them, each with its rows or with the reason it failed.
+Reader = Callable[..., Iterator[tuple[list[Any], pa.Table | str]]]
+
+
+@dataclass(frozen=True)
+class IndexSlice:
+    """The pages or blocks that one task reads."""
+
+    name: str
+    # A JSON list. A crawl has a million blocks, which would take ten times the memory as Python objects.
+    units: str
+    reader: Reader
+    cache: Cache
+    gaps: Gaps
+
+    def read(self, limit: int | None = None) -> pa.Table:
+        """The slice's captures in index order. Reading stops once there are `limit` of them."""
+        if (whole := self.cache.get(self.name + WHOLE)) is not None:
+            return whole
+        earlier = self.cache.get(self.name + _PARTIAL)
+        left = json.loads(self.units if earlier is None else earlier.schema.metadata[b"left"])
+        tables = [CAPTURES.empty_table() if earlier is None else earlier.replace_schema_metadata()]
+        try:
+            for units, arrived in self.reader(list(left)):
+                if isinstance(arrived, str):
+                    self.cache.mark_incomplete()
+                    self.gaps.add(arrived)
+                    continue
+                tables.append(arrived)
+                left = [unit for unit in left if unit not in units]
+                if limit is not None and sum(map(len, tables)) >= limit:
+                    break
+        finally:
+            table = pa.concat_tables(tables)
+            if earlier is not None:
+                table = table.sort_by([("urlkey", "ascending"), ("timestamp", "ascending")])
+            if left:
+                marked = table.replace_schema_metadata({"left": json.dumps(left)})
+                self.cache.put(self.name + _PARTIAL, marked)
+            else:
+                self.cache.put(self.name + WHOLE, table)
+        return table
+
+
+class SlicedRoute(Route):
+    """A route that splits each crawl's index into slices, and caches each slice that it has read."""
+
+    @abstractmethod
+    def plan(self, crawl: str) -> pa.Table:
+        """One row for each slice of the crawl. The column `units` has its pages or blocks, as JSON."""
+
+    @abstractmethod
+    def reader(self, crawl: str) -> Reader:
+        """The function that reads the crawl's slices. It is sent to workers, so it must not hold the route."""
+
+    def slices(self, *identity: Any) -> Iterator[tuple[IndexSlice, dict[str, Any]]]:
+        """Each slice with its row of the plan. A crawl is planned only when the caller gets to it.
+
+        `identity` is anything besides the query that decides the result, for the name of the cache.
+        """
+        early = ", ".join(crawl for crawl in self.crawls if crawl < _FIRST_WITH_LANGUAGES)
+        if early and (self.query.lang or self.query.main_lang):
+            log.warning("The index names no languages, so the language filter keeps nothing, in %s", early)
+        route = self.selection.route
+        address = redact(self.archive.index_url if route == "cdx" else self.archive.data_url)
+        self.cache = Cache.open(route, address, self.crawls, asdict(self.query), self.limit, *identity)
+        for order, crawl in enumerate(self.crawls):
+            try:
+                plan = self.cache.remember(f"{order}.plan", partial(self.plan, crawl))
+            except UnavailableError as error:
+                self.gaps.add(f"{crawl}, all of it: {error}")
+                continue
+            reader = self.reader(crawl)
+            for number, row in enumerate(plan.to_pylist()):
+                yield IndexSlice(f"{order}-{number}", row["units"], reader, self.cache, self.gaps), row
+
+    def all_slices(self) -> list[IndexSlice]:
+        return [index_slice for index_slice, _ in self.slices()]
+
+    def frame(self) -> dd.DataFrame:
+        import dask.dataframe as dd
+
+        if not (slices := self.all_slices()):
+            with self.reading():
+                return dd.from_pandas(empty_frame(CAPTURES), npartitions=1)
+        # A reduction computes the frame inside `reading`, which then removes the cache.
+        read = partial(_read_partition, None if self.selection.reduces else len(slices))
+        return dd.from_map(read, slices, meta=empty_frame(CAPTURES), label=f"read-{self.selection.route}")
+
+    def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
+        return (index_slice.read(self.limit) for index_slice, _ in self.slices())
+
+
+def _read_partition(slices: int | None, index_slice: IndexSlice) -> pd.DataFrame:
+    table = index_slice.read()
+    if slices:
+        index_slice.cache.clear_once_whole(slices)
+    return to_frame(table)
