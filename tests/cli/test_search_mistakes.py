@@ -57,7 +57,7 @@ def test_every_value_of_an_option_is_used(folder, arguments, kept):
     assert hosts(*arguments.split()) == kept
 
 
-@pytest.mark.parametrize("datasets", ["a,b", ["a", "b"]])
+@pytest.mark.parametrize("datasets", ["a,b", ["a/data", "b/data"]])
 def test_python_takes_several_datasets(folder, datasets):
     assert cc.search(input="saved.jsonl", missing_from=datasets)["url"].compute().tolist() == URLS[2:]
 
@@ -67,7 +67,7 @@ def test_a_job_takes_several_datasets(sample, folder):
     urls = cc.search(**search, archive=sample.archive)["url"].compute()
     for name, url in zip("ab", urls, strict=False):
         pd.DataFrame({"url": [url]}).to_parquet(folder / name / "data" / "part-00000.parquet")
-    job = {"search": {**search, "missing_from": ["a", "b"]}, "out": "out", "sample": True}
+    job = {"search": {**search, "missing_from": ["a/data", "b/data"]}, "out": "out", "sample": True}
     (folder / "job.yaml").write_text(json.dumps(job))
     assert cc.run("job.yaml", dry_run=True).locations == len(urls) - 2
 
