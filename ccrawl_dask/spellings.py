@@ -77,7 +77,7 @@ _TIME = re.compile(
     r"(?P<fraction>[.,][0-9]+)? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
     r"(?:(?P<sign>[+-])(?P<hours>[0-9]{1,2}?)(?::?(?P<minutes>[0-5][0-9]))?)?"
 )
-_YEARS = range(1900, 3000)
+YEARS = range(1900, 3000)
 
 
 def parse_date(value: str | int | date, end: bool = False) -> str:
@@ -90,7 +90,7 @@ def parse_date(value: str | int | date, end: bool = False) -> str:
         if isinstance(value, float):  # YAML reads 2024.10 as 2024.1, which would be January
             raise ValueError("it was read as a fraction; write it like 2024-10, or put it in quotes")
         fields, shift = _fields(_tidy(value.isoformat() if isinstance(value, date) else value))
-        if fields[0] not in _YEARS:
+        if fields[0] not in YEARS:
             raise ValueError(f"the year would be {fields[0]}")
         year, month, day, hour, minute, second = fields + [0, 1, 1, 0, 0, 0][len(fields) :]
         moment = datetime(year, month, day, hour, minute, second)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -14,27 +15,38 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.damage import ends_short, is_damaged_row
 from ccrawl_dask.formats.fields import Kind
 from ccrawl_dask.formats.lines import first_bytes, joined
 from ccrawl_dask.formats.rows import Cells, Place
 from ccrawl_dask.schema import TEXT
 
 _FILLER = ' \t\r\n",;|\ufeff\u00a0\x1a'
-_GLUED = re.compile(r"(?<=arc\.gz)(?=[^ ]{1,4096} [0-9]{14} )")
-_MAX_CELL = 64 << 20
+# pywb ends a ZipNum block of CDX without a newline, which joins its last row to the next block's first.
+_BETWEEN_CDX_ROWS = re.compile(r"(?<=arc\.gz)(?=[^ ]{1,4096} [0-9]{14} )")
 _CHUNK_BYTES = 1 << 20
 
 
-def split_cells(line: str, delimiter: str) -> list[str]:
-    """The cells of one line, as far as they can be told."""
-    try:
-        return next(csv.reader([line.rstrip("\r\n")], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:
-        return []
+@cache
+def _patterns(delimiter: str) -> tuple[re.Pattern, re.Pattern]:
+    """Patterns for a cell and for a row. The `csv` module has a process-wide limit of 128 KiB on a cell."""
+    plain, between = rf"[^\n{delimiter}]*+", re.escape(delimiter)
+    cell = rf' *+(?:"(?:[^"]++|"")*+"|(?!")){plain}'
+    with_groups = rf' *+(?:"((?:[^"\n]++|""|\n(?!\Z))*+)"?)?({plain})(?:{between}|\n)'
+    return re.compile(with_groups), re.compile(rf"(?:{cell}{between})*+{cell}\n")
+
+
+def split_cells(line: str, delimiter: str, quoted: bool = True) -> list[str]:
+    """The cells of one row. A quote that is left open runs to its end."""
+    line = line.rstrip("\r\n")
+    if quoted and '"' in line:
+        cells = _patterns(delimiter)[0].findall(line + "\n")
+        return [inside.replace('""', '"') + after for inside, after in cells]
+    return line.split(delimiter) if delimiter != " " else list(filter(None, line.split(" ")))
 
 
 def _filled(lines: pa.Array) -> np.ndarray:
-    """The lines that hold more than spaces and delimiters."""
+    """Which lines hold more than spaces and delimiters."""
     filled = np.ones(len(lines), bool)
     doubtful = np.flatnonzero(np.isin(first_bytes(lines), list(_FILLER.encode())))
     if len(doubtful):
@@ -57,9 +69,9 @@ class PlainLines:
             )
         return Cells({"url": urls}, np.flatnonzero(filled))
 
-    def is_cut(self, line: str, ended: bool, kind: Kind) -> bool:
-        """Whether a file's last line is the start of a row; `ended` if a newline follows it."""
-        return not ended and line.startswith('"') and line.count('"') % 2 == 1
+    def is_cut(self, line: str, above: str, has_newline: bool, kind: Kind) -> bool:
+        """Whether `line`, the last of a file, is only the start of a row."""
+        return not has_newline and line.startswith('"') and line.count('"') % 2 == 1
 
 
 @dataclass(frozen=True)
@@ -68,41 +80,37 @@ class Delimited:
 
     delimiter: str
     width: int
-    positions: tuple[tuple[str, int], ...]
+    positions: dict[str, int]
     quoted: bool = True
 
     def parse(self, lines: pa.Array, kind: Kind, place: Place, fields: Collection[str]) -> Cells:
         """The cells of a block."""
-        positions = {field: position for field, position in self.positions if field in fields}
-        cells = self._all_at_once(lines, positions) or self._row_by_row(lines, positions, kind, place)
+        wanted = {field: position for field, position in self.positions.items() if field in fields}
+        cells = self._all_at_once(lines, wanted) or self._row_by_row(lines, wanted, kind, place)
         if not self.quoted:
             return cells
-        return Cells(
-            {name: _unguarded(column) for name, column in cells.columns.items()}, cells.lines, cells.junk
-        )
+        return replace(cells, columns={name: _unescaped(column) for name, column in cells.columns.items()})
 
-    def is_cut(self, line: str, ended: bool, kind: Kind) -> bool:
-        """Whether a file's last row is the start of one; `ended` if a newline follows it."""
-        if ended or line.lstrip().startswith("#"):
+    def is_cut(self, line: str, above: str, has_newline: bool, kind: Kind) -> bool:
+        """Whether `line`, the last of a file, is only the start of a row."""
+        if has_newline or line.lstrip().startswith("#"):
             return False
-        try:
-            cells = next(self._reader([line]))
-        except csv.Error:
+        if self.quoted and not _patterns(self.delimiter)[1].fullmatch(line + "\n"):
             return True
-        is_note = len(cells) == 1 and " " in line.strip() and "/" not in line
-        return len(cells) < self.width and not is_note
+        cells = split_cells(line, self.delimiter, self.quoted)
+        if len(cells) < self.width:
+            return len(cells) > 1 or " " not in line.strip() or "/" in line  # anything but a sentence
+        return len(cells[-1]) > 1 and ends_short(cells, self.positions, above)
 
     def whole_rows(self, block: bytes) -> int:
-        """How many bytes of a block of lines are whole rows: a quoted cell may hold newlines."""
+        """How many bytes at the start of a block are whole rows. A quoted cell may hold newlines."""
         if not self.quoted or b'"' not in block or block.count(b'"') % 2 == 0:
             return len(block)
-        delimiter = re.escape(self.delimiter.encode())
-        cell = rb'(?: *+"(?:[^"]++|"")*+"|(?! *+"))[^\n%b]*+' % delimiter
-        rows = re.match(rb"(?:%b(?:%b%b)*+\n)*+" % (cell, delimiter, cell), block)
+        rows = re.match(b"(?:%b)*+" % _patterns(self.delimiter)[1].pattern.encode(), block)
         return rows.end() if rows else 0
 
-    def _all_at_once(self, lines: pa.Array, positions: dict[str, int]) -> Cells | None:
-        """The cells by Arrow's parser, or None unless every line is one row of the right width."""
+    def _all_at_once(self, lines: pa.Array, wanted: dict[str, int]) -> Cells | None:
+        """The cells by Arrow's parser, or None unless every line is one whole row."""
         filled = _filled(lines)
         # A line with a lone quote looks empty, but opens or closes a cell.
         if not filled.any() or any(line.count('"') % 2 for line in lines.filter(~filled).to_pylist()):
@@ -117,81 +125,89 @@ class Delimited:
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(names, TEXT),
-                    include_columns=[names[position] for position in positions.values()],
+                    include_columns=[names[position] for position in wanted.values()],
                 ),
             )
         except pa.ArrowException:
             return None
-        columns = {field: table[names[position]].combine_chunks() for field, position in positions.items()}
+        columns = {field: table[names[position]].combine_chunks() for field, position in wanted.items()}
         # Arrow takes a quote after a space for text, and closes a quote that the last line leaves open.
         if self.quoted and (
             lines[-1].as_py().count('"') % 2
             or any(pc.starts_with(column, ' "').true_count for column in columns.values())
         ):
             return None
+        # A line that was cut inside its last cell still has the right number of cells.
+        if wanted.get("filename") == self.width - 1:
+            is_gzip = pc.ends_with(columns["filename"], ".gz")
+            if is_gzip.true_count and is_gzip.false_count:
+                return None
         return Cells(columns, np.flatnonzero(filled)) if len(table) == len(lines) else None
 
-    def _reader(self, lines: list[str]) -> Any:
-        csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
-        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        return csv.reader(
-            lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=True, strict=True
-        )
-
-    def _row_by_row(self, lines: pa.Array, positions: dict[str, int], kind: Kind, place: Place) -> Cells:
-        texts = lines.to_pylist()
-        reader, filled = self._reader(texts), _filled(lines)
-        rows, numbers, junk = [], [], []
-        while (number := reader.line_num) < len(texts):
-            try:
-                cells = next(reader)
-            except csv.Error as error:
-                if reader.line_num > number + 1 or "end of data" in str(error):
-                    raise UsageError(f"{place.at(number)}: a quote is never closed") from None
-                cells = split_cells(texts[number], self.delimiter)
-            if not filled[number] and reader.line_num == number + 1:
+    def _row_by_row(self, lines: pa.Array, wanted: dict[str, int], kind: Kind, place: Place) -> Cells:
+        texts, filled = lines.to_pylist(), _filled(lines).tolist()
+        block, starts = "".join(texts), [0, *np.cumsum(pc.utf8_length(lines)).tolist()]
+        rows, numbers, notes, damaged, next_row = [], [], [], [], 0
+        for number, line in enumerate(texts):
+            if number < next_row:
                 continue
-            try:
-                found = [self._row(row, positions, kind) for row in self._unglued(cells)]
-            except ValueError as error:
-                raise UsageError(f"{place.at(number)}: {error}") from None
-            for row in found:
-                if row is None:
-                    junk.append(number)
-                else:
-                    rows.append(row)
-                    numbers.append(number)
-        columns = {field: pa.array([row[n] for row in rows], TEXT) for n, field in enumerate(positions)}
-        return Cells(columns, np.array(numbers, np.int64), junk)
+            text, found = self._split(line, block, starts[number])
+            next_row = number + (text or line).count("\n")
+            if text == line and not filled[number]:
+                continue
+            for cells in found:
+                is_usual = text and len(cells) == self.width
+                if not is_usual or (wanted.get("filename") == self.width - 1 and cells[-1][-3:] != ".gz"):
+                    nearby = "".join(texts[max(number - 1, 0) : number] + texts[next_row : next_row + 1])
+                    # In a file with every cell in quotes, a cut leaves the last quote open.
+                    lacks_end = (not text and line.startswith('"')) or (
+                        len(cells) < self.width and not (text and self.quoted)
+                    )
+                    if is_damaged_row(cells, self.positions, self.width, kind, nearby, lacks_end):
+                        damaged.append(number)
+                        continue
+                    if not text:
+                        raise UsageError(f"{place.at(number)}: a quote is never closed")
+                    if not (cells := self._fitted(cells, kind, place.at(number))):
+                        notes.append(number)
+                        continue
+                if next_row > number + 1:
+                    for field in (field for field in wanted if "\n" in cells[wanted[field]].strip()):
+                        raise UsageError(
+                            f"{place.at(number)}: {field} runs over several lines; is a quote left open?"
+                        )
+                rows.append([cells[position] for position in wanted.values()])
+                numbers.append(number)
+        columns = {field: pa.array([row[n] for row in rows], TEXT) for n, field in enumerate(wanted)}
+        return Cells(columns, np.array(numbers, np.int64), notes, damaged)
 
-    def _unglued(self, cells: list[str]) -> list[list[str]]:
-        """pywb ends a ZipNum block of CDX without a newline, which joins its last row to the next block's."""
-        if self.quoted or len(cells) <= self.width:
-            return [cells]
-        return [row.split(" ") for row in _GLUED.split(" ".join(cells))]
+    def _split(self, line: str, block: str, start: int) -> tuple[str | None, list[list[str]]]:
+        """The text of the row that starts with `line`, or None if a quote stays open, and its rows of cells."""
+        if not self.quoted:
+            rows = _BETWEEN_CDX_ROWS.split(line) if line.count(" ") >= self.width else [line]
+            return line, [split_cells(row, " ", quoted=False) for row in rows]
+        with suppress(csv.Error):  # the common case of one short line, several times faster
+            return line, [*csv.reader([line], delimiter=self.delimiter, skipinitialspace=True, strict=True)]
+        cell, row = _patterns(self.delimiter)
+        text = match[0] if (match := row.match(block, start)) else None
+        # Text right after a closing quote on a later line shows that the quote opens another row's cell.
+        if text and text != line and any(inside and after.strip() for inside, after in cell.findall(text)):
+            text = None
+        return text, [split_cells(text or line, self.delimiter)]
 
-    def _row(self, cells: list[str], positions: dict[str, int], kind: Kind) -> list[str] | None:
-        """The wanted cells, or None for a line of prose."""
-        if kind.is_list and self.width == 1:
-            cells = [self.delimiter.join(cells)]
-        too_long = any(cell.strip() for cell in cells[self.width :])
-        if too_long or (len(cells) < self.width and not self.quoted):
-            if not kind.is_list and not (
-                any(cell.strip().isdigit() for cell in cells)
-                and any(re.search(r"\w[./]\w", c) for c in cells)
-            ):
-                return None
+    def _fitted(self, cells: list[str], kind: Kind, place: str) -> list[str]:
+        """The cells padded to the width of the table, or none for a line of prose."""
+        if any(cell.strip() for cell in cells[self.width :]) or (len(cells) < self.width and not self.quoted):
+            has_number = any(cell.strip().isdigit() for cell in cells)
+            if not kind.is_list and not (has_number and any(re.search(r"\w[./]\w", cell) for cell in cells)):
+                return []
             hint = f"; put quotes around cells that hold {self.delimiter!r}" if self.quoted else ""
-            raise ValueError(f"{len(cells)} cells where {self.width} are expected{hint}")
-        row = [cells[position] if position < len(cells) else "" for position in positions.values()]
-        for field, cell in zip(positions, row, strict=True):
-            if "\n" in cell.strip():
-                raise ValueError(f"{field} runs over several lines; is a quote left open?")
-        return row
+            raise UsageError(f"{place}: {len(cells)} cells where {self.width} are expected{hint}")
+        return cells + [""] * (self.width - len(cells))
 
 
-def _unguarded(column: pa.Array) -> pa.Array:
-    """Without the apostrophe that keeps a spreadsheet from running a cell as a formula."""
+def _unescaped(column: pa.Array) -> pa.Array:
+    """Remove the apostrophe that keeps a spreadsheet from running a cell as a formula."""
     if not pc.starts_with(column, "'").true_count:
         return column
     return pc.replace_substring_regex(column, r"^'([=+\-@\t\r])", r"\1")

@@ -1,4 +1,4 @@
-"""What each kind of input must hold, and the names that its columns go by."""
+"""What each kind of input must hold, and the column names that are accepted."""
 
 from __future__ import annotations
 
@@ -35,8 +35,8 @@ URLS = Kind("URL", ("url",), ())
 HOSTS = replace(URLS, preferred=("host", "hosts", "hostname", "urlhostname"))
 DOMAINS = replace(URLS, preferred=("domain", "domains", "domainname", "urlhostregistereddomain"))
 
-# Where a file has two names for one field the earlier wins: beside `warc_record_length`, a plain `length`
-# is the length of something else.
+# If a file has two names for one field, the earlier name wins: next to `warc_record_length`, a column
+# called `length` is the length of something else.
 _NAMES = {
     "crawl": "crawl crawl_id",
     "urlkey": "urlkey url_surtkey surt",

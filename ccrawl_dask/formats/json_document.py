@@ -1,8 +1,7 @@
-"""JSON that is not one object a line, rewritten as JSON Lines while it streams past."""
+"""JSON that is not one object a line, rewritten as JSON Lines while it is read."""
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -10,28 +9,22 @@ from itertools import chain
 from typing import Any
 
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.decoding import decode
 from ccrawl_dask.formats.fields import Kind, find_fields
-from ccrawl_dask.formats.lines import decode
 
 # An array streams at any size. This bounds one item of it, or an object that holds a whole table.
 MAX_VALUE_CHARACTERS = 64 << 20
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
 _BETWEEN = re.compile(r"(?:[\s,\ufeff]|(?://|#|```)[^\n]*\n|```$)*+")
 _PREAMBLE = re.compile(rb"(?:\s|(?://|#|```)[^\n]*\n)*+")
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 _ARRAY = re.compile(rb'\s*\[\s*(?:[\[{"\]]|$)')
 _INDENTED = re.compile(rb'\s*\{\s*\n\s*"')
 _NESTED = re.compile(rb'\s*\{[^\n]*?"\s*:\s*[\[{]')
 
 
-def _as_cp1252(error: Any) -> tuple[str, int]:
-    return decode(error.object[error.start : error.end]), error.end
-
-
-codecs.register_error("ccrawl-dask-cp1252", _as_cp1252)
-
-
 def is_document(head: bytes) -> bool:
-    """Whether a file that starts so is an array, indented objects, or one object around a table."""
+    """Whether a file that starts with `head` is an array, indented objects, or one object around a table."""
     head = _PREAMBLE.sub(b"", head, count=1)
     return bool(
         _ARRAY.match(head) or _INDENTED.match(head) or (b"\n" not in head.strip() and _NESTED.match(head))
@@ -39,7 +32,7 @@ def is_document(head: bytes) -> bool:
 
 
 def as_json_lines(chunks: Iterator[bytes], kind: Kind, name: str) -> Iterator[bytes]:
-    """One line for each item."""
+    """The document as JSON Lines, with one line for each row."""
     batch = []
     for row in _named(_items(chunks, kind, name), kind):
         batch.append(json.dumps(row))
@@ -50,7 +43,7 @@ def as_json_lines(chunks: Iterator[bytes], kind: Kind, name: str) -> Iterator[by
 
 
 def _items(chunks: Iterator[bytes], kind: Kind, name: str) -> Iterator[Any]:
-    texts = codecs.iterdecode(chunks, "utf-8", "ccrawl-dask-cp1252")
+    texts = _texts(chunks)
     text, at, lines_before, in_array = "", 0, 0, False
     while True:
         at = _BETWEEN.match(text, at).end()  # type: ignore[union-attr]
@@ -63,7 +56,7 @@ def _items(chunks: Iterator[bytes], kind: Kind, name: str) -> Iterator[Any]:
             raise UsageError(f"{name}: the JSON is nested too deeply") from None
         except json.JSONDecodeError as error:
             place = f"{name}, line {lines_before + error.lineno}"
-            # An error well before the end of what has been read will not be mended by reading on.
+            # An error well before the end of what has been read does not go away by reading more.
             if len(text) - error.pos > 16 and not error.msg.startswith("Unterminated"):
                 raise UsageError(f"{place}: this is not valid JSON ({error.msg})") from None
             lines_before, text, at = lines_before + text.count("\n", 0, at), text[at:], 0
@@ -81,8 +74,19 @@ def _items(chunks: Iterator[bytes], kind: Kind, name: str) -> Iterator[Any]:
         yield from [value] if in_array else _unwrapped(value, kind)
 
 
+def _texts(chunks: Iterator[bytes]) -> Iterator[str]:
+    """The chunks as text. The last character of each may be incomplete, so it is moved to the next."""
+    held = b""
+    for chunk in chunks:
+        data = held + chunk
+        end = max(len(data.rstrip(_CONTINUATION_BYTES)) - 1, len(data) - 4, 0)
+        yield decode(data[:end])
+        held = data[end:]
+    yield decode(held)
+
+
 def _at_least(texts: Iterator[str], count: int) -> str:
-    """Doubling what is held keeps a long value from being parsed once for every chunk of it."""
+    """Over `count` more characters. Doubling the text keeps a long value from being parsed once a chunk."""
     taken = []
     for text in texts:
         taken.append(text)
@@ -122,7 +126,7 @@ def _unwrapped(value: Any, kind: Kind) -> Iterator[Any]:
 
 
 def _named(items: Iterator[Any], kind: Kind) -> Iterator[Any]:
-    """Objects for rows that are arrays under a header, as CDX servers send them, and for bare URLs."""
+    """Turn arrays under a header row, as CDX servers send them, and bare URLs into objects."""
     header = None
     for item in items:
         if isinstance(item, list) and _is_header(item, kind):

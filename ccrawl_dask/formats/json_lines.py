@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.damage import is_damaged_json
 from ccrawl_dask.formats.fields import INDEX_ROWS, Kind, field_of, find_fields
 from ccrawl_dask.formats.lines import first_bytes, joined, split_lines
 from ccrawl_dask.formats.rows import Cells, Place, check_rows
@@ -22,12 +23,9 @@ CDXJ_START = re.compile(r"(\S+) ([0-9]{4,17}) (?=\{)")
 # What `search` puts in place of its last newline when rows are missing. Every line stays valid JSON.
 INCOMPLETE_MARK = b" \t"
 # Where a file with no final newline was joined to the next.
-_SEAM = re.compile(r'(?<=\})\s*(?=\{"|[^\s}]{1,4096} [0-9]{14} \{")')
-_KEY = re.compile(r"""["']([\w -]{1,40})["']\s*:""")
-# A line that starts with a urlkey, or holds nothing but the start of one.
-URLKEY_START = re.compile(r"[\w,:-]+\)/|[a-z0-9-]+,[a-z0-9,:)-]*$")
+_BETWEEN_OBJECTS = re.compile(r'(?<=\})\s*(?=\{"|[^\s}]{1,4096} [0-9]{14} \{")')
 _NUMBERS = ("offset", "length", "status", "timestamp")
-# Arrow makes a column of every key that it meets, so rows with keys of their own cost their number squared.
+# Arrow makes a column of every key that it meets, so rows with differing keys take quadratic time.
 _LINES_AT_ONCE = 2048
 # Numbers stay as they were written, because 1.2E+09 and 1200000000 are the same float.
 _DECODER = json.JSONDecoder(
@@ -40,17 +38,17 @@ def parse_index_lines(data: bytes, name: str, crawl: str | None = None) -> pa.Ta
     schema = CAPTURES if crawl is None else CAPTURES.remove(0)
     place = Place(name)
     cells = JsonLines().parse(split_lines(data), INDEX_ROWS, place, CAPTURES.names)
-    rows = check_rows(cells, INDEX_ROWS, place, schema)
-    if rows.skipped:
-        raise UsageError(f"{rows.first_skipped}: this is not an index row")
+    table, skipped = check_rows(cells, INDEX_ROWS, place, schema)
+    if skipped.lines:
+        raise UsageError(f"{skipped.first}: this is not an index row")
     if crawl is None:
-        return rows.table
-    return rows.table.add_column(0, CAPTURES.field(0), pa.repeat(pa.scalar(crawl, TEXT), len(rows.table)))
+        return table
+    return table.add_column(0, CAPTURES.field(0), pa.repeat(pa.scalar(crawl, TEXT), len(table)))
 
 
 @dataclass(frozen=True)
 class JsonLines:
-    """One object a line, with or without CDXJ's key before it. `keyed` says which a file starts with."""
+    """One object a line, with or without CDXJ's key before it. `keyed` if the first line has one."""
 
     keyed: bool = False
 
@@ -59,12 +57,12 @@ class JsonLines:
         cells = _all_at_once(lines, kind, fields) if len(lines) else None
         return cells or _line_by_line(lines.to_pylist(), kind, place)
 
-    def is_cut(self, line: str, ended: bool, kind: Kind) -> bool:
-        """Whether a file's last line is the start of a row; `ended` if a newline follows it."""
+    def is_cut(self, line: str, above: str, has_newline: bool, kind: Kind) -> bool:
+        """Whether `line`, the last of a file, is only the start of a row."""
         if _objects(line):
             return False
         line = line.strip()
-        if not ended:
+        if not has_newline:
             return self.keyed or line.startswith("{")
         key = re.match(r'\{\s*"([^"]*)"', line)
         return bool(CDXJ_START.match(line) or (key and field_of(key[1], kind))) and not line.endswith("}")
@@ -91,7 +89,7 @@ def _objects(line: str) -> list[tuple[tuple[str, object], ...]]:
     """The objects on a line, or none if it holds anything else."""
     if (pairs := read_object(line)) is not None:
         return [pairs]
-    objects = [read_object(part) for part in _SEAM.split(line)]
+    objects = [read_object(text) for text in _BETWEEN_OBJECTS.split(line)]
     return [] if None in objects else [pairs for pairs in objects if pairs is not None]
 
 
@@ -99,10 +97,10 @@ def _all_at_once(lines: pa.Array, kind: Kind, fields: Collection[str]) -> Cells 
     """The cells by Arrow's parser, or None unless every line is a row with the same types as the first."""
     columns = {}
     if first_bytes(lines)[0] != ord("{"):
-        parts = pc.split_pattern(lines, " ", max_splits=2)
-        if len(parts.values) != 3 * len(lines):
+        words = pc.split_pattern(lines, " ", max_splits=2)
+        if len(words.values) != 3 * len(lines):
             return None
-        columns["urlkey"], columns["timestamp"], lines = (pc.list_element(parts, n) for n in range(3))
+        columns["urlkey"], columns["timestamp"], lines = (pc.list_element(words, n) for n in range(3))
         if (
             pc.ascii_is_decimal(columns["timestamp"]).false_count
             or pc.binary_length(lines).to_numpy().min() < 1
@@ -153,17 +151,17 @@ def _read_objects(lines: pa.Array, kind: Kind) -> pa.Table | None:
 
 
 def _line_by_line(lines: list[str], kind: Kind, place: Place) -> Cells:
-    rows, numbers, junk = [], [], []
+    rows, numbers, others = [], [], []
     for number, line in enumerate(lines):
         if not line.strip():
             continue
         objects = _objects(line)
         if len(objects) > 1 and "}" + INCOMPLETE_MARK.decode() in line:
             raise UsageError(
-                f"{place.at(number)}: a command that ended incomplete stops here; run that again"
+                f"{place.at(number)}: the command that wrote this line ended incomplete; run it again"
             )
         if not objects and not kind.is_list:
-            junk.append(number)
+            others.append(number)
             continue
         try:
             found = [_row(pairs, kind) for pairs in objects] or [{"url": line}]
@@ -173,22 +171,8 @@ def _line_by_line(lines: list[str], kind: Kind, place: Place) -> Cells:
         numbers += [number] * len(found)
     columns = {field: _column([row.get(field) for row in rows]) for field in set().union(*rows)}
     whole_line = lines[numbers[0]] if numbers else '{"'
-    damaged = {number for number in junk if _is_damaged(lines[number].strip(), whole_line, kind)}
-    notes = [number for number in junk if number not in damaged]
-    return Cells(columns, np.array(numbers, np.int64), notes, sorted(damaged))
-
-
-def _is_damaged(line: str, whole_line: str, kind: Kind) -> bool:
-    """Whether a line that is not valid JSON is what is left of a row, rather than a note."""
-    if line.startswith(("#", "//")):
-        return False
-    fields = {named[0] for key in _KEY.findall(line) if (named := field_of(key, kind))}
-    if line.startswith("{"):
-        first_key = whole_line.strip().partition(":")[0]
-        return bool(fields) or first_key.startswith(line) or line.startswith(first_key + ":")
-    is_end_of_row = line.endswith('"}') and "{" not in line
-    is_cdxj = not whole_line.lstrip().startswith("{")
-    return is_end_of_row or bool(fields & {*kind.required}) or (is_cdxj and bool(URLKEY_START.match(line)))
+    damaged = {number for number in others if is_damaged_json(lines[number], whole_line, kind)}
+    return Cells(columns, np.array(numbers, np.int64), sorted({*others} - damaged), sorted(damaged))
 
 
 def _row(pairs: tuple[tuple[str, object], ...], kind: Kind) -> dict[str, str]:
@@ -218,5 +202,5 @@ def _text(value: object, field: str) -> str:
 def _column(values: list[str | None]) -> pa.Array:
     try:
         return pa.array(values, TEXT)
-    except UnicodeEncodeError:  # half of a surrogate pair, which JSON can spell and UTF-8 cannot
+    except UnicodeEncodeError:  # half of a surrogate pair, which JSON can hold and UTF-8 cannot
         return pa.array([value and value.encode(errors="replace").decode() for value in values], TEXT)

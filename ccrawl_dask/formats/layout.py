@@ -37,7 +37,6 @@ _VAGUE_NAME = re.compile(r"\W*(?:host|domain|address)\W*", re.IGNORECASE)
 
 def recognise(lines: Sequence[str], kind: Kind, name: str) -> tuple[Layout, int | None]:
     """The layout of a file that starts with `lines`, and which of them is its header."""
-    lines = lines[:MAX_TITLE_LINES]
     for number, line in enumerate(lines):
         if line.startswith('{"') or CDXJ_START.match(line) or read_object(line) is not None:
             return JsonLines(keyed=bool(CDXJ_START.match(line))), None
@@ -47,7 +46,7 @@ def recognise(lines: Sequence[str], kind: Kind, name: str) -> tuple[Layout, int 
         if _CDX_ROW.match(line) and len(words) in _CDX_FORMS:
             return _cdx(_CDX_FORMS[len(words)], kind, name), None
         if layout := _header(line, kind, f"{name}, line {number + 1}"):
-            # A title may well be "URLs": the real header then comes before any URL does.
+            # A title such as "URLs" looks like a header. It is a title if another header follows before a URL.
             later = (_header(other, kind, name) for other in lines[number + 1 : number + 5])
             if kind.is_list and len(words) and not _has_url(lines[number + 1 : number + 2]) and any(later):
                 continue
@@ -71,7 +70,7 @@ def _cdx(letters: Sequence[str], kind: Kind, name: str) -> Delimited:
     positions = {_CDX_LETTERS[letter]: n for n, letter in enumerate(letters) if letter in _CDX_LETTERS}
     if lacking := [field for field in kind.required if field not in positions]:
         raise UsageError(f"{name} holds no {kind.noun}s: this form of CDX has no {' or '.join(lacking)}")
-    return Delimited(" ", len(letters), tuple(positions.items()), quoted=False)
+    return Delimited(" ", len(letters), positions, quoted=False)
 
 
 def _header(line: str, kind: Kind, place: str) -> Layout | None:
@@ -90,20 +89,20 @@ def _header(line: str, kind: Kind, place: str) -> Layout | None:
             if any(other in line for other in "\t;|"):
                 continue
             return PlainLines()
-        return Delimited(delimiter, len(cells), tuple((field, at[0]) for field, at in found.items()))
+        return Delimited(delimiter, len(cells), {field: at[0] for field, at in found.items()})
     return None
 
 
 def _with_whole_urls(layout: Delimited, header: str, body: Sequence[str]) -> Delimited:
-    """Beside a column of whole URLs, one named `domain` or `address` only says more about them."""
-    ((_, named),) = layout.positions
+    """Prefer a column of whole URLs to one with a vague name, such as `domain` or `address`."""
+    named = layout.positions["url"]
     if not _VAGUE_NAME.fullmatch(split_cells(header, layout.delimiter)[named]):
         return layout
     rows = [row for line in body if len(row := split_cells(line, layout.delimiter)) == layout.width]
     whole = [
         n for n in range(layout.width) if 2 * sum(bool(_WHOLE_URL.match(row[n])) for row in rows) > len(rows)
     ]
-    return replace(layout, positions=(("url", whole[0]),)) if len(whole) == 1 else layout
+    return replace(layout, positions={"url": whole[0]}) if len(whole) == 1 else layout
 
 
 def _has_url(lines: Sequence[str]) -> bool:
@@ -111,7 +110,7 @@ def _has_url(lines: Sequence[str]) -> bool:
 
 
 def _unnamed_urls(lines: Sequence[str], start: int, name: str) -> tuple[Layout, int | None]:
-    """A list whose header, if it has one, does not say which column holds the URLs."""
+    """The layout of a URL list whose header, if it has one, does not say which column holds the URLs."""
     body = [line for line in lines[start:] if _has_url([line])]
     for delimiter in _DELIMITERS[:-1]:
         rows = [split_cells(line, delimiter) for line in body]
@@ -121,7 +120,7 @@ def _unnamed_urls(lines: Sequence[str], start: int, name: str) -> tuple[Layout, 
         columns = [n for n in range(width) if 2 * sum(bool(_URL.match(row[n])) for row in rows) > len(rows)]
         above = split_cells(lines[start - 1], delimiter) if start else []
         titled = len(above) == width and all(above[1:]) and not above[0].startswith("#")
-        # URLs hold commas and semicolons, so one at the start of a line runs to its end unless more says not.
+        # A URL may hold commas, so a line that starts with one is split only if the file is clearly a table.
         is_table = titled or delimiter == "\t" or body[0].startswith('"') or ".csv" in name.lower()
         if not columns or (columns[0] == 0 and not is_table):
             continue
@@ -129,12 +128,12 @@ def _unnamed_urls(lines: Sequence[str], start: int, name: str) -> tuple[Layout, 
             raise UsageError(
                 f"{name}: more than one column holds URLs; add a header that names one of them url"
             )
-        return Delimited(delimiter, width, (("url", columns[0]),)), start - 1 if titled else None
+        return Delimited(delimiter, width, {"url": columns[0]}), start - 1 if titled else None
     return PlainLines(), None
 
 
 def _lacking(lines: Sequence[str], kind: Kind) -> str:
-    """What the line that is most like a header lacks."""
+    """For a message, the fields missing from the first line that looks like a header."""
     for number, line in enumerate(lines):
         for delimiter in _DELIMITERS[:-1]:
             if found := find_fields(split_cells(line, delimiter), kind):

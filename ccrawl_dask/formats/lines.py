@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
+from ccrawl_dask.formats.decoding import decode
 from ccrawl_dask.schema import TEXT
 
-# A mask this small is reused from the cache; one of a whole block costs ten times as much in fresh pages.
+# Searching this much at a time stays in the processor's cache, and is ten times faster than a whole block.
 _STEP = 1 << 16
 
 
@@ -29,16 +30,6 @@ def split_lines(data: bytes) -> pa.Array:
     except pa.ArrowInvalid:
         return pa.array([decode(line) + "\n" for line in data.split(b"\n")[:-1]], TEXT)
     return lines
-
-
-def decode(line: bytes) -> str:
-    """UTF-8, or else cp1252, which is what Windows saves and is almost never valid UTF-8 by chance."""
-    for encoding in ("utf-8", "cp1252"):
-        try:
-            return line.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    return line.decode("latin-1")
 
 
 def joined(lines: pa.Array) -> pa.Buffer:

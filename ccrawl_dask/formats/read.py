@@ -6,17 +6,17 @@ import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from ccrawl_dask.formats import parquet, text
 from ccrawl_dask.formats.fields import LOCATIONS, SAVED_CAPTURES, URLS, Kind
-from ccrawl_dask.formats.reading import Piece, Reading, Remote
+from ccrawl_dask.formats.reading import Block, Partition, Reading
 from ccrawl_dask.formats.rows import URL_LINES
-from ccrawl_dask.formats.sources import LocalFile, Paths, Source, list_sources
+from ccrawl_dask.formats.sources import InputFile, Paths, list_sources
 from ccrawl_dask.formats.streams import decompressed, peek
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, empty_frame, to_frame
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # Each file being cut holds a few blocks in the client's memory.
 _FILES_AT_ONCE = 3
-_PIECES_A_PARTITION = 64
+_BLOCKS_PER_PARTITION = 64
 
 
 def read_locations(paths: Paths, *, storage_options: dict[str, Any] | None = None) -> dd.DataFrame:
@@ -34,7 +34,8 @@ def read_locations(paths: Paths, *, storage_options: dict[str, Any] | None = Non
 
     `paths` is one or many files, folders, globs or URLs, or "-" for standard input. JSON Lines, JSON, CSV,
     TSV, Parquet, CDXJ and CDX are recognised by content, compressed or not. Lines that are not locations are
-    skipped, with one warning that counts them. A damaged location or a cut-off file is a `UsageError`.
+    skipped, with one warning that counts them and any that were cut off. An unusable offset or length, or a
+    file whose end is cut off, is a `UsageError`.
     """
     return _read(paths, LOCATIONS, storage_options)
 
@@ -53,97 +54,77 @@ def read_urls(
 
 def input_bytes(paths: Paths, *, storage_options: dict[str, Any] | None = None) -> int:
     """The stored size of the inputs, without reading them, or `sys.maxsize` if one is a stream."""
-    sizes = [source.size for source in list_sources(paths, storage_options)]
+    sizes = [file.size for file in list_sources(paths, storage_options)]
     return sys.maxsize if None in sizes else sum(size or 0 for size in sizes)
-
-
-@dataclass(frozen=True)
-class _Partition:
-    reading: Reading | Remote
-    number: int
-    pieces: Sequence[Piece]
-    schema: pa.Schema
-
-    def __dask_tokenize__(self) -> tuple[str, int]:
-        return self.reading.topic, self.number
 
 
 def _read(paths: Paths, kind: Kind, storage_options: dict[str, Any] | None) -> dd.DataFrame:
     import dask
     import dask.dataframe as dd
 
-    sources, reading = list_sources(paths, storage_options), Reading(kind)
+    files, reading = list_sources(paths, storage_options), Reading(kind)
     try:
-        pieces = _cut_all(sources, reading)
+        blocks = _cut_all(files, reading)
     except BaseException:
         reading.close()
         raise
-    schema = CAPTURES.append(INPUT_URL) if any(piece.has_input_url for piece in pieces) else CAPTURES
+    schema = CAPTURES.append(INPUT_URL) if any(block.has_input_url for block in blocks) else CAPTURES
     schema = URL_LINES if kind.is_list else schema
-    reading.partitions = list(_grouped(pieces))
     with dask.config.set({"dataframe.convert-string": False}):  # they are Arrow strings already
         return dd.from_map(
             _read_partition,
-            [_Partition(reading, number, group, schema) for number, group in enumerate(reading.partitions)],
+            reading.start(list(_grouped(blocks))),
+            schema=schema,
             meta=empty_frame(schema),
             label=f"read-{kind.noun.lower()}s",
             enforce_metadata=False,
         )
 
 
-def _read_partition(partition: _Partition, columns: list[str] | None = None) -> pd.DataFrame:
-    names = partition.schema.names if columns is None else columns
+def _read_partition(
+    partition: Partition, schema: pa.Schema, columns: list[str] | None = None
+) -> pd.DataFrame:
+    names = schema.names if columns is None else columns
     # One column at least, so that the rows can be counted.
-    schema = pa.schema([partition.schema.field(name) for name in names or partition.schema.names[:1]])
-    table = partition.reading.read(partition.number, partition.pieces, schema)
-    frame = to_frame(table)
+    frame = to_frame(partition.read(pa.schema(map(schema.field, names or schema.names[:1]))))
     return frame if names else frame[[]]
 
 
-def _cut_all(sources: list[Source], reading: Reading) -> list[Piece]:
+def _cut_all(files: list[InputFile], reading: Reading) -> list[Block]:
     from dask.threaded import get
 
     stop = threading.Event()
 
-    def cut(source: Source) -> list[Piece]:
-        pieces = []
-        for piece in _cut(source, reading):
-            if stop.is_set():
-                break
-            pieces.append(piece)
-        return pieces
+    def cut(file: InputFile) -> list[Block]:
+        return list(takewhile(lambda _: not stop.is_set(), _cut(file, reading)))
 
-    # A stream may block for ever, which only the main thread can be interrupted from.
-    if len(sources) == 1 or any(source.size is None for source in sources):
-        return [piece for source in sources for piece in cut(source)]
-    graph = {("cut-input", number): (partial(cut, source),) for number, source in enumerate(sources)}
+    # A stream may wait for ever, and Ctrl-C interrupts only the main thread.
+    if len(files) == 1 or any(file.size is None for file in files):
+        return [block for file in files for block in cut(file)]
+    graph = {("cut-input", number): (partial(cut, file),) for number, file in enumerate(files)}
     try:
         results = get(graph, list(graph), num_workers=min(_FILES_AT_ONCE, os.cpu_count() or 1))
     finally:
         stop.set()
-    return [piece for pieces in results for piece in pieces]
+    return [block for blocks in results for block in blocks]
 
 
-def _cut(source: Source, reading: Reading) -> Iterator[Piece]:
-    chunks, layers = decompressed(source.chunks(), source.name)
+def _cut(file: InputFile, reading: Reading) -> Iterator[Block]:
+    chunks, is_compressed = decompressed(file.chunks(), file.name)
     head, chunks = peek(chunks)
-    if not head.startswith(parquet.MAGIC):
-        return text.text_blocks(source, chunks, not layers, reading.kind, reading)
-    file: LocalFile | None
-    if layers or source.size is None:  # Parquet is read from its end
-        file = reading.keep(chunks)
-    else:
-        file = LocalFile.of(source.path) if source.is_local_file else None
-    return parquet.parquet_slices(source, file, reading.kind, reading)
+    can_seek = file.size is not None and not is_compressed
+    if head.startswith(parquet.MAGIC):  # Parquet is read from its end
+        return parquet.parquet_blocks(file if can_seek else reading.keep(file.name, chunks), reading)
+    return text.text_blocks(file, chunks, can_seek and file.filesystem is None, reading)
 
 
-def _grouped(pieces: list[Piece]) -> Iterator[Sequence[Piece]]:
-    """Partitions: small pieces together, since a task costs as much as a few thousand rows. At least one."""
-    group: list[Piece] = []
-    for piece in pieces:
-        rows = piece.rows + sum(other.rows for other in group)
-        if group and (rows > text.BLOCK_LINES or len(group) == _PIECES_A_PARTITION):
+def _grouped(blocks: list[Block]) -> Iterator[Sequence[Block]]:
+    """One partition or more. Small blocks share one, since a task costs as much as a few thousand rows."""
+    group: list[Block] = []
+    for block in blocks:
+        rows = block.rows + sum(other.rows for other in group)
+        if group and (rows > text.BLOCK_LINES or len(group) == _BLOCKS_PER_PARTITION):
             yield group
             group = []
-        group.append(piece)
+        group.append(block)
     yield group

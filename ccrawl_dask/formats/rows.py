@@ -1,10 +1,11 @@
-"""Parsed cells become checked rows. Every format ends here, so all agree on what a location is."""
+"""Checking parsed cells and making rows of them. Every format does so here, so all have the same rules."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -40,23 +41,42 @@ class Place:
 
 @dataclass(frozen=True)
 class Cells:
-    """Unchecked columns by field name. `lines` and `junk` count from the start of the block."""
+    """Unchecked columns by field name, with the line of each row and the lines that gave no row.
+
+    Lines are counted from 0 at the start of the block.
+    """
 
     columns: dict[str, pa.Array]
     lines: np.ndarray
-    junk: Sequence[int] = ()
+    notes: Sequence[int] = ()
     damaged: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
-class Rows:
-    """The rows of a block, how many of its lines were something else, and where the first of those is."""
+class Skipped:
+    """How many lines gave no row, how many of those are damaged rows, and where the first of each is."""
 
-    table: pa.Table
-    skipped: int = 0
-    first_skipped: str = ""
+    lines: int = 0
+    first: str = ""
     damaged: int = 0
     first_damaged: str = ""
+
+    def __add__(self, later: Skipped) -> Skipped:
+        first, first_damaged = self.first or later.first, self.first_damaged or later.first_damaged
+        return Skipped(self.lines + later.lines, first, self.damaged + later.damaged, first_damaged)
+
+    def describe(self, kind: Kind) -> str:
+        """The text of the warning."""
+        what = f"line that is not a {kind.noun}" if self.lines == 1 else f"lines that are not {kind.noun}s"
+        damage = f". Cut off or damaged: {self.damaged:,} (first: {self.first_damaged})"
+        return f"Skipped {self.lines:,} {what} (first: {self.first}){damage if self.damaged else ''}"
+
+
+class ParsedLines(NamedTuple):
+    """What some lines of an input gave."""
+
+    table: pa.Table
+    skipped: Skipped
 
 
 def fields_needed(kind: Kind, wanted: Collection[str]) -> set[str]:
@@ -64,8 +84,8 @@ def fields_needed(kind: Kind, wanted: Collection[str]) -> set[str]:
     return {*wanted, *kind.required, *(["filename"] if "crawl" in wanted else [])}
 
 
-def check_rows(cells: Cells, kind: Kind, place: Place, schema: pa.Schema) -> Rows:
-    """The columns of `schema` for each row of this kind. A damaged row is an error, never skipped."""
+def check_rows(cells: Cells, kind: Kind, place: Place, schema: pa.Schema) -> ParsedLines:
+    """The columns of `schema` for each row of this kind. A row with an unusable value is an error."""
     count = len(cells.lines)
     needed = fields_needed(kind, schema.names)
     columns = dict.fromkeys(needed, pa.nulls(count, TEXT))
@@ -80,25 +100,25 @@ def check_rows(cells: Cells, kind: Kind, place: Place, schema: pa.Schema) -> Row
         columns.update(line=pa.array(cells.lines + place.first), input_url=columns["url"].fill_null(""))
         keep = np.ones(count, bool)
     else:
-        keep = _meant_as_rows(columns, problems, kind)
+        keep = _meant_as_rows(cells, columns, problems, kind)
         _refuse_other_header(cells, keep, kind, place)
-        _refuse_damage(columns, problems, keep, kind, place, cells.lines)
+        _refuse_bad_values(columns, problems, keep, kind, place, cells.lines)
     if "crawl" in schema.names and columns["crawl"].null_count:
         columns["crawl"] = pc.coalesce(columns["crawl"], _crawls_of(columns["filename"]))
     if "urlkey" in schema.names and kind != LOCATIONS:
         columns["urlkey"] = _with_urlkeys(columns["urlkey"], columns["url"])
 
     table = pa.table([columns[field.name].cast(field.type) for field in schema], schema=schema)
-    skipped = [*cells.junk, *cells.damaged, *cells.lines[~keep]]
-    if not skipped:
-        return Rows(table)
+    lines = [*cells.notes, *cells.damaged, *cells.lines[~keep]]
+    if not lines:
+        return ParsedLines(table, Skipped())
     first_damaged = f"{place.name} {place.unit} {place.first + cells.damaged[0]}" if cells.damaged else ""
-    table = table.filter(pa.array(keep))
-    return Rows(table, len(skipped), place.at(min(skipped)), len(cells.damaged), first_damaged)
+    skipped = Skipped(len(lines), place.at(min(lines)), len(cells.damaged), first_damaged)
+    return ParsedLines(table.filter(pa.array(keep)), skipped)
 
 
 def convert(field: str, column: pa.Array) -> tuple[pa.Array, Problems]:
-    """One field's values in their standard form, and what is wrong with those that have none."""
+    """One field's values in their standard form, and what is wrong with each that cannot be read."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if field == "timestamp":
@@ -115,20 +135,22 @@ def _valid(column: pa.Array) -> np.ndarray:
     return column.is_valid().to_numpy(zero_copy_only=False)
 
 
-def _meant_as_rows(columns: dict[str, pa.Array], problems: dict[str, Problems], kind: Kind) -> np.ndarray:
-    """Rows with a name and something like a number. A note, a total or a repeated header lacks one."""
+def _meant_as_rows(
+    cells: Cells, columns: dict[str, pa.Array], problems: dict[str, Problems], kind: Kind
+) -> np.ndarray:
+    """Which lines have a filename or URL and a value with digits, unlike a note, a total or a header."""
     name, *numbers = kind.required
     numeric = np.logical_or.reduce([_valid(columns[field]) for field in numbers])
     for field in numbers:
-        for row, problem in problems[field].items():
-            numeric[row] |= any(character.isdigit() for character in problem.partition(" is ")[0])
+        for row in problems[field]:
+            numeric[row] |= any(character.isdigit() for character in str(cells.columns[field][row]))
     if kind == SAVED_CAPTURES and not numeric.all():
         numeric |= pc.match_substring(columns[name], "://").fill_null(False).to_numpy(zero_copy_only=False)
     return _valid(columns[name]) & numeric
 
 
 def _refuse_other_header(cells: Cells, keep: np.ndarray, kind: Kind, place: Place) -> None:
-    """Joined files repeat their header. Under one in another order, every row would be misread."""
+    """Joined files repeat their header. If its columns are in another order, later rows would be misread."""
     skipped = np.flatnonzero(~keep)
     if not len(skipped) or not cells.columns.keys() >= {*kind.required}:
         return
@@ -143,7 +165,7 @@ def _refuse_other_header(cells: Cells, keep: np.ndarray, kind: Kind, place: Plac
             )
 
 
-def _refuse_damage(
+def _refuse_bad_values(
     columns: dict[str, pa.Array],
     problems: dict[str, Problems],
     keep: np.ndarray,
@@ -151,7 +173,7 @@ def _refuse_damage(
     place: Place,
     lines: np.ndarray,
 ) -> None:
-    damage = [
+    bad = [
         (row, f"{field} {problem}")
         for field in kind.strict
         for row, problem in problems[field].items()
@@ -159,14 +181,14 @@ def _refuse_damage(
     ]
     for field in kind.required:
         lacking = np.flatnonzero(keep & ~_valid(columns[field]))
-        damage += [(row, f"{field} is missing") for row in lacking[:1]]
-    if damage:
-        row, problem = min(damage, key=lambda found: found[0])
+        bad += [(row, f"{field} is missing") for row in lacking[:1]]
+    if bad:
+        row, problem = min(bad, key=lambda found: found[0])
         raise UsageError(f"{place.at(lines[row])}: {problem}")
 
 
 def _crawls_of(filenames: pa.Array) -> pa.Array:
-    # A pattern costs a microsecond a row, so it runs on the few distinct folders where it can.
+    # A regular expression costs a microsecond a row, so where possible it runs on the few distinct folders.
     if not pc.starts_with(filenames, "crawl-data/CC-MAIN-").false_count:
         filenames = pc.utf8_slice_codeunits(filenames, 0, len(_CRAWL_FOLDER) + 2)
     distinct = filenames.dictionary_encode()

@@ -1,4 +1,4 @@
-"""The files that paths, folders, globs, URLs and "-" stand for."""
+"""Finding the input files that paths, folders, globs, URLs and "-" stand for."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from typing import IO, Any
 import fsspec
 
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
+from ccrawl_dask.formats.http import http_filesystem, without_http_options
 from ccrawl_dask.formats.streams import read_chunks
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -26,72 +27,61 @@ _BESIDE_THE_DATA = re.compile(
 
 
 @dataclass(frozen=True)
-class Source:
-    """One input. `size` is None for a stream, which can be read only once and from its start."""
+class InputFile:
+    """One input file. `size` is None for a stream, which can be read only once and from its start."""
 
     name: str
     path: str
     size: int | None
-    filesystem: Any = field(default=None, repr=False)  # None for this machine's own
+    filesystem: Any = field(default=None, repr=False)  # None for a local file
+    # A local file's inode and time of last change, which tell it from another file of the same name.
+    version: tuple[int, int] | None = None
 
-    @property
-    def is_local_file(self) -> bool:
-        return self.filesystem is None and self.size is not None
+    @classmethod
+    def local(cls, name: str, path: str) -> InputFile:
+        """A regular local file, as it is now."""
+        status = os.stat(path)
+        return cls(name, os.path.abspath(path), status.st_size, None, (status.st_ino, status.st_mtime_ns))
+
+    def is_here(self) -> bool:
+        """Whether this process can read the very file that was listed. Any process can read a remote one."""
+        if self.filesystem is not None:
+            return True
+        return os.access(self.path, os.R_OK) and self == InputFile.local(self.name, self.path)
 
     def chunks(self) -> Iterator[bytes]:
         """The whole content."""
-        with reading(self.name), self._open() as file:
+        with read_errors(self.name), self._open() as file:
             yield from read_chunks(file)
 
     def _open(self) -> Any:
         if self.filesystem is None:
             return nullcontext(_standard_input()) if self.path == "-" else open(self.path, "rb")
-        # One plain GET, whose length aiohttp checks; fsspec trusts whatever a ranged one returns.
+        # HTTP is read in one GET, whose length aiohttp checks. fsspec does not check the reply to a range.
         return self.filesystem.open(self.path, "rb", **({"block_size": 0} if self.size is None else {}))
 
 
-@dataclass(frozen=True)
-class LocalFile:
-    """A file as it was when it was listed, so that a worker can tell it from another of the same name."""
-
-    path: str
-    identity: tuple[int, ...]
-
-    @classmethod
-    def of(cls, path: str | os.PathLike[str]) -> LocalFile:
-        status = os.stat(path)
-        return cls(os.fspath(path), (status.st_size, status.st_mtime_ns, status.st_ino))
-
-    def is_here(self) -> bool:
-        """Whether this process sees the very same file."""
-        try:
-            return LocalFile.of(self.path) == self and os.access(self.path, os.R_OK)
-        except OSError:
-            return False
-
-
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def read_errors(name: str) -> Iterator[None]:
     """Turn what any file system raises into an error that names the input."""
     try:
         yield
     except CcrawlError:
         raise
-    except FileNotFoundError as error:
-        if error.__cause__ is not None and getattr(error.__cause__, "status", 404) != 404:
-            raise IncompleteError(f"{name} cannot be read: {_cause(error.__cause__)}") from None
-        raise UsageError(f"{name}: no such file or folder") from None
     except Exception as error:
-        passing = "://" in name and not isinstance(error, PermissionError | ImportError | ValueError)
-        if getattr(error, "status", None) in (400, 401, 410):
-            passing = False
-        raise (IncompleteError if passing else UsageError)(
-            f"{name} cannot be read: {_cause(error)}"
-        ) from None
+        # fsspec reports every failure of an HTTP request as a missing file.
+        cause = (error.__cause__ or error) if isinstance(error, FileNotFoundError) else error
+        status = getattr(cause, "status", None)
+        if isinstance(cause, FileNotFoundError) or status == 404:
+            raise UsageError(f"{name}: no such file or folder") from None
+        is_mistake = isinstance(cause, PermissionError | ImportError | ValueError | TypeError)
+        is_temporary = "://" in name and not is_mistake and status not in (400, 401, 410)
+        message = f"{name} cannot be read: {_cause(cause)}"
+        raise (IncompleteError if is_temporary else UsageError)(message) from None
 
 
 def _cause(error: BaseException) -> str:
-    if status := getattr(error, "status", None):  # its text would repeat a signed URL
+    if status := getattr(error, "status", None):  # the error's own text would repeat a signed URL
         return f"HTTP {status}"
     return getattr(error, "strerror", None) or _without_secrets(str(error)) or type(error).__name__
 
@@ -100,19 +90,19 @@ def _without_secrets(text: str) -> str:
     return re.sub(r"(https?://[^?\s]*)\?\S*", r"\1", re.sub(r"(?<=://)[^/@\s]*@", "", text))
 
 
-def list_sources(paths: Paths, storage_options: dict[str, Any] | None = None) -> list[Source]:
-    """Every file named, in the order given; a folder's or a glob's in the order of their names."""
+def list_sources(paths: Paths, storage_options: dict[str, Any] | None = None) -> list[InputFile]:
+    """The input files, in the order given. Those of a folder or a glob are sorted by name."""
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not names:
         raise UsageError("No input file was named")
     if names.count("-") > 1:
         raise UsageError("Standard input (-) can be read only once")
-    sources = []
+    files = []
     for name in names:
         shown = _without_secrets(name)
-        with reading(shown):
+        with read_errors(shown):
             if name == "-":
-                found = [Source("standard input", "-", None)]
+                found = [InputFile("standard input", "-", None)]
             elif "://" in name and not name.startswith("file://"):
                 found = _remote(name, shown, storage_options or {})
             else:
@@ -121,37 +111,36 @@ def list_sources(paths: Paths, storage_options: dict[str, Any] | None = None) ->
             raise UsageError(f"{shown}: no such file or folder")
         if not found:
             raise UsageError(f"{shown}: the folder holds no files to read")
-        sources += found
-    return sources
+        files += found
+    return files
 
 
-def _local(name: str) -> list[Source]:
+def _local(name: str) -> list[InputFile]:
     if not os.path.lexists(name):
         matches = sorted(glob.glob(name, recursive=True))
         kept = [match for match in matches if not _BESIDE_THE_DATA.search(os.path.basename(match))]
         return list(dict.fromkeys(found for match in kept for found in _local(os.path.normpath(match))))
     if not os.path.isdir(name):
-        status = os.stat(name)
-        if not stat.S_ISREG(status.st_mode) or name.startswith(("/dev/fd/", "/dev/stdin")):
-            return [Source(name, name, None)]
-        return [Source(name, os.path.abspath(name), status.st_size)]
+        if not stat.S_ISREG(os.stat(name).st_mode) or name.startswith(("/dev/fd/", "/dev/stdin")):
+            return [InputFile(name, name, None)]
+        return [InputFile.local(name, name)]
     inside = [entry for entry in sorted(os.listdir(name)) if not _BESIDE_THE_DATA.search(entry)]
     return [found for entry in inside for found in _local(os.path.join(name, entry))]
 
 
-def _remote(url: str, shown: str, storage_options: dict[str, Any]) -> list[Source]:
+def _remote(url: str, shown: str, storage_options: dict[str, Any]) -> list[InputFile]:
     if url.startswith(("http://", "https://")):
-        return [Source(shown, url, None, fsspec.filesystem("http"))]
-    filesystem, path = fsspec.core.url_to_fs(url, **storage_options)
+        return [InputFile(shown, url, None, http_filesystem(url, storage_options))]
+    filesystem, path = fsspec.core.url_to_fs(url, **without_http_options(url, storage_options))
     filesystem.invalidate_cache()
     if glob.has_magic(path):
         found, root = filesystem.glob(path, detail=True), re.split(r"[^/]*[*?\[]", path)[0]
     elif filesystem.isdir(path):
         found, root = filesystem.find(path, detail=True), path
     else:
-        return [Source(shown, path, filesystem.size(path), filesystem)]
+        return [InputFile(shown, path, filesystem.size(path), filesystem)]
     return [
-        Source(filesystem.unstrip_protocol(name), name, entry["size"], filesystem)
+        InputFile(filesystem.unstrip_protocol(name), name, entry["size"], filesystem)
         for name, entry in sorted(found.items())
         if entry["type"] == "file"
         and not name.endswith("/")

@@ -1,10 +1,11 @@
-"""Undoing compression and encodings, a chunk at a time, going by content and never by name."""
+"""Decompressing and decoding a file a chunk at a time. Both go by its content, never by its name."""
 
 from __future__ import annotations
 
 import bz2
 import codecs
 import io
+import json
 import lzma
 import re
 from collections.abc import Callable, Iterator
@@ -18,30 +19,23 @@ from ccrawl_dask.errors import UsageError
 
 CHUNK_BYTES = 1 << 20
 _MAX_LAYERS = 3
-_IsalError: Any = isal_zlib.error  # its stubs call the class an instance
+_IsalError: Any = isal_zlib.error  # its type stubs wrongly declare an instance
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
     "gzip": (rb"\x1f\x8b", igzip.open),
     "zstd": (rb"\x28\xb5\x2f\xfd", lambda file: pa.CompressedInputStream(file, "zstd")),
     "bzip2": (rb"BZh[1-9](?:1AY&SY|\x17rE8P)", bz2.open),
     "xz": (rb"\xfd7zXZ\x00", lzma.open),
 }
-# By byte-order mark, or by where the zero bytes of the first two characters fall.
-_ENCODINGS = {
-    "utf-32": rb"\xff\xfe\0\0|\0\0\xfe\xff",
-    "utf-16": rb"\xff\xfe|\xfe\xff",
-    "utf-16-le": rb"(?:[^\0]\0){2}",
-    "utf-16-be": rb"(?:\0[^\0]){2}",
-}
 
 
 def read_chunks(file: IO[bytes]) -> Iterator[bytes]:
-    """All of an open file."""
+    """The content of an open file, a chunk at a time."""
     while chunk := file.read(CHUNK_BYTES):
         yield chunk
 
 
 def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
-    """At least the first chunk's worth of a stream, and the whole stream again."""
+    """The first MiB or more of a stream, and the whole stream again."""
     head = bytearray()
     for chunk in chunks:
         head += chunk
@@ -50,18 +44,15 @@ def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return bytes(head), chain([bytes(head)], chunks)
 
 
-def decompressed(chunks: Iterator[bytes], name: str) -> tuple[Iterator[bytes], list[str]]:
-    """The stream without its compression, and the names of the layers that were undone."""
-    layers: list[str] = []
-    while True:
+def decompressed(chunks: Iterator[bytes], name: str) -> tuple[Iterator[bytes], bool]:
+    """The stream without its compression, and whether it had any."""
+    for layers in range(_MAX_LAYERS + 1):
         head, chunks = peek(chunks)
         found = next((key for key, (magic, _) in _COMPRESSIONS.items() if re.match(magic, head)), None)
         if found is None:
-            return chunks, layers
-        if len(layers) == _MAX_LAYERS:
-            raise UsageError(f"{name} is compressed more than {_MAX_LAYERS} times over")
-        layers.append(found)
+            return chunks, layers > 0
         chunks = _inflate(chunks, found, name)
+    raise UsageError(f"{name} is compressed more than {_MAX_LAYERS} times over")
 
 
 def _inflate(chunks: Iterator[bytes], compression: str, name: str) -> Iterator[bytes]:
@@ -73,10 +64,10 @@ def _inflate(chunks: Iterator[bytes], compression: str, name: str) -> Iterator[b
 
 
 def as_utf8(chunks: Iterator[bytes], name: str) -> tuple[Iterator[bytes], bool]:
-    """The stream in an encoding that contains ASCII, with `\\n` in every line end, and whether it changed."""
+    """The stream with UTF-16 and UTF-32 as UTF-8 and `\\n` in every line end, and whether that changed it."""
     head, chunks = peek(chunks)
-    encoding = next((key for key, start in _ENCODINGS.items() if re.match(start, head)), None)
-    if encoding:
+    encoding = json.detect_encoding(head)
+    if is_wide := not encoding.startswith("utf-8"):
         head, chunks = peek(_transcode(chunks, encoding, name))
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UsageError(f"{name} is a workbook or a zip archive: save it as CSV, or unpack it")
@@ -84,7 +75,7 @@ def as_utf8(chunks: Iterator[bytes], name: str) -> tuple[Iterator[bytes], bool]:
         raise UsageError(f"{name} is neither text nor Parquet")
     if head.count(b"\r") > 2 * head.count(b"\n"):  # Excel's "CSV (Macintosh)"
         return (chunk.replace(b"\r", b"\n") for chunk in chunks), True
-    return chunks, encoding is not None
+    return chunks, is_wide
 
 
 def _transcode(chunks: Iterator[bytes], encoding: str, name: str) -> Iterator[bytes]:

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.schema import TEXT
-from ccrawl_dask.spellings import parse_date
+from ccrawl_dask.spellings import YEARS, parse_date
 
 # What is wrong with a value, by its row.
 Problems = dict[int, str]
@@ -26,7 +26,8 @@ _MISSING = ["", "-", "NULL", "null", "None", "NaN", "NaT", "NA", "N/A", "n/a", "
 _BLANKS = " \t\r\n\u00a0\u202f\u200b\ufeff"
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.'’_ \u00a0\u202f])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,]0+)?")
 _NUMBER = re.compile(r"[+-]?[0-9]{1,30}(?:[.,][0-9]{0,30})?(?:[eE][+-]?[0-9]{1,3})?")
-_DAYS = np.array([0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31] + [0] * 87)
+# Where ISO 8601 has a separator that the 14 digits do not.
+_SEPARATORS = {4: "-", 7: "-", 10: " ", 13: ":", 16: ":"}
 
 
 def as_text(column: pa.Array) -> pa.Array:
@@ -46,7 +47,7 @@ def as_text(column: pa.Array) -> pa.Array:
 
 
 def _may_be_padded(column: pa.Array) -> bool:
-    """Whether a value starts or ends with anything but visible ASCII. Looking is cheaper than trimming."""
+    """Whether a value starts or ends with anything but visible ASCII. This check is cheaper than trimming."""
     _, offsets, data = column.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(column) + 1, column.offset * 8)
     filled = bounds[1:] > bounds[:-1]
@@ -65,7 +66,7 @@ def as_digest(column: pa.Array) -> pa.Array:
 
 
 def as_integer(column: pa.Array, low: int, high: int) -> tuple[pa.Array, Problems]:
-    """Whole numbers from `low` to `high`, and null with a problem for every other value."""
+    """Whole numbers from `low` to `high`, with null and a problem for any other value."""
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
     elif not pa.types.is_integer(column.type):
@@ -119,24 +120,23 @@ def _integer(text: str) -> int:
 
 
 def _unwrapped(text: str) -> str:
-    """Without the `="..."` or `'` that makes a spreadsheet keep a number as text."""
+    """Remove the `="..."` or `'` that makes a spreadsheet keep a number as text."""
     return text[2:-1] if text.startswith('="') and text.endswith('"') else text.removeprefix("'")
 
 
 def as_timestamp(column: pa.Array) -> tuple[pa.Array, Problems]:
-    """14 digits in UTC, and null with a problem for what is no date. A time without a zone is UTC."""
+    """14 digits in UTC, with null and a problem for what is not a date. No zone means UTC."""
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         column = _digits(column)
     elif pa.types.is_floating(column.type) and column.type != pa.float32():
         with suppress(pa.ArrowInvalid):
             column = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
     column = as_text(column)
-    if _all_real_timestamps(column):
+    if _are_timestamps(column):
         return column, {}
     for zone in (None, "UTC"):
         with suppress(pa.ArrowInvalid):
-            digits = _digits(column.cast(pa.timestamp("us", zone)))
-            if _all_real_timestamps(digits):
+            if _are_timestamps(digits := _digits(column.cast(pa.timestamp("us", zone)))):
                 return digits, {}
     return _one_by_one(column, _timestamp, TEXT)
 
@@ -147,27 +147,25 @@ def _timestamp(text: str) -> str:
     return parse_date(_unwrapped(text))
 
 
-def _digits(column: pa.Array) -> pa.Array:
-    """Several times faster than `strftime`."""
-    moments = column.to_numpy(zero_copy_only=False).astype("datetime64[s]")
-    months, days = moments.astype("datetime64[M]"), moments.astype("datetime64[D]")
-    year, month = np.divmod(months.astype(np.int64), 12)
-    day, second = (days - months).astype(np.int64), (moments - days).astype(np.int64)
-    date = (year + 1970) * 10_000 + (month + 1) * 100 + day + 1
-    clock = second // 3600 * 10_000 + second // 60 % 60 * 100 + second % 60
-    return pa.array(date * 1_000_000 + clock, mask=np.isnat(moments)).cast(TEXT)
+def _digits(times: pa.Array) -> pa.Array:
+    """Times as 14 digits. Arrow's cast to text is several times faster than its `strftime`."""
+    text = times.cast(pa.timestamp("s"), safe=False).cast(TEXT)
+    for at in reversed(_SEPARATORS):
+        text = pc.binary_replace_slice(text, at, at + 1, "")
+    return text
 
 
-def _all_real_timestamps(column: pa.Array) -> bool:
-    column = column.drop_null()
+def _are_timestamps(column: pa.Array) -> bool:
+    """Whether all values are real times of 14 digits. Arrow's cast refuses 31 February; `strptime` does not."""
     if pc.equal(pc.binary_length(column), 14).false_count or pc.ascii_is_decimal(column).false_count:
         return False
-    date, clock = (part.astype(np.int32) for part in np.divmod(column.cast(pa.int64()).to_numpy(), 1_000_000))
-    year, month, day = date // 10_000, date // 100 % 100, date % 100
-    leap = (year % 4 == 0) & ((year % 100 != 0) | (year % 400 == 0))
-    real_day = (day >= 1) & (day <= _DAYS[month] - ((month == 2) & ~leap))
-    real_clock = (clock < 240_000) & (clock // 100 % 100 < 60) & (clock % 100 < 60)
-    return bool((real_day & real_clock & (year >= 1900) & (year < 3000)).all())
+    for at, separator in _SEPARATORS.items():
+        column = pc.binary_replace_slice(column, at, at, separator)
+    try:
+        first, last = pc.min_max(column.cast(pa.timestamp("s"))).as_py().values()
+    except (ValueError, OverflowError):
+        return False
+    return first is None or (first.year in YEARS and last.year in YEARS)
 
 
 def _one_by_one(column: pa.Array, read: Callable, result: pa.DataType) -> tuple[pa.Array, Problems]:

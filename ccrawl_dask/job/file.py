@@ -5,7 +5,6 @@ YAML's own guesses are wrong too often here: `no` is Norwegian, `2024-10` a craw
 
 from __future__ import annotations
 
-import codecs
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 import yaml
 
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.decoding import decode
 from ccrawl_dask.job.spec import Job
 from ccrawl_dask.options import validated
 
@@ -88,12 +88,7 @@ def _text(name: str) -> str:
         raise UsageError(f"cannot read the job file {name}: {error.strerror}") from None
     if len(data) > _LARGEST:
         raise UsageError(f"{name} is over the limit of 1 MiB for a job file")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    return decode(data)
 
 
 class _Reader:

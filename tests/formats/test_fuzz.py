@@ -16,7 +16,7 @@ from ccrawl_dask.formats.rows import Place, check_rows
 from ccrawl_dask.formats.values import as_timestamp
 from ccrawl_dask.schema import CAPTURES
 
-TABLE = Delimited(",", 4, (("filename", 0), ("offset", 1), ("length", 2), ("url", 3)))
+TABLE = Delimited(",", 4, {"filename": 0, "offset": 1, "length": 2, "url": 3})
 VALUES = st.sampled_from(
     [
         0,

@@ -102,7 +102,7 @@ def saved(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_LINES", 5)
-    monkeypatch.setattr(parquet, "SLICE_ROWS", 5)
+    monkeypatch.setattr(parquet, "BLOCK_ROWS", 5)
 
 
 def rows_of(frame):

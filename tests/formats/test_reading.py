@@ -1,12 +1,15 @@
+import gc
+import gzip
 import json
 import threading
 
 import pytest
+from distributed import Client
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats import text
+from ccrawl_dask.formats import reading, text
 from ccrawl_dask.formats.read import read_locations
-from ccrawl_dask.formats.reading import Reading, reading_inputs
+from ccrawl_dask.formats.reading import reading_inputs
 
 
 @pytest.fixture
@@ -24,12 +27,12 @@ def distant_client(client):
     """A client whose workers see none of its files."""
 
     def set_blind(blind):
-        from ccrawl_dask.formats.sources import LocalFile
+        from ccrawl_dask.formats.sources import InputFile
 
         if blind:
-            LocalFile.seeing, LocalFile.is_here = LocalFile.is_here, lambda file: False
+            InputFile.seeing, InputFile.is_here = InputFile.is_here, lambda file: False
         else:
-            LocalFile.is_here = LocalFile.seeing
+            InputFile.is_here = InputFile.seeing
 
     client.run(set_blind, True)
     yield client
@@ -55,14 +58,41 @@ def test_an_error_in_shipped_rows_names_its_line(locations, distant_client):
 
 
 def test_a_worker_stops_waiting_for_rows_when_its_task_is_cancelled(locations, distant_client, monkeypatch):
-    asked = threading.Event()
+    asked, cancelled = threading.Event(), threading.Event()
 
-    async def never_answer(*arguments):
+    def answer_too_late(*arguments):
         asked.set()
+        cancelled.wait(120)
 
-    monkeypatch.setattr(Reading, "_answer", never_answer)
+    monkeypatch.setattr(reading.Reading, "read", answer_too_late)
     future = distant_client.compute(read_locations(locations))
     assert asked.wait(60)
     future.cancel()
     for worker in distant_client.nthreads():
         assert distant_client.submit(len, worker, workers=[worker]).result(60) == len(worker)
+    cancelled.set()
+
+
+def test_counts_are_in_before_the_client_closes(locations, shared_cluster):
+    locations.write_text(locations.read_text().replace(': 35, "length": 1}', ""))
+    frame = read_locations(locations)
+    with reading_inputs() as inputs, Client(shared_cluster):
+        assert len(frame.compute()) == 34
+    assert (inputs.skipped_lines, inputs.damaged_lines) == (6, 1)
+
+
+def test_a_graph_is_served_after_its_frame_is_gone(locations, distant_client):
+    future = distant_client.compute(read_locations(locations)["offset"].count())
+    gc.collect()
+    assert future.result() == 35
+
+
+def test_scratch_files_go_with_the_frame(locations, tmp_path, monkeypatch):
+    locations.write_bytes(gzip.compress(locations.read_bytes()))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    frame = read_locations(locations)
+    assert len(frame.compute()) == 35
+    assert len(list(tmp_path.iterdir())) == 2
+    del frame
+    gc.collect()
+    assert list(tmp_path.iterdir()) == [locations]
