@@ -20,7 +20,7 @@ from ccrawl_dask.errors import CcrawlError, UsageError
 
 Answer = Callable[[dict[str, Any]], bytes]
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.2
 _PROCESS = uuid.uuid4().hex
 _served: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 _watching = threading.Lock()
@@ -47,7 +47,7 @@ def ask_client(queue: str, request: dict[str, Any], seconds: float) -> bytes | N
             stop_if_cancelled()
             if time.monotonic() > deadline:
                 return None
-            time.sleep(_POLL_SECONDS)
+            time.sleep(_POLL_SECONDS / 4)
         reply = replies.get()
     finally:
         replies.close()
