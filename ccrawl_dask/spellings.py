@@ -1,4 +1,8 @@
-"""Sizes and dates as people write them. A spelling that could mean two things is refused."""
+"""Parsing sizes and dates as people write them. Text that could mean two things is refused.
+
+The usual libraries guess instead: dateutil reads `01/02/2024` as January and `UTC+2` as two hours behind UTC,
+and Dask's `parse_bytes` reads `1.5` as one byte.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from decimal import Decimal
 
 from ccrawl_dask.errors import UsageError
 
-# Far above any real spelling; it keeps the patterns below quick on any text.
+# Far longer than any real size or date. The limit keeps the regular expressions quick on any text.
 _MAX_CHARACTERS = 100
 _MAX_SIZE = 2**62
 
@@ -44,7 +48,7 @@ def parse_size(value: str | int | float) -> int:
             f"{_shown(value)} is not a whole number of bytes: add a unit, or leave out the point"
         )
     if size > _MAX_SIZE:
-        raise UsageError(f"{_shown(value)} is larger than any size can be")
+        raise UsageError(f"{_shown(value)} is too large to be a size")
     return int(size)
 
 
@@ -105,14 +109,14 @@ def parse_date(value: str | int | date, end: bool = False) -> str:
 
 
 def _fields(text: str) -> tuple[list[int], timedelta]:
-    """The year and as many of the fields after it as `text` gives, and its zone's distance from UTC."""
+    """The year and as many of the fields after it as `text` gives, and its offset from UTC."""
     match = _TIME.fullmatch(text)
     if not match:
         return _day_fields(text), timedelta()
     fields = _day_fields(match["day"])
     if len(fields) != 3:
-        raise ValueError("a time needs a whole day before it")
-    clock = [int(part) for part in re.findall("[0-9]{1,2}", match["clock"])]
+        raise ValueError("a time needs a year, a month and a day before it")
+    clock = [int(digits) for digits in re.findall("[0-9]{1,2}", match["clock"])]
     if match["fraction"] and len(clock) < 3:
         raise ValueError("only seconds can have a fraction")
     if match["half"]:
@@ -166,7 +170,7 @@ def _word_shape(word: str) -> str:
 
 
 def _tidy(value: object) -> str:
-    """Lower case with single spaces, or nothing for a value that cannot be a spelling."""
+    """The value in lower case with single spaces, or "" if it cannot be a size or a date."""
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
         return ""
     if isinstance(value, int) and abs(value) > 10**_MAX_CHARACTERS:

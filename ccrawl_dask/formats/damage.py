@@ -17,7 +17,7 @@ _VALUES = {
     "digest": re.compile(r"^(?:sha1:)?[A-Z2-7]{8}"),
     "timestamp": re.compile(r"^[0-9][-0-9:. TZ+]*$"),
 }
-_WHOLE_VALUES = {"filename": re.compile(r"\.(?:gz|warc|arc|zst)(?![.\w])"), "digest": re.compile(r"\w{32}")}
+_WHOLE_VALUES = {"filename": re.compile(r"(?i)\.(?:gz|w?arc|zst)(?![.\w])"), "digest": re.compile(r"\w{32}")}
 
 
 def is_damaged_json(line: str, whole_line: str, kind: Kind) -> bool:
@@ -35,11 +35,11 @@ def is_damaged_json(line: str, whole_line: str, kind: Kind) -> bool:
 
 
 def is_damaged_row(
-    cells: list[str], positions: dict[str, int], width: int, kind: Kind, nearby: str, lacks_end: bool
+    cells: list[str], positions: dict[str, int], width: int, kind: Kind, example: str, lacks_end: bool
 ) -> bool:
     """Whether the cells of a CSV or CDX line are a row that was cut off, or two rows run together.
 
-    `nearby` is the text of the lines around it. `lacks_end` says that the line is known not to be a whole row.
+    `example` is a whole row of the same file. `lacks_end` says that the line is known not to be a whole row.
     """
     cells = [cell.strip() for cell in cells]
     if kind.is_list or not cells or cells[0].startswith("#"):
@@ -61,12 +61,12 @@ def is_damaged_row(
     if not starts_like_row or positions.get("filename") != len(cells) - 1 or "filename" not in kind.required:
         return False
     is_start_of_name = _VALUES["filename"].search(cells[-1]) if cells[-1] else cells[-2].isdigit()
-    return bool(is_start_of_name) and ends_short(cells, positions, nearby)
+    return bool(is_start_of_name) and cells[-1][:4] in example and ends_short(cells, positions, example)
 
 
-def ends_short(cells: list[str], positions: dict[str, int], nearby: str) -> bool:
-    """Whether the last cell is a filename or digest that lacks the ending which those nearby have."""
+def ends_short(cells: list[str], positions: dict[str, int], example: str) -> bool:
+    """Whether the last cell is a filename or digest that lacks the ending which it has in `example`."""
     return any(
-        positions.get(field) == len(cells) - 1 and whole.search(nearby) and not whole.search(cells[-1])
+        positions.get(field) == len(cells) - 1 and whole.search(example) and not whole.search(cells[-1])
         for field, whole in _WHOLE_VALUES.items()
     )

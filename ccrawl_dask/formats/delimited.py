@@ -29,7 +29,7 @@ _CHUNK_BYTES = 1 << 20
 
 @cache
 def _patterns(delimiter: str) -> tuple[re.Pattern, re.Pattern]:
-    """Patterns for a cell and for a row. The `csv` module has a process-wide limit of 128 KiB on a cell."""
+    """Patterns for a cell and a row, for cells above the `csv` module's process-wide limit of 128 KiB."""
     plain, between = rf"[^\n{delimiter}]*+", re.escape(delimiter)
     cell = rf' *+(?:"(?:[^"]++|"")*+"|(?!")){plain}'
     with_groups = rf' *+(?:"((?:[^"\n]++|""|\n(?!\Z))*+)"?)?({plain})(?:{between}|\n)'
@@ -147,6 +147,7 @@ class Delimited:
     def _row_by_row(self, lines: pa.Array, wanted: dict[str, int], kind: Kind, place: Place) -> Cells:
         texts, filled = lines.to_pylist(), _filled(lines).tolist()
         block, starts = "".join(texts), [0, *np.cumsum(pc.utf8_length(lines)).tolist()]
+        example = next((line for line in texts if ".gz" in line), "")
         rows, numbers, notes, damaged, next_row = [], [], [], [], 0
         for number, line in enumerate(texts):
             if number < next_row:
@@ -156,33 +157,37 @@ class Delimited:
             if text == line and not filled[number]:
                 continue
             for cells in found:
-                is_usual = text and len(cells) == self.width
-                if not is_usual or (wanted.get("filename") == self.width - 1 and cells[-1][-3:] != ".gz"):
-                    nearby = "".join(texts[max(number - 1, 0) : number] + texts[next_row : next_row + 1])
-                    # In a file with every cell in quotes, a cut leaves the last quote open.
-                    lacks_end = (not text and line.startswith('"')) or (
-                        len(cells) < self.width and not (text and self.quoted)
+                if self._is_damaged(cells, line, text is None, kind, example):
+                    damaged.append(number)
+                elif text is None:
+                    raise UsageError(f"{place.at(number)}: a quote is never closed")
+                elif len(cells) != self.width and not (cells := self._fitted(cells, kind, place.at(number))):
+                    notes.append(number)
+                elif text != line and (long := [f for f, at in wanted.items() if "\n" in cells[at].strip()]):
+                    raise UsageError(
+                        f"{place.at(number)}: {long[0]} runs over several lines; is a quote left open?"
                     )
-                    if is_damaged_row(cells, self.positions, self.width, kind, nearby, lacks_end):
-                        damaged.append(number)
-                        continue
-                    if not text:
-                        raise UsageError(f"{place.at(number)}: a quote is never closed")
-                    if not (cells := self._fitted(cells, kind, place.at(number))):
-                        notes.append(number)
-                        continue
-                if next_row > number + 1:
-                    for field in (field for field in wanted if "\n" in cells[wanted[field]].strip()):
-                        raise UsageError(
-                            f"{place.at(number)}: {field} runs over several lines; is a quote left open?"
-                        )
-                rows.append([cells[position] for position in wanted.values()])
-                numbers.append(number)
+                else:
+                    rows.append([cells[position] for position in wanted.values()])
+                    numbers.append(number)
         columns = {field: pa.array([row[n] for row in rows], TEXT) for n, field in enumerate(wanted)}
         return Cells(columns, np.array(numbers, np.int64), notes, damaged)
 
+    def _is_damaged(self, cells: list[str], line: str, is_open: bool, kind: Kind, example: str) -> bool:
+        """Whether a line was cut off or joined to another. `is_open` says that a quote is never closed."""
+        may_end_short = self.positions.get("filename") == len(cells) - 1 and not cells[-1].endswith(".gz")
+        if len(cells) == self.width and not is_open and not may_end_short:
+            return False
+        # A CSV row may leave out its last cells. A CDX row may not, nor a row with every cell in quotes.
+        is_short = len(cells) < self.width and (is_open or not self.quoted)
+        lacks_end = is_short or (is_open and line.startswith('"'))
+        return is_damaged_row(cells, self.positions, self.width, kind, example, lacks_end)
+
     def _split(self, line: str, block: str, start: int) -> tuple[str | None, list[list[str]]]:
-        """The text of the row that starts with `line`, or None if a quote stays open, and its rows of cells."""
+        """The text of the row that starts with `line` (None if a quote stays open), and its cells.
+
+        The cells come as a list of rows, because one line of CDX may hold two.
+        """
         if not self.quoted:
             rows = _BETWEEN_CDX_ROWS.split(line) if line.count(" ") >= self.width else [line]
             return line, [split_cells(row, " ", quoted=False) for row in rows]

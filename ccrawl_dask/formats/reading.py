@@ -48,6 +48,7 @@ class Inputs:
     # By reading and partition, so that a task that runs twice is counted once.
     counts: dict[tuple[str, int], Skipped] = field(default_factory=dict)
     thread: int = field(default_factory=threading.get_ident)
+    cleanup: ExitStack | None = None  # closes the readings begun in a `reading_inputs` block
 
     @property
     def total(self) -> Skipped:
@@ -71,7 +72,6 @@ class Inputs:
 
 _readings: dict[str, Reading] = {}
 _counting: list[Inputs] = []
-_cleanups: dict[Inputs, ExitStack] = {}
 # The counts behind frames that were computed early, by the Dask key of their first partition.
 _carried: dict[Any, Inputs] = {}
 
@@ -82,9 +82,7 @@ def reading_inputs(frame: Any = None) -> Iterator[Inputs]:
 
     `frame` adds the lines skipped earlier, by the functions marked `keeps_skipped_lines` that made it.
     """
-    with _count(frame) as inputs, ExitStack() as cleanup:
-        _cleanups[inputs] = cleanup
-        cleanup.callback(_cleanups.pop, inputs)
+    with _count(frame) as inputs, ExitStack() as inputs.cleanup:
         yield inputs
 
 
@@ -167,8 +165,8 @@ class Reading:
         self._scratch: Scratch | None = None
         self._lock = threading.RLock()
         self._has_warned = self._has_frame = False
-        if around := [inputs for inputs in list(_cleanups) if inputs.thread == self._inputs.thread]:
-            _cleanups[around[-1]].callback(self.close)
+        if cleanups := [inputs.cleanup for inputs in self._counting_in_own_thread() if inputs.cleanup]:
+            cleanups[-1].callback(self.close)
 
     def keep(self, name: str, chunks: Iterable[bytes]) -> InputFile:
         """Write the bytes to a new scratch file, which messages will call `name`."""
@@ -194,9 +192,9 @@ class Reading:
         return table
 
     def count(self, number: int, skipped: Skipped) -> None:
-        """Record what a partition skipped. Blocks of other threads count it only if this one has none."""
-        own = [inputs for inputs in list(_counting) if inputs.thread == self._inputs.thread]
-        for inputs in (self._inputs, *(own or _counting)):
+        """Record what a partition skipped, for the open `reading_inputs` blocks."""
+        # Blocks in other threads belong to other jobs, unless the frame was handed to one of those threads.
+        for inputs in (self._inputs, *(self._counting_in_own_thread() or _counting)):
             inputs.counts[self._id, number] = skipped
         if len(self._inputs.counts) == len(self._partitions):
             self._warn()
@@ -206,6 +204,9 @@ class Reading:
         self._warn()
         if self._scratch:
             self._scratch.close()
+
+    def _counting_in_own_thread(self) -> list[Inputs]:
+        return [inputs for inputs in list(_counting) if inputs.thread == self._inputs.thread]
 
     def _warn(self) -> None:
         with self._lock:

@@ -81,6 +81,11 @@ def test_rows_with_optional_cells_left_out_or_a_delimiter_too_many_are_whole(tmp
     assert (offsets, inputs.skipped_lines) == ([1, 3, 5], 0)
 
 
+def test_a_filename_of_another_kind_is_not_taken_for_a_cut_one(tmp_path):
+    lines = ["offset,length,filename", "1,2,data/a.warc.gz", "3,4,mine/records.bin", "5,6,data/b.warc"]
+    assert read(tmp_path / "x", lines)[0] == [1, 3, 5]
+
+
 def test_a_comma_in_an_unquoted_url_is_still_an_error(tmp_path):
     header, first, second, *_ = FORMATS["csv"]
     with pytest.raises(UsageError, match="line 3: 6 cells where 5 are expected; put quotes"):

@@ -15,6 +15,8 @@ import pytest
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats import parquet, text
+from ccrawl_dask.formats.fields import URLS
+from ccrawl_dask.formats.json_document import as_json_lines
 from ccrawl_dask.formats.read import input_bytes, read_captures, read_locations, read_urls
 from ccrawl_dask.formats.reading import reading_inputs
 from ccrawl_dask.schema import CAPTURES, DOCUMENTS, SKIPPED, to_table
@@ -74,6 +76,9 @@ SPELLINGS = {
     "two joined": CSV[: CSV.index("\n") + 1] + CSV,
     "mac": CSV.replace("\n", "\r"),
     "cp1252": CSV.encode("cp1252"),
+    "array in cp1252": json.dumps(ROWS, ensure_ascii=False).encode("cp1252"),
+    "utf-8 joined to cp1252": CSV[:800].encode() + CSV[800:].encode("cp1252"),
+    "utf-32": CSV.encode("utf-32"),
     "utf-16": FRAME.to_csv(sep="\t").encode("utf-16"),
     "utf-16 with no mark": JSONL.encode("utf-16-be"),
     "cdxj": CDXJ,
@@ -272,6 +277,19 @@ def test_a_bad_date_is_an_error_for_a_capture_and_empty_for_a_location(saved):
     assert read_locations(path)["timestamp"].compute().isna().tolist()[:4] == [False, True, True, False]
     with pytest.raises(UsageError, match=r"line 3: timestamp .* rounded"):
         read_captures(path).compute()
+
+
+@pytest.mark.parametrize("day", ["20240231", "20230229", "20240431"])
+def test_a_day_that_does_not_exist_is_unreadable(day, saved):
+    with pytest.raises(UsageError, match=r"line 2: timestamp .* is not a date"):
+        read_captures(saved(CSV.replace("20240301", day))).compute()
+
+
+def test_a_character_split_between_chunks_of_a_json_array_is_kept():
+    data = json.dumps(["https://a.test/é日😀"], ensure_ascii=False).encode()
+    for at in range(len(data)):
+        lines = b"".join(as_json_lines(iter([data[:at], data[at:]]), URLS, "x"))
+        assert json.loads(lines) == {"url": "https://a.test/é日😀"}
 
 
 def test_a_file_that_changes_before_it_is_computed_is_refused(saved):
