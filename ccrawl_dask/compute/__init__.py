@@ -1,1 +1,1 @@
-"""What every stage needs of Dask: staging, sorting, streaming results and scratch space."""
+"""Working with Dask: running tasks, scratch folders, and tables that are larger than memory."""

@@ -1,9 +1,8 @@
-"""Scratch folders under TMPDIR that do not outlive their process, however it ends."""
+"""Scratch folders under TMPDIR that are removed when their process ends, or by the next run if it is killed."""
 
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 import shutil
 import tempfile
@@ -12,23 +11,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import filelock
+
 from ccrawl_dask.errors import CcrawlError
 
-PREFIX = "ccrawl-dask-scratch-"
+# Version 0.1 removes any unlocked "ccrawl-dask-scratch-*" folder, and locks in another way. Do not match that.
+PREFIX = "ccrawl-dask-scratch."
 
 
 class Scratch:
     """A new folder, removed by `close`, when this object is collected, or when the interpreter exits.
 
-    Its owner holds a lock on it, which the system releases even after SIGKILL. A folder that can be locked
-    is therefore abandoned; a process id could have been reused, or belong to another container.
+    Its owner locks a file in it, and the system releases that lock even after SIGKILL. So a folder whose file
+    can be locked is abandoned. A process id would not show that: it may be reused, or be another container's.
     """
 
     def __init__(self, parent: Path | None = None) -> None:
         parent = parent or scratch_root()
         clear_abandoned(parent)
         try:
-            self.path, lock = _locked_folder(parent)
+            # It gets its real name only once it is locked, or another run could take it for abandoned.
+            draft = Path(tempfile.mkdtemp(prefix="." + PREFIX, dir=parent))
+            lock = _lock_of(draft)
+            with suppress(OSError, NotImplementedError):  # without locks, no other run can clear it either
+                lock.acquire()
+            self.path = draft.rename(parent / draft.name.removeprefix("."))
         except OSError as error:
             raise CcrawlError(
                 f"Cannot make a scratch folder in {parent}: {error.strerror}. Set TMPDIR to another folder."
@@ -38,7 +45,7 @@ class Scratch:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """A new folder under TMPDIR, removed on any exit. Entering one clears those of dead processes."""
+    """A new folder under TMPDIR, removed when the block ends. Folders of killed processes are removed first."""
     scratch = Scratch()
     try:
         yield scratch.path
@@ -47,7 +54,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def scratch_root() -> Path:
-    """TMPDIR as it is now: `tempfile` remembers the first value it saw, and a notebook may set it later."""
+    """The current TMPDIR. `tempfile` remembers the first value it saw, but a notebook may set it later."""
     named = os.environ.get("TMPDIR")
     return Path(named if named and os.path.isdir(named) else tempfile.gettempdir()).absolute()
 
@@ -55,19 +62,16 @@ def scratch_root() -> Path:
 def clear_abandoned(parent: Path | None = None) -> None:
     """Remove the scratch folders of processes that were killed."""
     for path in (parent or scratch_root()).glob(PREFIX + "*"):
-        # Fails for a folder that is in use, already gone, a link, or another user's.
-        with suppress(OSError):
-            lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                shutil.rmtree(path, ignore_errors=True)
-            finally:
-                os.close(lock)
+        # Locking fails for a folder that is in use or belongs to another user.
+        with suppress(OSError, NotImplementedError):
+            if not path.is_symlink():
+                with _lock_of(path):
+                    shutil.rmtree(path, ignore_errors=True)
 
 
 @contextmanager
 def writing_to(folder: Path | str) -> Iterator[None]:
-    """Turn a full disk, however deep in a chain of causes, into an error that names `folder`."""
+    """If a full disk caused an exception, directly or not, raise an error that names `folder` instead."""
     try:
         yield
     except CcrawlError:
@@ -84,27 +88,16 @@ def writing_to(folder: Path | str) -> Iterator[None]:
         raise
 
 
-def _locked_folder(parent: Path) -> tuple[Path, int]:
-    # Until it is locked, a new folder looks abandoned to another run, which may remove it.
-    while True:
-        path = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
-        try:
-            lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-        except FileNotFoundError:
-            continue
-        with suppress(OSError):  # where folders cannot be locked, no other run can lock and clear it either
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        if path.exists():
-            return path, lock
-        os.close(lock)
+def _lock_of(folder: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(folder / ".lock", timeout=0, thread_local=False)
 
 
-def _remove(path: Path, lock: int, owner: int) -> None:
+def _remove(path: Path, lock: filelock.BaseFileLock, owner: int) -> None:
     if os.getpid() != owner:  # a forked child is exiting
         return
     try:
         shutil.rmtree(path, ignore_errors=True)
     finally:
-        # Again, for a Ctrl-C that cut the first pass short or a task that wrote a last file during it.
+        # Once more, in case Ctrl-C interrupted the first attempt or a task wrote a last file during it.
         shutil.rmtree(path, ignore_errors=True)
-        os.close(lock)
+        lock.release()

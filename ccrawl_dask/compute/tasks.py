@@ -1,4 +1,4 @@
-"""Running tasks a bounded window at a time, and stopping them when nobody waits any more."""
+"""Running a limited number of tasks at a time, and stopping them when their results are no longer needed."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# How often a waiting task looks whether it has been cancelled.
+# How often a waiting task checks whether it has been cancelled.
 POLL_SECONDS = 0.25
 
 
@@ -34,7 +34,7 @@ class Task(Generic[T]):
 
 
 class TaskCancelledError(Exception):
-    """Ends a task whose result nobody wants."""
+    """Raised inside a task whose result is no longer needed."""
 
 
 def current_client() -> Client | None:
@@ -63,7 +63,7 @@ def current_worker() -> Worker | None:
 
 
 def stop_if_cancelled() -> None:
-    """Dask cannot interrupt a running task, so long ones call this."""
+    """Raise if the calling task was cancelled. Long tasks call this, because Dask cannot interrupt them."""
     if (worker := current_worker()) is None:
         return
     task = worker.state.tasks.get(worker.get_current_task())
@@ -79,7 +79,7 @@ def thread_count() -> int:
 
 @contextlib.contextmanager
 def some_client() -> Iterator[Client]:
-    """The caller's client, or for the time being one on threads of this process."""
+    """The caller's client, or a temporary one whose worker runs on threads of this process."""
     if client := current_client():
         yield client
         return
@@ -119,16 +119,16 @@ def in_order(tasks: Iterable[Task[T]], ahead: int) -> Generator[T]:
         yield from _window(client, (submit(client, task) for task in tasks), ahead)
 
 
-def computed(pieces: Iterable[Delayed], ahead: int | None = None) -> Generator[Any]:
-    """Each piece's value in turn, computed a bounded window at a time."""
+def computed(tasks: Iterable[Delayed], ahead: int | None = None) -> Generator[Any]:
+    """Each delayed value in turn, with at most `ahead` started and not yet consumed."""
     client = current_client()
     if client is not None:
-        yield from _window(client, map(client.compute, pieces), ahead or 2 * thread_count())
+        yield from _window(client, map(client.compute, tasks), ahead or 2 * thread_count())
         return
     import dask
     from dask.system import CPU_COUNT
 
-    remaining = iter(pieces)
+    remaining = iter(tasks)
     while batch := list(itertools.islice(remaining, ahead or CPU_COUNT)):
         yield from dask.compute(*batch, scheduler="threads")
 
@@ -136,7 +136,7 @@ def computed(pieces: Iterable[Delayed], ahead: int | None = None) -> Generator[A
 def partitions(
     frame: dd.DataFrame, convert: Callable[[pd.DataFrame], T], ahead: int | None = None
 ) -> Generator[T]:
-    """`convert` of each partition in turn. Work that partitions share, such as a shuffle, must be staged first."""
+    """`convert` of each partition in turn. Work that partitions share, such as a shuffle, is repeated for each."""
     from dask.delayed import Delayed, delayed
     from dask.optimization import cull
 
@@ -162,16 +162,16 @@ def _window(client: Client, futures: Iterator[Any], ahead: int) -> Generator[Any
 
 
 def abandon(client: Client, futures: Iterable[Any]) -> None:
-    """Give up on these futures. Unlike `cancel`, this spares what others depend on and cannot block."""
+    """Release these futures. Unlike `cancel`, this never blocks, and keeps results that other tasks need."""
     if client.status == "running":
         for future in futures:
             future.release()
 
 
 def progress_bar(total: int | None, unit: str, desc: str, show: bool | None = None) -> tqdm[Any]:
-    """A bar on standard error or in the notebook. By default it shows only where a person is looking."""
+    """A progress bar. By default it is shown only in a notebook, or if standard error is a terminal."""
     in_notebook = "ipykernel" in sys.modules
-    # `tqdm.auto` complains about a missing widget library, and so is asked only where widgets can show.
+    # `tqdm.auto` warns if the widget library is missing, so it is used only in a notebook.
     tqdm = importlib.import_module("tqdm.auto" if in_notebook else "tqdm").tqdm
     if show is None:
         show = in_notebook or sys.stderr.isatty()

@@ -101,6 +101,7 @@ def epoch_seconds(timestamps: pa.ChunkedArray) -> pa.ChunkedArray:
     times = pc.strptime(text, "%Y%m%d%H%M%S", "s", error_is_null=True)
     # `strptime` also accepts fewer digits, and carries 31 February or a 60th second over to the next unit.
     is_real = pc.and_(pc.equal(pc.binary_length(text), 14), pc.ascii_is_decimal(text))
+    is_real = pc.and_(is_real, pc.greater_equal(text, "1000"))
     for unit, start in ((pc.day, 6), (pc.second, 12)):
         digits = pc.binary_slice(text.cast(pa.large_binary()), start, start + 2)
         is_real = pc.and_(is_real, pc.equal(pc.index_in(digits, _TWO_DIGITS), unit(times)))

@@ -78,7 +78,7 @@ def open_sample(*, port: int = 0) -> Sample:
     'CC-MAIN-2026-30'
     """
     with ExitStack() as stack:
-        root = stack.enter_context(scratch_folder())
+        root = stack.enter_context(scratch_folder()) / "sample"
         captures = build_sample(root)
         server = stack.enter_context(serve(root, port=port))
         return Sample(server, captures, stack.pop_all())

@@ -12,7 +12,7 @@ HOLDER = """
 import sys
 from ccrawl_dask.compute.scratch import Scratch
 scratch = Scratch()
-(scratch.path / "piece").touch()
+(scratch.path / "rows").touch()
 print(scratch.path, flush=True)
 sys.stdin.read()
 raise KeyError
@@ -32,7 +32,7 @@ def holder():
 def test_the_folder_is_removed_on_ctrl_c(tmp_path):
     with pytest.raises(KeyboardInterrupt), scratch_folder() as folder:
         assert folder.parent == tmp_path
-        (folder / "piece").touch()
+        (folder / "rows").touch()
         raise KeyboardInterrupt
     assert not list(tmp_path.iterdir())
 
@@ -46,7 +46,7 @@ def test_the_next_run_clears_a_killed_ones_folder_and_spares_a_live_ones(tmp_pat
     with holder() as process:
         left = process.stdout.readline().strip()
         with scratch_folder():
-            assert os.listdir(left) == ["piece"]
+            assert "rows" in os.listdir(left)
         process.kill()
     assert os.path.exists(left)
     with scratch_folder() as folder:

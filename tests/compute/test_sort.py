@@ -120,7 +120,7 @@ def test_scratch_files_go_with_the_object_and_small_inputs_make_none(tmp_path, m
     assert sizes(small) == [500]
     assert not list(tmp_path.iterdir())
     large = sort(stored, BY, max_buffer=10)
-    assert len(list(tmp_path.glob("*/*"))) == len(sizes(large))
+    assert len(list(tmp_path.glob("*/partition-*"))) == len(sizes(large))
     del large
     gc.collect()
     assert not list(tmp_path.iterdir())

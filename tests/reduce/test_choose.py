@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import ccrawl_dask as cc
 from ccrawl_dask.errors import CcrawlError, UsageError
 from ccrawl_dask.reduce.choose import dedup, latest, nearest
 from ccrawl_dask.schema import CAPTURES, to_frame, to_table
@@ -109,7 +110,7 @@ def test_a_tiny_budget_on_many_rows_leaves_only_its_result_in_scratch(tmp_path, 
     rows = many(20_000, pages=9000)
     result = latest(frame_of(rows, 3), max_buffer=50)
     assert rows_of(result) == by_dictionary(rows, "url")
-    assert len(list(tmp_path.glob("*/*"))) <= 2 * result.npartitions
+    assert len(list(tmp_path.glob("*/partition-*"))) <= 2 * result.npartitions
     del result
     gc.collect()
     assert not list(tmp_path.iterdir())
@@ -180,6 +181,30 @@ def test_a_capture_without_a_time_loses_and_one_without_a_urlkey_gets_it():
 def test_wrong_usage_is_named(call, message):
     with pytest.raises(UsageError, match=message):
         call(frame_of(many(5, pages=2)))
+
+
+@pytest.mark.parametrize(
+    "timestamp",
+    [
+        "20240231000000",
+        "20230229000000",
+        "20240101240000",
+        "20240101006000",
+        "20240101000060",
+        "2024111000000",
+    ],
+)
+@pytest.mark.parametrize("kind", [str, int])
+def test_a_time_that_does_not_exist_is_refused(timestamp, kind):
+    rows = pd.DataFrame({"url": "https://a.test/", "timestamp": [kind("20240229235959"), kind(timestamp)]})
+    assert len(cc.latest(rows[:1])) == 1
+    with pytest.raises(UsageError, match=timestamp):
+        cc.latest(rows)
+
+
+def test_times_may_be_numbers_with_gaps():
+    rows = pd.DataFrame({"url": "https://a.test/", "timestamp": [20240229235959, None, 20240229235958]})
+    assert cc.latest(rows).compute().timestamp.tolist() == [20240229235959]
 
 
 def test_a_full_disk_names_the_folder_and_leaves_nothing(tmp_path, monkeypatch):

@@ -2,6 +2,8 @@ import gc
 import json
 import logging
 import random
+import shutil
+from pathlib import Path
 
 import dask.dataframe as dd
 import fsspec
@@ -10,12 +12,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import ccrawl_dask as cc
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.reduce.choose import latest
 from ccrawl_dask.reduce.missing import missing_from
 from ccrawl_dask.schema import DOCUMENTS, SKIPPED
 
 GO_COLUMNS = pa.schema(list(DOCUMENTS)[:12])
+STORED = Path(__file__).parents[1] / "stored/format-1"
 
 
 def url(page):
@@ -78,3 +82,45 @@ def test_only_a_finished_dataset_may_be_empty(tmp_path):
         missing_from(captures_of([1]), tmp_path)
     (tmp_path / "report.json").write_text(json.dumps({"documents": 0}))
     assert len(missing_from(captures_of([1]), tmp_path)) == 1
+
+
+@pytest.mark.parametrize("budget", [2, 1000])
+def test_several_datasets_leave_out_what_any_of_them_has(budget, tmp_path):
+    write(tmp_path / "a/data/part-00000.parquet", [1, 2])
+    write(tmp_path / "b/data/part-00000.parquet", [2, 4])
+    captures = captures_of([1, 2, 3, 4, 5])
+    result = cc.missing_from(captures, [tmp_path / "a", str(tmp_path / "b")], max_buffer=budget)
+    assert result.compute().url.tolist() == [url(3), url(5)]
+    assert len(cc.missing_from(captures, [])) == 5
+    with pytest.raises(UsageError, match=f"no dataset: {tmp_path}/c"):
+        cc.missing_from(captures, [tmp_path / "a", tmp_path / "c"])
+
+
+@pytest.mark.parametrize("inside", ["", "data"])
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (Path.unlink, "documents, but its report.json says 11"),
+        (lambda part: part.write_bytes(b""), "part-00001.parquet is empty"),
+        (lambda part: part.write_bytes(part.read_bytes()[:900]), "part-00001.parquet cannot be read"),
+    ],
+)
+def test_a_dataset_with_a_missing_or_cut_part_is_refused(damage, message, inside, tmp_path, caplog):
+    dataset = shutil.copytree(STORED / "finished", tmp_path / "dataset")
+    assert len(cc.missing_from(captures_of([1]), dataset / inside)) == 1
+    assert not caplog.text
+    damage(dataset / "data/part-00001.parquet")
+    with pytest.raises(UsageError, match=f"{message}.*run its export again"):
+        cc.missing_from(captures_of([1]), dataset / inside)
+
+
+@pytest.mark.parametrize("report", ["incomplete", "missing", "cut"])
+def test_an_unfinished_dataset_is_used_with_a_warning(report, tmp_path, caplog):
+    dataset = shutil.copytree(STORED / "half", tmp_path / "dataset")
+    if report == "missing":
+        (dataset / "report.json").unlink()
+    if report == "cut":
+        (dataset / "report.json").write_text('{"complete": tr')
+    urls = [*pq.read_table(dataset / "data")["url"].to_pylist(), url("new")]
+    assert cc.missing_from(pd.DataFrame({"url": urls}), dataset).compute().url.tolist() == [url("new")]
+    assert f"{dataset} is incomplete" in caplog.text

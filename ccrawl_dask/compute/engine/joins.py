@@ -166,8 +166,7 @@ def _shuffle_in_rounds(
     by_worker, rounds = defaultdict(list), defaultdict(list)
     for one, worker in zip(inputs, workers_holding([one.partitions[-1] for one in inputs]), strict=True):
         by_worker[worker].append(one)
-    # Each round has work for every worker. The worker with the most inputs is first, to keep the rounds in order.
-    for held in sorted(by_worker.values(), key=len, reverse=True):
+    for held in by_worker.values():  # so that each round has work for every worker
         for place, one in enumerate(held):
             rounds[place * count // len(held)].append(one)
     last_use = {id(stored): n for n, group in rounds.items() for one in group for stored in one.partitions}

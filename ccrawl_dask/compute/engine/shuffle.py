@@ -32,7 +32,7 @@ from ccrawl_dask.compute.engine.table import (
     task_inputs,
     trim_memory,
 )
-from ccrawl_dask.compute.tasks import current_client, thread_count
+from ccrawl_dask.compute.tasks import computed, current_client, thread_count
 from ccrawl_dask.schema import empty_frame, to_frame
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def boundaries(inputs: Sequence[TaskInput], by: SortKeys, rows: int) -> pa.Table
     outputs = -(-total // rows)
     sample = partial(_sample, _SAMPLES_PER_OUTPUT * outputs / total)
     tasks = [one.task("sample-keys", partial(sample, seed), names) for seed, one in enumerate(inputs)]
-    keys = pa.concat_tables(_compute(tasks)).sort_by(list(by))
+    keys = pa.concat_tables(computed(tasks, len(tasks))).sort_by(list(by))
     bounds = keys.take(np.arange(1, outputs) * len(keys) // outputs)
     return bounds.group_by(names, use_threads=False).aggregate([]).sort_by(list(by))
 
@@ -141,7 +141,8 @@ def shuffle(
     # Dask's shuffle for one machine holds 2 GB in memory before it writes, and leaves its folder behind.
     outbox = Storage(len(inputs), max_buffer)
     try:
-        sent = _compute([one.task("split", partial(_split_to_storage, split, outbox)) for one in inputs])
+        tasks = [one.task("split", partial(_split_to_storage, split, outbox)) for one in inputs]
+        sent = list(computed(tasks, len(tasks)))
         on_read()
         collect = partial(_merge_from_storage, merge, sent)
         return compute_partitions([task("merge", collect, n) for n in range(outputs)], result, storage)
@@ -211,11 +212,6 @@ def _merge(
     return put_result(
         storage, result, finish, decompress((data for _, data in batches), schema).combine_chunks()
     )
-
-
-def _compute(tasks: Sequence[Delayed]) -> list[Any]:
-    client = current_client()
-    return client.gather(client.compute(tasks)) if client else list(dask.compute(*tasks, scheduler="threads"))
 
 
 def _row_bytes(table: StoredTable) -> int:

@@ -194,6 +194,7 @@ def compute_partitions(
     try:
         with writing_to(f"{folder} or another worker's folder"):
             infos, rows = {}, 0
+            # Only finished futures are gathered: Ctrl-C while `gather` waits makes Dask print tracebacks.
             for batch in as_completed(measures, loop=client.loop).batches():
                 for future, info in zip(batch, client.gather(batch), strict=True):
                     infos[future.key] = info
