@@ -5,9 +5,9 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +34,11 @@ def _patterns(delimiter: str) -> tuple[re.Pattern, re.Pattern]:
     cell = rf' *+(?:"(?:[^"]++|"")*+"|(?!")){plain}'
     with_groups = rf' *+(?:"((?:[^"\n]++|""|\n(?!\Z))*+)"?)?({plain})(?:{between}|\n)'
     return re.compile(with_groups), re.compile(rf"(?:{cell}{between})*+{cell}\n")
+
+
+@cache
+def _dialect(delimiter: str) -> Any:
+    return csv.reader([], delimiter=delimiter, skipinitialspace=True, strict=True).dialect
 
 
 def split_cells(line: str, delimiter: str, quoted: bool = True) -> list[str]:
@@ -191,9 +196,10 @@ class Delimited:
         if not self.quoted:
             rows = _BETWEEN_CDX_ROWS.split(line) if line.count(" ") >= self.width else [line]
             return line, [split_cells(row, " ", quoted=False) for row in rows]
-        with suppress(csv.Error):  # the common case of one short line, several times faster
-            return line, [*csv.reader([line], delimiter=self.delimiter, skipinitialspace=True, strict=True)]
-        cell, row = _patterns(self.delimiter)
+        try:  # the common case of one short line, several times faster
+            return line, [*csv.reader([line], _dialect(self.delimiter))]
+        except csv.Error:
+            cell, row = _patterns(self.delimiter)
         text = match[0] if (match := row.match(block, start)) else None
         # Text right after a closing quote on a later line shows that the quote opens another row's cell.
         if text and text != line and any(inside and after.strip() for inside, after in cell.findall(text)):
