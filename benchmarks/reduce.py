@@ -101,7 +101,8 @@ def compare(rows: Path, records: int, flags: str, folder: Path, with_peer: bool)
     )
     show(f"{name} DuckDB", f"{peer.seconds:.1f} s, {peer.peak_memory / 1e6:.0f} MB")
     ratio, judged = ours.seconds / peer.seconds, records >= PEER_TARGET_FROM
-    show(f"{name} time over DuckDB's", f"{ratio:.2f}x", "at most 2x" * judged, ratio <= 2 if judged else None)
+    target, met = ("at most 2x", ratio <= 2) if judged else ("", None)
+    show(f"{name} time over DuckDB's", f"{ratio:.2f}x", target, met)
     found = answer(ours_file)
     show(f"{name} rows kept", f"{found[0]:,}", "DuckDB's answer", found == answer(peer_file))
 

@@ -85,7 +85,7 @@ class Columns:
 
 
 def as_dask(captures: dd.DataFrame | pd.DataFrame, needs: Sequence[str], purpose: str) -> dd.DataFrame:
-    """`captures` as a Dask dataframe, once it is known to have the columns that `purpose` needs."""
+    """`captures` as a Dask dataframe. Raises if it lacks a column that the function `purpose` needs."""
     if not isinstance(captures, dd.DataFrame | pd.DataFrame):
         raise UsageError(f"{purpose} takes a Dask or pandas dataframe, not {type(captures).__name__}.")
     if lacking := [name for name in needs if name not in captures.columns]:

@@ -94,7 +94,7 @@ def _data_files(dataset: str, storage_options: dict[str, Any] | None) -> list[st
         except UsageError as error:
             problem = str(error)
             continue
-        # What is under `skipped` gave no document, so the dataset does not have it.
+        # Files under `skipped` list the pages that gave no document. Those pages are still missing.
         sources = [
             source
             for source in sources

@@ -1,4 +1,4 @@
-"""Which capture wins, decided on one Arrow table at a time."""
+"""The rules for which capture to keep, applied to one Arrow table at a time."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ccrawl_dask.errors import UsageError
 from ccrawl_dask.schema import TEXT
 from ccrawl_dask.urlkey import urlkey
 
-# Working columns, named so that they cannot be a user's.
+# Working columns, with names that will not clash with a user's columns.
 SECONDS = pa.field("ccrawl-dask seconds", pa.int64())
 # Differs between rows that have no key, so that they need not all be in one partition.
 SPREAD = pa.field("ccrawl-dask spread", pa.int64())
@@ -81,7 +81,7 @@ class Rule:
         return (ranks == least[groups]) | (groups < 0)
 
     def _ranks(self, table: pa.Table) -> np.ndarray:
-        """Lower is better, and only equal times are equal: at the same distance the later one wins."""
+        """A rank for each row, where lower is better. Of two times equally far from `at`, the later wins."""
         seconds = table[SECONDS.name]
         if self.at is None:
             return pc.negate(seconds).fill_null(_WORST).to_numpy()
