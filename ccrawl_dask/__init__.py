@@ -15,17 +15,18 @@ from ccrawl_dask.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from ccrawl_dask.archive.config import Archive
-    from ccrawl_dask.dataset.api import export_markdown
-    from ccrawl_dask.dataset.frames import fetch, to_markdown
     from ccrawl_dask.dataset.read import read_dataset
     from ccrawl_dask.dataset.report import Report
     from ccrawl_dask.extract.convert import html_to_markdown
     from ccrawl_dask.formats.read import read_locations
     from ccrawl_dask.index.search import search
+    from ccrawl_dask.job.api import export_markdown
     from ccrawl_dask.job.run import run
     from ccrawl_dask.records.estimate import estimate
+    from ccrawl_dask.records.frames import fetch
     from ccrawl_dask.reduce.choose import dedup, latest, nearest
     from ccrawl_dask.reduce.missing import missing_from
+    from ccrawl_dask.stages.frames import to_markdown
     from ccrawl_dask.views.charts import preview
 
 __all__ = [
@@ -56,8 +57,8 @@ _MODULES = {
     "Report": "dataset.report",
     "dedup": "reduce.choose",
     "estimate": "records.estimate",
-    "export_markdown": "dataset.api",
-    "fetch": "dataset.frames",
+    "export_markdown": "job.api",
+    "fetch": "records.frames",
     "html_to_markdown": "extract.convert",
     "latest": "reduce.choose",
     "missing_from": "reduce.missing",
@@ -67,7 +68,7 @@ _MODULES = {
     "read_locations": "formats.read",
     "run": "job.run",
     "search": "index.search",
-    "to_markdown": "dataset.frames",
+    "to_markdown": "stages.frames",
 }
 
 

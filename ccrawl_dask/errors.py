@@ -24,9 +24,13 @@ class NoMatchError(CcrawlError):
 
 
 class IncompleteError(CcrawlError):
-    """Something passing got in the way; the same call again does only what is left."""
+    """A temporary failure left work undone. Repeating the same call does only what is left."""
 
     exit_code = 75
+
+
+class DamagedError(CcrawlError):
+    """A file of a dataset or of its resume state is missing, or is not what was written."""
 
 
 class UnreadableError(CcrawlError):

@@ -74,6 +74,11 @@ SKIPPED = pa.schema(
 )
 
 
+def document_fields(names: str) -> list[pa.Field]:
+    """The fields of `DOCUMENTS` that have these names, which are separated by spaces."""
+    return [DOCUMENTS.field(name) for name in names.split()]
+
+
 def to_frame(table: pa.Table, nullable: bool = False) -> pd.DataFrame:
     """A frame whose dtypes follow from the schema alone, never from the values, as Dask's `meta` needs.
 

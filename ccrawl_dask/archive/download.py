@@ -83,18 +83,23 @@ class _Pipe:
 
 
 def download(
-    archive: Archive, name: str, start: int = 0, on_version: Callable[[FileVersion], None] | None = None
+    archive: Archive,
+    name: str,
+    start: int = 0,
+    on_version: Callable[[FileVersion], None] | None = None,
+    on_wait: Callable[[], None] = lambda: None,
 ) -> Generator[bytes]:
     """The bytes of a file from `start` on, in blocks, fetched while the caller works on earlier ones.
 
     `on_version` is called once, in the caller's thread and before the first block, even if no bytes are
     left. It may raise to stop the download. All blocks come from that version of the file: if the file is
-    replaced meanwhile, the download ends with `UnavailableError`.
+    replaced meanwhile, the download ends with `UnavailableError`. `on_wait` is called every few
+    seconds while nothing arrives.
     """
     pipe = _Pipe(archive.url(name), start)
     filling = loop.start(pipe.fill(Requester(archive)))
     try:
-        while (item := loop.wait(pipe.queue.get())) is not None:
+        while (item := loop.wait(pipe.queue.get(), on_wait)) is not None:
             if isinstance(item, Exception):
                 raise item
             if isinstance(item, bytes):

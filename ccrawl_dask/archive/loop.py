@@ -7,7 +7,8 @@ import concurrent.futures
 import functools
 import os
 import threading
-from collections.abc import Coroutine
+import time
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from ccrawl_dask.compute.tasks import POLL_SECONDS, stop_if_cancelled
@@ -30,12 +31,29 @@ def start(coroutine: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
     return asyncio.run_coroutine_threadsafe(coroutine, loop)
 
 
-def wait(coroutine: Coroutine[Any, Any, T]) -> T:
+class Idle:
+    """Calls `on_wait` once for every two seconds that pass without a `reset`."""
+
+    def __init__(self, on_wait: Callable[[], None]) -> None:
+        self._on_wait = on_wait
+        self.reset()
+
+    def reset(self) -> None:
+        self._since = time.monotonic()
+
+    def tick(self) -> None:
+        if time.monotonic() - self._since > 2:
+            self._on_wait()
+            self.reset()
+
+
+def wait(coroutine: Coroutine[Any, Any, T], on_wait: Callable[[], None] = lambda: None) -> T:
     """Run to the end, unless the calling task is cancelled or the calling thread interrupted."""
-    future = start(coroutine)
+    future, idle = start(coroutine), Idle(on_wait)
     try:
         while not concurrent.futures.wait([future], POLL_SECONDS).done:
             stop_if_cancelled()
+            idle.tick()
         return future.result()
     finally:
         future.cancel()

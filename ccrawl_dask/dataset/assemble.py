@@ -1,9 +1,10 @@
-"""Writing one part's `data/` and `skipped/` files from its fragments, in order and in bounded memory."""
+"""Writing one part's files in `data/` and `skipped/` from its fragments, in order and in bounded memory."""
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,156 +13,217 @@ import pyarrow.parquet as pq
 
 from ccrawl_dask.compute.tasks import stop_if_cancelled
 from ccrawl_dask.dataset.copies import Settlement
-from ccrawl_dask.dataset.folder import DATA, FRAGMENTS, PLAN, SKIPPED, Folder, part_name
-from ccrawl_dask.dataset.fragments import fragments_of, read_outcomes
-from ccrawl_dask.dataset.manifest import PartResult
-from ccrawl_dask.dataset.parts import ranked
-from ccrawl_dask.dataset.rows import Row, document_schema, skip, with_input
+from ccrawl_dask.dataset.folder import DATA, SKIPPED, Folder, part_name
+from ccrawl_dask.dataset.fragments import RANK, UNCONFIRMED, fragment_folder, fragments_of, read_outcomes
+from ccrawl_dask.dataset.plan import cited, occurrences, read_plan
+from ccrawl_dask.dataset.results import PartResult, read_result
 from ccrawl_dask.dataset.work import Export
+from ccrawl_dask.errors import DamagedError
 from ccrawl_dask.reasons import DUPLICATE, REPEATED, UNAVAILABLE
-from ccrawl_dask.schema import SKIPPED as SKIPPED_SCHEMA
+from ccrawl_dask.schema import document_fields
 
 _ROW_GROUP_BYTES = 32 << 20
-# What a row takes beside its Markdown.
+# What a document takes beside its Markdown.
 _ROW_BYTES = 500
-# Few values repeat in these, or they are too long for a dictionary or statistics to help.
+_SKIPPED_GROUP_ROWS = 50_000
+# Few values repeat in these columns, or they are too long for a dictionary to help.
 _PLAIN = ("markdown", "title", "url", "doc_id", "warc_record_id", "content_digest", "simhash")
+_SUMMARY = document_fields("content_digest markdown_length language crawl")
 
 
-def assemble_locations(export: Export, number: int, settlement: Settlement, may_be_final: bool) -> PartResult:
-    """Assemble a part of a plan: every one of its rows ends in `data/` or in `skipped/`."""
-    names, outcomes = _outcomes(export, number)
-    plan = ranked(export.folder.read_table(part_name(PLAN, number)))
-    unneeded = pc.and_not(plan["copy"], pc.is_in(plan["rank"], pa.array(settlement.promoted, pa.int64())))
-    outcomes = outcomes.filter(
-        pc.invert(pc.is_in(outcomes["rank"], plan["rank"].filter(unneeded).combine_chunks()))
-    )
-    rest = plan.append_column("unneeded", unneeded)
-    rest = rest.filter(pc.invert(pc.is_in(plan["rank"], outcomes["rank"].combine_chunks())))
-    unfetched = [{**skip(row, *_why_unfetched(row)), "rank": row["rank"]} for row in rest.to_pylist()]
-    return _write(export, number, names, outcomes, unfetched, may_be_final, settlement)
+def assemble(export: Export, number: int, settlement: Settlement, planned: int | None) -> PartResult:
+    """Write a part, in which every location is either a document or a skipped row.
 
-
-def assemble_file(export: Export, number: int, unread: Row | None) -> PartResult:
-    """Assemble the part of a whole file. `unread` stands for the rest of it, if that could not be had."""
-    names, outcomes = _outcomes(export, number)
-    extra = [{**unread, "rank": len(outcomes)}] if unread else []
-    return _write(export, number, names, outcomes, extra, True, Settlement())
-
-
-def _why_unfetched(row: Row) -> tuple[str, str]:
-    if row["repeat"]:
-        return REPEATED, "the location is in the input more than once"
-    if row["unneeded"]:
-        return DUPLICATE, row["digest"]
-    return UNAVAILABLE, "the run stopped before it came to this location"
-
-
-def _outcomes(export: Export, number: int) -> tuple[list[str], pa.Table]:
-    names = fragments_of(export.folder, number)
-    columns = [*_skipped_schema(export).names, "content_digest", "markdown_length", "language", "crawl"]
-    return names, read_outcomes(export.folder, names, columns)
-
-
-def _skipped_schema(export: Export) -> pa.Schema:
-    return with_input(SKIPPED_SCHEMA, export.with_input_url)
-
-
-def _write(
-    export: Export,
-    number: int,
-    names: Sequence[str],
-    outcomes: pa.Table,
-    unfetched: list[Row],
-    may_be_final: bool,
-    settlement: Settlement,
-) -> PartResult:
-    folder = export.folder
+    `planned` is the number of its locations, if that is known. `settlement.undecided` keeps it from being final.
+    """
+    folder, pipeline = export.folder, export.pipeline
+    names = fragments_of(folder, number)
+    outcomes = read_outcomes(folder, names, _SUMMARY)
+    # Dask may run a task twice. By then the first result may be recorded, and the fragments gone.
+    if (recorded := read_result(folder, number)) and recorded.final:
+        return recorded
+    if not export.whole_files:
+        unneeded = _unneeded_copies(folder, number, settlement)
+        outcomes = outcomes.filter(pc.invert(pc.is_in(outcomes["rank"], unneeded)))
     if export.dedup_digest:
-        outcomes = _without_duplicates(outcomes)
+        outcomes = _mark_duplicates(outcomes)
     documents = outcomes.filter(pc.is_null(outcomes["reason"]))
-    schema = _skipped_schema(export).append(pa.field("rank", pa.int64()))
-    fetched = outcomes.filter(pc.is_valid(outcomes["reason"])).select(schema.names)
-    skipped = pa.concat_tables([fetched, pa.Table.from_pylist(unfetched, schema)]).sort_by("rank")
-    reasons = skipped["reason"].to_pylist()
-    # A file with no rows would make `datasets` refuse the whole dataset.
-    if len(documents):
-        _write_documents(folder, number, names, documents, document_schema(export.with_input_url))
-    else:
-        folder.remove(part_name(DATA, number))
-    if len(skipped):
-        folder.write_table(part_name(SKIPPED, number), skipped.drop_columns("rank"))
-    else:
-        folder.remove(part_name(SKIPPED, number))
+    reasons: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+
+    def counted(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        for table in tables:
+            reasons.update(counts := _counts(table["reason"]))
+            for reason in counts.keys() - examples.keys():
+                examples[reason] = table["detail"][pc.index(table["reason"], reason).as_py()].as_py()
+            yield table
+
+    sizes = np.cumsum(documents["markdown_length"].to_numpy() + _ROW_BYTES) // _ROW_GROUP_BYTES
+    groups = (
+        _stored(folder, names, documents.filter(sizes == n), pipeline.documents) for n in np.unique(sizes)
+    )
+    written = {
+        DATA: _write(folder, part_name(DATA, number), pipeline.documents, groups),
+        SKIPPED: _write(
+            folder,
+            part_name(SKIPPED, number),
+            pipeline.skipped,
+            counted(_skipped(export, number, names, outcomes, settlement)),
+        ),
+    }
+    if (total := len(documents) + reasons.total()) != (planned or total):
+        raise DamagedError(
+            f"part {number} of {folder.name} has {total:,} rows for {planned:,} locations, so a file under "
+            ".state/ was changed or lost. Run the same command again"
+        )
     return PartResult(
         number,
-        final=may_be_final and not settlement.undecided and UNAVAILABLE not in reasons,
+        final=not settlement.undecided and UNAVAILABLE not in reasons,
         documents=len(documents),
-        skipped=dict(Counter(reasons)),
-        languages=dict(Counter(documents["language"].to_pylist())),
-        crawls=sorted(filter(None, pc.unique(documents["crawl"]).to_pylist())),
-        examples=dict(zip(reasons[::-1], skipped["detail"].to_pylist()[::-1], strict=True)),
+        skipped=dict(reasons),
+        languages=_counts(documents["language"]),
+        crawls=sorted(filter(None, _counts(documents["crawl"]))),
+        examples=examples,
         opened=settlement.opened,
         closed=settlement.closed,
+        sizes=written,
     )
 
 
 def record_part(folder: Folder, result: PartResult) -> None:
-    """Book a part, and drop what it was made from once that cannot be needed again.
+    """Record that a part is written. Its fragments go if it is final, and are otherwise kept for the next run.
 
-    Only the client does this: a task can run twice, and the second run would find no fragments.
+    This is a task of its own, started once the client has the result, so that `assemble` can be repeated.
     """
     result.write(folder)
     if result.final:
-        folder.remove(part_name(FRAGMENTS, result.number, ""))
+        folder.remove(fragment_folder(result.number))
+        return
+    for name in fragments_of(folder, result.number):
+        if name.endswith(UNCONFIRMED):
+            folder.write_table(f"{name.removesuffix(UNCONFIRMED)}.parquet", folder.read_table(name), "lz4")
+            folder.remove(name)
 
 
-def _without_duplicates(outcomes: pa.Table) -> pa.Table:
-    """Keep the first document of each digest that the records themselves state."""
-    reasons, details = outcomes["reason"].to_pylist(), outcomes["detail"].to_pylist()
-    seen = set()
-    for index, digest in enumerate(outcomes["content_digest"].to_pylist()):
-        if digest and reasons[index] is None:
-            if digest in seen:
-                reasons[index], details[index] = DUPLICATE, digest
-            seen.add(digest)
-    outcomes = outcomes.drop_columns(["reason", "detail"]).append_column(
-        "reason", pa.array(reasons, pa.string())
+def _counts(column: pa.ChunkedArray) -> dict[str, int]:
+    return {count["values"]: count["counts"] for count in pc.value_counts(column).to_pylist()}
+
+
+def _is_unneeded(plan: pa.Table, settlement: Settlement) -> pa.ChunkedArray:
+    return pc.and_not(plan["copy"], pc.is_in(plan["rank"], pa.array(settlement.promoted, pa.int64())))
+
+
+def _unneeded_copies(folder: Folder, number: int, settlement: Settlement) -> pa.Array:
+    """The ranks of the copies that replace nothing. They are duplicates, even if one was fetched."""
+    plan = pa.concat_tables(read_plan(folder, number, ["copy"]))
+    return plan["rank"].filter(_is_unneeded(plan, settlement)).combine_chunks()
+
+
+def _mark_duplicates(outcomes: pa.Table) -> pa.Table:
+    """Keep only the first document of each digest that the records themselves state."""
+    digests = outcomes["content_digest"].to_pandas()
+    duplicate = digests.duplicated() & digests.fillna("").ne("") & pc.is_null(outcomes["reason"]).to_numpy()
+    reasons = pc.if_else(pa.array(duplicate, pa.bool_()), DUPLICATE, outcomes["reason"])
+    return _with(outcomes, reason=reasons)
+
+
+def _with(table: pa.Table, **columns: pa.Array | pa.ChunkedArray) -> pa.Table:
+    return pa.table({**dict(zip(table.column_names, table.columns, strict=True)), **columns})
+
+
+def _stored(folder: Folder, names: Sequence[str], outcomes: pa.Table, schema: pa.Schema) -> pa.Table:
+    """These outcomes' columns, read from their fragments, in the order of the outcomes."""
+    fragments, rows = outcomes["fragment"].to_numpy(), outcomes["row"].to_numpy()
+    tables = [
+        folder.read_table(names[fragment], schema.names)
+        .select(schema.names)
+        .take(rows[fragments == fragment])
+        for fragment in dict.fromkeys(fragments.tolist())
+    ]
+    table = pa.concat_tables([schema.empty_table(), *tables])
+    if np.count_nonzero(np.diff(fragments)) < max(1, len(tables)):
+        return table
+    # The fragments interleave, as when they come from different runs.
+    first_seen = pa.array(fragments).dictionary_encode().indices.to_numpy()
+    return table.take(first_seen.argsort(kind="stable").argsort())
+
+
+def _skipped(
+    export: Export, number: int, names: Sequence[str], outcomes: pa.Table, settlement: Settlement
+) -> Iterator[pa.Table]:
+    """The part's skipped rows in order, in tables of bounded size."""
+    schema, ranks = export.pipeline.skipped.append(RANK), outcomes["rank"].to_numpy()
+
+    def fetched(rows: pa.Table) -> pa.Table:
+        rows = rows.filter(pc.is_valid(rows["reason"]))
+        table = _stored(export.folder, names, rows, schema)
+        # A document that turned out to be a duplicate was stored with no reason.
+        detail = pc.if_else(pc.is_null(table["reason"]), rows["content_digest"], table["detail"])
+        return _with(table, reason=rows["reason"], detail=detail)
+
+    if export.whole_files:
+        for first in range(0, len(outcomes), _SKIPPED_GROUP_ROWS):
+            yield fetched(outcomes[first : first + _SKIPPED_GROUP_ROWS]).drop_columns("rank")
+        return
+    for plan in read_plan(export.folder, number):
+        start, stop = np.searchsorted(ranks, [plan["rank"][0].as_py(), plan["rank"][-1].as_py() + 1])
+        unfetched = plan.filter(~np.isin(plan["rank"].to_numpy(), ranks[start:stop]))
+        again = plan.filter(occurrences(plan) > 1)
+        table = pa.concat_tables(
+            [
+                fetched(outcomes[start:stop]),
+                _unfetched(unfetched, schema, settlement),
+                _unfetched(
+                    _with(again, repeat=pa.array([True] * len(again), pa.bool_())), schema, settlement
+                ),
+            ]
+        )
+        times = np.concatenate([np.ones(len(table) - len(again), np.int64), occurrences(again) - 1])
+        order = np.argsort(table["rank"].to_numpy(), kind="stable")
+        ends = times[order].cumsum()
+        for first in range(0, int(times.sum()), _SKIPPED_GROUP_ROWS):
+            rows = np.arange(first, min(first + _SKIPPED_GROUP_ROWS, ends[-1]))
+            yield table.take(order[np.searchsorted(ends, rows, side="right")]).drop_columns("rank")
+
+
+def _unfetched(plan: pa.Table, schema: pa.Schema, settlement: Settlement) -> pa.Table:
+    """Skipped rows for locations of the plan that have no outcome."""
+    cases = pc.make_struct(plan["repeat"], _is_unneeded(plan, settlement), field_names=["repeat", "copy"])
+    details = (
+        "the location is in the input more than once",
+        plan["digest"].cast(pa.string()),
+        "the run stopped before it came to this location",
     )
-    return outcomes.append_column("detail", pa.array(details, pa.string()))
+    table = _with(
+        plan,
+        **cited(plan),
+        url=pc.fill_null(plan["url"], ""),
+        reason=pc.case_when(cases, REPEATED, DUPLICATE, UNAVAILABLE),
+        detail=pc.case_when(cases, *details),
+    )
+    return pa.table(
+        [table[name] if name in table.column_names else pa.nulls(len(table)) for name in schema.names],
+        schema.names,
+    ).cast(schema)
 
 
-def _write_documents(
-    folder: Folder, number: int, names: Sequence[str], documents: pa.Table, schema: pa.Schema
-) -> None:
-    repetitive = [name for name in schema.names if name not in _PLAIN]
-    with (
-        folder.writing(part_name(DATA, number)) as file,
-        pq.ParquetWriter(
+def _write(folder: Folder, name: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> int:
+    """Write each table as a row group, and give the file's size."""
+    tables = filter(len, tables)
+    if (first := next(tables, None)) is None:
+        # A file with no rows would make the `datasets` library refuse the whole dataset.
+        folder.remove(name)
+        return 0
+    with folder.writing(name) as file:
+        with pq.ParquetWriter(
             file,
             schema,
             compression="zstd",
-            use_dictionary=repetitive,
-            write_statistics=[name for name in schema.names if name != "markdown"],
-        ) as writer,
-    ):
-        for group in _row_groups(folder, names, documents, schema):
-            stop_if_cancelled()
-            writer.write_table(group)
-
-
-def _row_groups(
-    folder: Folder, names: Sequence[str], documents: pa.Table, schema: pa.Schema
-) -> Iterator[pa.Table]:
-    groups = np.cumsum(documents["markdown_length"].to_numpy() + _ROW_BYTES) // _ROW_GROUP_BYTES
-    fragments, rows = documents["fragment"].to_numpy(), documents["row"].to_numpy()
-    for group in np.unique(groups):
-        members = groups == group
-        pieces = [
-            folder.read_table(names[fragment]).take(rows[members & (fragments == fragment)])
-            for fragment in np.unique(fragments[members])
-        ]
-        table = pa.concat_tables(sorted(pieces, key=lambda piece: piece["rank"][0].as_py()))
-        # Only fragments of different runs interleave.
-        in_order = (np.diff(table["rank"].to_numpy()) > 0).all()
-        yield (table if in_order else table.sort_by("rank")).select(schema.names)
+            use_dictionary=[column for column in schema.names if column not in _PLAIN],
+            write_statistics=[column for column in schema.names if column != "markdown"],
+            write_page_checksum=True,
+        ) as writer:
+            for table in itertools.chain([first], tables):
+                stop_if_cancelled()
+                writer.write_table(table)
+        return file.tell()

@@ -32,8 +32,11 @@ def card(manifest: Manifest, report: Report) -> str:
         f"with the extractor {_code(manifest.options['extractor'])}. Each row names the WARC record that it came "
         "from, and `skipped/` lists every location that gave no document, with the reason.\n",
         f"Crawls: {', '.join(map(_code, report.crawls)) or 'none named'}.\n",
-        "## Job\n",
-        _table("Setting", "Value", {**manifest.source, **manifest.options}),
+        *([f"**Damaged input**: {report.damage()}.\n"] if report.damaged_lines else []),
+        "## Source\n",
+        _table("Setting", "Value", manifest.source),
+        "## Options\n",
+        _table("Setting", "Value", manifest.options),
         "## Counts\n",
         _table("Outcome", "Locations", {"documents": report.documents, **report.skipped}),
         "## Languages\n",

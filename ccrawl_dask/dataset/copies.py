@@ -1,7 +1,8 @@
 """Letting the next copy of a payload take the place of a survivor that gave no document.
 
-The survivor is a digest's first location in file and offset order, so its copies are in its own part or a
-later one. Parts are therefore settled in order, each handing the digests that are still open to the next.
+With `dedup_digest`, only the first location of each digest in file and offset order is fetched: the survivor.
+A digest is open while its survivor has failed and no copy has replaced it. Copies are in the survivor's part
+or a later one, so parts are settled in order, and each hands the open digests to the next.
 """
 
 from __future__ import annotations
@@ -12,46 +13,43 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.dataset.folder import PLAN, part_name
 from ccrawl_dask.dataset.fragments import fragments_of, read_outcomes
-from ccrawl_dask.dataset.parts import ranked
-from ccrawl_dask.dataset.work import Export, Worked, convert_chunk
+from ccrawl_dask.dataset.plan import read_plan
+from ccrawl_dask.dataset.work import Export, TaskResult, convert_chunk
 from ccrawl_dask.reasons import NO_PAYLOAD, UNAVAILABLE
 
 
 @dataclass(frozen=True)
 class Settlement:
-    """Which copies of one part count, and what it hands on."""
+    """Which copies in one part replace a survivor, and which digests the part opens or closes."""
 
-    # Ranks of the copies that stand in for an earlier one.
+    # Ranks of the copies that replace an earlier one.
     promoted: list[int] = field(default_factory=list)
     opened: list[str] = field(default_factory=list)
     closed: list[str] = field(default_factory=list)
-    # A passing failure leaves it unknown whether some later copy is needed.
+    # A temporary failure leaves it unknown whether some later copy is needed.
     undecided: bool = False
-    worked: Worked = field(default_factory=Worked)
+    fetched: TaskResult = field(default_factory=TaskResult)
 
 
 def settle(export: Export, number: int, inherited: frozenset[str]) -> Settlement:
     """Fetch the copies that part `number` needs, given the digests that earlier parts left open."""
-    part = ranked(export.folder.read_table(part_name(PLAN, number)))
-    chains = (
-        part.filter(pc.or_(part["copy"], part["later"]))
-        .select(["rank", "digest", "copy", "later"])
-        .to_pylist()
+    involved = pa.concat_tables(
+        rows.filter(pc.or_(rows["copy"], rows["later"])) for rows in read_plan(export.folder, number)
     )
+    chains = involved.select(["rank", "digest", "copy", "later"]).to_pylist()
     tried: set[int] = set()
-    worked, ahead = Worked(), 1
+    fetched, ahead = TaskResult(), 1
     while True:
         outcomes = read_outcomes(export.folder, fragments_of(export.folder, number))
         reasons = dict(zip(outcomes["rank"].to_pylist(), outcomes["reason"].to_pylist(), strict=True))
         still_open, promoted, waiting = _walk(chains, reasons, inherited)
-        wanted = [] if worked.host_down else _next_copies(chains, reasons, waiting, tried, ahead)
+        wanted = [] if fetched.host_down else _next_copies(chains, reasons, waiting, tried, ahead)
         if not wanted:
             opened, closed = sorted(still_open - inherited), sorted(inherited - still_open)
-            return Settlement(promoted, opened, closed, bool(waiting), worked)
-        more = convert_chunk(export, number, part.take(pa.array(wanted)))
-        worked = Worked(worked.record_bytes + more.record_bytes, more.failure or worked.failure)
+            return Settlement(promoted, opened, closed, bool(waiting), fetched)
+        chunk = involved.filter(pc.is_in(involved["rank"], pa.array(wanted)))
+        fetched += convert_chunk(export, number, chunk)
         tried.update(wanted)
         # One copy at a time wastes nothing, but a thousand copies of one redirect would take a thousand rounds.
         ahead *= 2

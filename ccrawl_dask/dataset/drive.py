@@ -1,32 +1,33 @@
-"""Feeding the cluster a bounded window of an export's tasks, and booking parts as they finish.
+"""The client's loop: it keeps the cluster fed with a bounded window of an export's tasks.
 
-The scheduler never holds more than a few tasks a thread, whatever the size of the job.
+Each part goes through the same tasks: cut what is left into chunks, convert the chunks, settle the copies,
+assemble, record. All of them run on the workers, so the loop itself never waits for the dataset's storage.
 """
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
+import queue
+import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from ccrawl_dask.archive.reads import is_served
 from ccrawl_dask.compute.tasks import Task, abandon, submit, thread_count
-from ccrawl_dask.dataset.assemble import assemble_file, assemble_locations, record_part
+from ccrawl_dask.dataset.assemble import assemble, record_part
 from ccrawl_dask.dataset.copies import Settlement, settle
-from ccrawl_dask.dataset.folder import PLAN, Folder, part_name
-from ccrawl_dask.dataset.fragments import lasting_ranks
-from ccrawl_dask.dataset.manifest import Manifest, PartResult
-from ccrawl_dask.dataset.parts import to_fetch
-from ccrawl_dask.dataset.rows import skip
-from ccrawl_dask.dataset.sources import Source, WholeFiles
-from ccrawl_dask.dataset.work import Export, Worked, convert_chunk, convert_file
-from ccrawl_dask.errors import UnavailableError
-from ccrawl_dask.reasons import UNAVAILABLE
+from ccrawl_dask.dataset.evidence import READING, Step, in_doubt
+from ccrawl_dask.dataset.history import can_read_again, earlier_outcomes
+from ccrawl_dask.dataset.manifest import Manifest
+from ccrawl_dask.dataset.results import PartResult
+from ccrawl_dask.dataset.running import tracked, wait_for_tasks
+from ccrawl_dask.dataset.sources import WholeFiles
+from ccrawl_dask.dataset.work import Export, TaskResult, convert_chunk, convert_file, left_to_fetch
 from ccrawl_dask.warc.plan import ChunkSize, chunks
 
 if TYPE_CHECKING:
@@ -35,151 +36,229 @@ if TYPE_CHECKING:
 # A chunk is a few seconds' work. Chunks shrink towards the end of a job, so that workers finish together.
 _MOST_ROWS, _FEWEST_ROWS = 500, 32
 _TICK_SECONDS = 0.5
+# When a step has failed this often and never worked, no more tasks start until the job has been examined.
+_SUSPICIOUS_FAILURES = 100
 
-# A task, and what the client does with its result.
-Step = tuple[Task[Any], Callable[[Any], None]]
-
-
-def left_to_fetch(folder: Folder, number: int) -> tuple[pa.Table, int]:
-    """The rows of a part that no earlier run has dealt with, and how many rows it has in all."""
-    part = folder.read_table(part_name(PLAN, number))
-    rows = to_fetch(part)
-    return rows.filter(pc.invert(pc.is_in(rows["rank"], lasting_ranks(folder, number)))), len(part)
+# A task's name, and its function of the export and the part's number.
+Work = tuple[str, Callable[[Export, int], TaskResult]]
 
 
 @dataclass
 class _OpenPart:
     number: int
+    # The number of its locations, if that is known.
+    planned: int | None
+    # None until the part has been cut into chunks.
+    waiting: deque[Work] | None = None
     running: int = 0
-    all_submitted: bool = False
+    begun: bool = False
 
 
 @dataclass
 class Driver:
-    """One run over the parts that are not final. It adds to `results` as it goes."""
+    """One run over the parts that are not final. It adds to `results` and `done` as it goes."""
 
     client: Client
     export: Export
     manifest: Manifest
     results: dict[int, PartResult]
-    record_bytes: int = 0
-    # Locations that this run found nothing to do for.
-    passed_over: int = 0
-    host_down: UnavailableError | None = None
+    # None for an export of locations.
+    files: WholeFiles | None = None
+    done: TaskResult = field(default_factory=TaskResult)
+    # Locations that needed no request in this run.
+    already_done: int = 0
+    # Whether an earlier run had seen the step working that is in doubt at the end of this one.
+    worked_before: bool = False
     _running: dict[Any, Callable[[Any], None]] = field(default_factory=dict)
-    _open_parts: deque[_OpenPart] = field(default_factory=deque)
+    _finished: queue.SimpleQueue[Any] = field(default_factory=queue.SimpleQueue)
+    _unopened: deque[int] = field(default_factory=deque)
+    _open: deque[_OpenPart] = field(default_factory=deque)
+    _to_assemble: list[tuple[_OpenPart, Settlement]] = field(default_factory=list)
     _open_digests: set[str] = field(default_factory=set)
+    _settled_up_to: int = 0
     _settling: bool = False
     _undecided: bool = False
+    _examined: set[Step] = field(default_factory=set)
     _threads: int = 1
 
-    def run(self, source: Source, tick: Callable[[], None]) -> None:
-        from distributed import wait
+    @property
+    def doubt(self) -> Step | None:
+        """The step that has only ever failed. If there is one when the run ends, the job is wrong."""
+        return in_doubt(self.export.unproven, self.done.outcomes)
 
-        steps = self._files(source) if isinstance(source, WholeFiles) else self._chunks()
+    def run(self, tick: Callable[[], None]) -> None:
+        final = {number for number, result in self.results.items() if result.final}
+        self._unopened.extend(number for number in range(self.manifest.parts) if number not in final)
+        self.already_done = sum(self.results[number].locations for number in final)
+        counted_at = -_TICK_SECONDS
         try:
             while True:
-                self._threads = thread_count()
-                while len(self._running) < 2 * self._threads and (step := next(steps, None)):
-                    self._start(*step)
+                if time.monotonic() - counted_at > _TICK_SECONDS:
+                    self._threads, counted_at = thread_count(), time.monotonic()
+                if not (self.done.host_down or self._is_suspicious()):
+                    self._open_parts()
+                    self._start_chunks()
                 self._close_parts()
-                if not self._running:
+                if self._running:
+                    self._collect()
+                    tick()
+                elif not self._examine():
                     return
-                with contextlib.suppress(TimeoutError):
-                    for future in wait(list(self._running), _TICK_SECONDS, "FIRST_COMPLETED").done:
-                        self._running.pop(future)(future.result())
-                        future.release()  # `wait` leaves it in a cycle, which is collected much later
-                tick()
-        finally:
+        except BaseException:
             abandon(self.client, self._running)
+            wait_for_tasks(self.client, self.export.archive.run_id)
+            raise
 
-    def _start(self, task: Task[Any], then: Callable[[Any], None], priority: int = 0) -> None:
-        self._running[submit(self.client, task, priority)] = then
+    def _start(self, name: str, call: Callable[[], Any], then: Callable[[Any], None], priority: int) -> None:
+        future = submit(self.client, Task(name, partial(tracked, self.export.archive.run_id, call)), priority)
+        self._running[future] = then
+        future.add_done_callback(self._finished.put)
 
-    def _is_final(self, number: int) -> bool:
-        return number in self.results and self.results[number].final
+    def _collect(self) -> None:
+        try:
+            futures = [self._finished.get(timeout=_TICK_SECONDS)]
+        except queue.Empty:
+            return
+        futures += [self._finished.get() for _ in range(self._finished.qsize())]
+        for future, result in zip(futures, self.client.gather(futures), strict=True):
+            then = self._running.pop(future)
+            future.release()
+            then(result)
 
-    def _note(self, worked: Worked) -> None:
-        self.record_bytes += worked.record_bytes
-        if worked.host_down:
-            self.host_down = worked.failure
-
-    def _book(self, result: PartResult) -> None:
-        record_part(self.export.folder, result)
-        self.results[result.number] = result
-
-    def _files(self, files: WholeFiles) -> Iterator[Step]:
-        for number, name in enumerate(files.names):
-            if self.host_down:
-                return
-            if not self._is_final(number):
-                task = Task("convert-file", partial(convert_file, self.export, number, name, files.crawl))
-                yield task, partial(self._assemble_file, number, name)
-
-    def _assemble_file(self, number: int, name: str, worked: Worked) -> None:
-        self._note(worked)
-        whole = {"filename": name, "offset": None, "length": None}
-        unread = skip(whole, UNAVAILABLE, str(worked.failure)) if worked.failure else None
-        self._start(Task("assemble-part", partial(assemble_file, self.export, number, unread)), self._book, 1)
-
-    def _chunks(self) -> Iterator[Step]:
-        left = self.manifest.locations
-        for number in range(self.manifest.parts):
-            if self.host_down:
-                return
-            self._open_parts.append(part := _OpenPart(number))
-            if self._is_final(number):
-                rows, total = (
-                    None,
-                    self.results[number].documents + sum(self.results[number].skipped.values()),
-                )
+    def _open_parts(self) -> None:
+        """Cut parts into chunks ahead of need, so that there are always enough chunks for the window."""
+        per_part = -(-self.manifest.locations // self.manifest.parts)
+        expected = -(-per_part // _MOST_ROWS)
+        ready = sum(expected if part.waiting is None else len(part.waiting) for part in self._open)
+        while self._unopened and ready < max(4 * self._threads, expected):
+            number, counts = self._unopened.popleft(), self.manifest.part_locations
+            self._open.append(part := _OpenPart(number, counts[number] if counts else None))
+            ready += expected
+            if files := self.files:
+                call = partial(convert_file, name=files.names[part.number], crawl=files.crawl)
+                part.waiting = deque([("convert-file", call)])
             else:
-                rows, total = left_to_fetch(self.export.folder, number)
-            passed = total - (0 if rows is None else len(rows))
-            self.passed_over, left = self.passed_over + passed, left - passed
-            if rows is not None:
-                for chunk in chunks(rows, self.export.coalescing, lambda: self._chunk_size(left)):  # noqa: B023
-                    if self.host_down:
-                        break
-                    left -= len(chunk)
-                    part.running += 1
-                    task = Task("fetch-and-convert", partial(convert_chunk, self.export, number, chunk))
-                    yield task, partial(self._chunk_done, part)
-            part.all_submitted = True
+                cut = partial(
+                    cut_part, self.export, part.number, per_part * len(self._unopened), self._threads
+                )
+                self._start("cut-part", cut, partial(self._was_cut, part), 3)
 
-    def _chunk_size(self, left: int) -> ChunkSize:
-        return ChunkSize(max(_FEWEST_ROWS, min(_MOST_ROWS, left // (4 * self._threads))))
+    def _was_cut(self, part: _OpenPart, cut: tuple[list[bytes], int]) -> None:
+        packed, to_fetch = cut
+        part.waiting = deque(("fetch-and-convert", partial(_convert_packed, packed=one)) for one in packed)
+        self.already_done += (part.planned or to_fetch) - to_fetch
 
-    def _chunk_done(self, part: _OpenPart, worked: Worked) -> None:
-        self._note(worked)
-        part.running -= 1
+    def _start_chunks(self) -> None:
+        room = 2 * self._threads - sum(part.running for part in self._open)
+        for part in self._open:
+            while part.waiting and room > 0:
+                name, convert = work = part.waiting.popleft()
+                part.running, part.begun, room = part.running + 1, True, room - 1
+                self._start(
+                    name, partial(convert, self.export, part.number), partial(self._converted, part, work), 0
+                )
+
+    def _converted(self, part: _OpenPart, work: Work, result: TaskResult) -> None:
+        part.running, part.planned = part.running - 1, result.rows or part.planned
+        self._count(result)
+        if result.gave_up:
+            part.waiting = deque([work])
+
+    def _count(self, result: TaskResult) -> None:
+        self.done += result
+        self._confirm(lambda step: step.worked(result.outcomes))
+
+    def _confirm(self, has_worked: Callable[[Step], bool]) -> None:
+        unproven = tuple(step for step in self.export.unproven if not has_worked(step))
+        self.export = dataclasses.replace(self.export, unproven=unproven)
 
     def _close_parts(self) -> None:
-        """Settle and assemble the parts whose chunks are done. Only copies make the order matter."""
-        for part in list(self._open_parts):
-            if self._settling or part.running or not part.all_submitted:
+        """Settle and assemble the parts whose chunks are done. Only copies make their order matter."""
+        for part in list(self._open):
+            # With the host down, a part that was begun is written with what it has.
+            is_done = part.waiting == deque() or (self.done.host_down and part.begun and not self.files)
+            if self._settling or part.running or not is_done:
                 if self.manifest.has_copies:
-                    return
+                    break
                 continue
-            self._open_parts.remove(part)
-            if self._is_final(part.number):
-                self._hand_on(self.results[part.number])
-            elif self.manifest.has_copies:
-                self._settling = True
-                task = Task(
-                    "settle-copies", partial(settle, self.export, part.number, frozenset(self._open_digests))
-                )
-                self._start(task, partial(self._assemble, part.number), 2)
+            self._open.remove(part)
+            if self.manifest.has_copies:
+                self._settle(part)
             else:
-                self._assemble(part.number, Settlement())
+                self._to_assemble.append((part, Settlement()))
+        while self._to_assemble and not self.doubt:
+            part, settlement = self._to_assemble.pop(0)
+            call = partial(assemble, self.export, part.number, settlement, part.planned)
+            self._start("assemble-part", call, self._assembled, 1)
 
-    def _assemble(self, number: int, settlement: Settlement) -> None:
-        self._note(settlement.worked)
+    def _settle(self, part: _OpenPart) -> None:
+        for final in range(self._settled_up_to, part.number):
+            self._hand_on(self.results[final])
+        self._settling, self._settled_up_to = True, part.number + 1
+        call = partial(settle, self.export, part.number, frozenset(self._open_digests))
+        self._start("settle-copies", call, partial(self._settled, part), 2)
+
+    def _settled(self, part: _OpenPart, settlement: Settlement) -> None:
+        self._count(settlement.fetched)
         self._hand_on(settlement)
-        assemble = partial(assemble_locations, self.export, number, settlement, not self._undecided)
         self._settling, self._undecided = False, self._undecided or settlement.undecided
-        self._start(Task("assemble-part", assemble), self._book, 1)
+        self._to_assemble.append((part, dataclasses.replace(settlement, undecided=self._undecided)))
 
     def _hand_on(self, part: Settlement | PartResult) -> None:
         self._open_digests.update(part.opened)
         self._open_digests.difference_update(part.closed)
+
+    def _assembled(self, result: PartResult) -> None:
+        def recorded(_: None) -> None:
+            self.results[result.number] = result
+
+        self._start("record-part", partial(record_part, self.export.folder, result), recorded, 1)
+
+    def _is_suspicious(self) -> bool:
+        step = self.doubt
+        return (
+            step is not None
+            and step not in self._examined
+            and step.failed(self.done.outcomes) >= _SUSPICIOUS_FAILURES
+        )
+
+    def _examine(self) -> bool:
+        """With no task running, look into a doubt, and say whether the run goes on."""
+        if (step := self.doubt) is None or step in self._examined:
+            return False
+        self._examined.add(step)
+        earlier = earlier_outcomes(self.export.folder, self.results)
+        self.worked_before = any(map(step.worked, earlier.values()))
+        if self.worked_before and (step != READING or can_read_again(self.export, self.files, earlier)):
+            self._confirm(step.__eq__)
+            return True
+        if step != READING or not (self._unopened or self._open):
+            return False
+        # The files that come later may well be there, unless none from all over the job is.
+        return not self.worked_before or any(
+            is_served(self.export.archive, one) for one in self.manifest.witnesses
+        )
+
+
+def cut_part(export: Export, number: int, later: int, threads: int) -> tuple[list[bytes], int]:
+    """What is left of a part as compressed chunks, and the number of their locations.
+
+    `later` is about how many locations the job has after this part.
+    """
+    rows, packed = left_to_fetch(export, number, repair=True), []
+    left = later + len(rows)
+
+    def size() -> ChunkSize:
+        return ChunkSize(max(_FEWEST_ROWS, min(_MOST_ROWS, left // (4 * threads))))
+
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    for chunk in chunks(rows, export.coalescing, size):
+        left, sink = left - len(chunk), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, chunk.schema, options=options) as writer:
+            writer.write_table(chunk)
+        packed.append(sink.getvalue().to_pybytes())
+    return packed, len(rows)
+
+
+def _convert_packed(export: Export, number: int, packed: bytes) -> TaskResult:
+    return convert_chunk(export, number, pa.ipc.open_stream(packed).read_all())

@@ -1,17 +1,21 @@
-"""A dataset's folder, local or remote: its names, and writes that are whole or absent."""
+"""A dataset's folder, local or remote: the names of its files, and reading and writing them safely."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
+import glob
 import json
 import os
 import posixpath
+import re
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
+import dask
 import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,16 +23,26 @@ from fsspec.implementations.local import LocalFileSystem
 
 from ccrawl_dask.archive.config import redact
 from ccrawl_dask.compute.scratch import scratch_folder
-from ccrawl_dask.errors import CcrawlError, UsageError
+from ccrawl_dask.errors import DamagedError, IncompleteError, UsageError
+
+T = TypeVar("T")
 
 DATA, SKIPPED, REPORT, CARD = "data", "skipped", "report.json", "README.md"
 STATE = ".state"
 MANIFEST, LOCK = f"{STATE}/manifest.json", f"{STATE}/lock"
 PLAN, DONE, FRAGMENTS, UNFINISHED = (f"{STATE}/{name}" for name in ("plan", "done", "fragments", "tmp"))
 
+_GROUP_ROWS = 50_000
+
 
 def part_name(folder: str, number: int, suffix: str = ".parquet") -> str:
     return f"{folder}/part-{number:05d}{suffix}"
+
+
+def part_number(name: str) -> int | None:
+    """The number in a name that `part_name` made. Any other file is someone else's, and gives None."""
+    match = re.fullmatch(r"part-([0-9]{5,})(?:\.parquet|\.json)?", posixpath.basename(name))
+    return int(match[1]) if match else None
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,8 @@ class Folder:
     root: str
     # For messages.
     name: str
+    # On an object store, the token of this run's lease. Every write and removal first checks that it holds.
+    lease: str = field(default="", repr=False)
 
     @classmethod
     def at(cls, path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> Folder:
@@ -62,25 +78,43 @@ class Folder:
     def exists(self, name: str) -> bool:
         return bool(self.system.exists(self.path(name)))
 
-    def list(self, name: str) -> list[str]:
-        """What a folder holds, in order; nothing if there is no such folder."""
+    def sizes(self, name: str) -> dict[str, int]:
+        """The names in a folder, in order, with their sizes. Empty if there is no such folder."""
         try:
-            paths = self.system.ls(self.path(name), detail=False)
+            entries = self.system.ls(self.path(name), detail=True)
         except FileNotFoundError:
-            return []
-        return sorted(posixpath.join(name, posixpath.basename(path.rstrip("/"))) for path in paths)
+            return {}
+        found = {posixpath.basename(entry["name"].rstrip("/")): entry["size"] for entry in entries}
+        return {posixpath.join(name, base): size for base, size in sorted(found.items())}
 
-    def remove(self, name: str) -> None:
+    def parts(self, name: str) -> dict[int, int]:
+        """The size of each part's file in a folder, by number."""
+        numbered = ((part_number(file), size) for file, size in self.sizes(name).items())
+        return dict(sorted((number, size) for number, size in numbered if number is not None))
+
+    def check_lease(self) -> None:
+        if not self.lease:
+            return
         with contextlib.suppress(FileNotFoundError):
-            if self.is_local:
-                # `rm` would take brackets in the user's path for a glob.
-                if os.path.isdir(self.path(name)):
-                    shutil.rmtree(self.path(name), ignore_errors=True)
-                else:
-                    os.remove(self.path(name))
-            else:
-                for path in self.system.find(self.path(name)):
-                    self.system.rm_file(path)
+            if self.lease.encode() in self.system.cat_file(self.path(LOCK)):
+                return
+        raise IncompleteError(
+            f"this run has lost its lock on {self.name} and has stopped writing there. Another run may have "
+            "taken over while this one was paused. When that one has ended, run the same command again"
+        )
+
+    def remove(self, *names: str) -> None:
+        """Remove these files, and these folders with all that they hold."""
+        paths = list(map(self.path, names))
+        if self.is_local:
+            for path in paths:
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.rmtree(path, ignore_errors=True) if os.path.isdir(path) else os.remove(path)
+        elif files := [file for path in paths for file in self.system.find(path)]:
+            self.check_lease()
+            with contextlib.suppress(FileNotFoundError):
+                # One request for a thousand files. `rm` takes patterns, and a user's path may have brackets.
+                self.system.rm([glob.escape(file) for file in files])
 
     def make_parent(self, name: str) -> None:
         # Object stores have no folders, and would take this as an order to create a mistyped bucket.
@@ -95,6 +129,7 @@ class Folder:
             with scratch_folder() as scratch:
                 with open(scratch / "upload", "wb") as file:
                     yield file
+                self.check_lease()
                 self.make_parent(name)
                 self.system.put_file(str(scratch / "upload"), self.path(name))
             return
@@ -121,19 +156,69 @@ class Folder:
     def write_json(self, name: str, value: object) -> None:
         self.write_text(name, json.dumps(value, indent=2) + "\n")
 
-    def read_json(self, name: str) -> Any:
-        try:
-            return json.loads(self.system.cat_file(self.path(name)))
-        except ValueError as error:
-            raise CcrawlError(f"{self.name}/{name} is damaged: {error}") from None
-
     def write_table(self, name: str, table: pa.Table, compression: str = "zstd") -> None:
         with self.writing(name) as file:
-            pq.write_table(table, file, compression=compression, use_dictionary=False, write_statistics=False)
+            options = {"use_dictionary": False, "write_statistics": False, "write_page_checksum": True}
+            pq.write_table(table, file, compression=compression, row_group_size=_GROUP_ROWS, **options)
 
-    def read_table(self, name: str, columns: Any = None) -> pa.Table:
+    def damaged(self, name: str, cause: object) -> DamagedError:
+        remedy = (
+            "Restore it from a copy, or export to another folder. The files in data/ are not affected"
+            if name == MANIFEST
+            else "Delete it if it is there, and run the same export again to rebuild it"
+        )
+        return DamagedError(f"{self.name}/{name} is damaged: {str(cause).rstrip('.')}. {remedy}")
+
+    def read_json(self, name: str) -> dict[str, Any]:
         try:
-            with self.system.open(self.path(name), "rb") as file:
-                return pq.ParquetFile(file).read(columns, use_threads=False)
-        except pa.ArrowInvalid as error:
-            raise CcrawlError(f"{self.name}/{name} is damaged: {error}") from None
+            value = json.loads(self.system.cat_file(self.path(name)))
+        except (ValueError, RecursionError, IsADirectoryError) as error:
+            raise self.damaged(name, error) from None
+        if not isinstance(value, dict):
+            raise self.damaged(name, "it is not a JSON object")
+        return value
+
+    @contextlib.contextmanager
+    def parquet(self, name: str, whole: bool = False) -> Iterator[pq.ParquetFile]:
+        """An open Parquet file. Whatever is wrong with it becomes a `DamagedError` that names it.
+
+        With `whole`, a remote file is downloaded in one request.
+        """
+        path = self.path(name)
+        try:
+            in_memory = whole and not self.is_local
+            with pa.BufferReader(self.system.cat_file(path)) if in_memory else self.system.open(path) as file:
+                yield pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+        except FileNotFoundError:
+            raise self.damaged(name, "the file is missing") from None
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            # Arrow reports bad bytes as a plain OSError with no number. Other errors are the store's.
+            if isinstance(error, OSError | MemoryError) and (type(error) is not OSError or error.errno):
+                raise
+            raise self.damaged(name, " ".join(str(error).split())) from None
+
+    def read_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        with self.parquet(name, whole=True) as file:
+            if lacking := set(columns or ()) - set(file.schema_arrow.names):
+                raise self.damaged(name, f"it has no column {min(lacking)}")
+            return file.read(columns, use_threads=False)
+
+    def read_batches(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """A Parquet file in tables of bounded size."""
+        with self.parquet(name) as file:
+            for group in range(file.num_row_groups):
+                for batch in file.iter_batches(_GROUP_ROWS, [group], columns, use_threads=False):
+                    yield pa.table(batch)
+
+    def row_count(self, name: str) -> int | None:
+        """The rows in a Parquet file according to its footer; None if that cannot be read."""
+        with contextlib.suppress(DamagedError), self.parquet(name) as file:
+            return int(file.metadata.num_rows)
+        return None
+
+    def each(self, read: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """`read` of each item. On an object store several run at once, since each mostly waits."""
+        if self.is_local:
+            return list(map(read, items))
+        calls = [dask.delayed(functools.partial(read, item), pure=False)() for item in items]
+        return list(dask.compute(*calls, scheduler="threads", num_workers=16, traverse=False))

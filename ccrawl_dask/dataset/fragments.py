@@ -1,4 +1,4 @@
-"""Finished rows, saved a few at a time, from which a part is assembled. A kill loses only the unsaved ones."""
+"""Fragments: finished rows, saved a few hundred at a time until their part is assembled."""
 
 from __future__ import annotations
 
@@ -11,70 +11,78 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.dataset.folder import FRAGMENTS, Folder, part_name
-from ccrawl_dask.dataset.rows import Row, outcome_schema
 from ccrawl_dask.reasons import UNAVAILABLE
+from ccrawl_dask.stages.pipeline import Outcome
 from ccrawl_dask.warc.plan import equals_previous
 
-# Whichever comes first. The time matters at a polite rate, where a row may have cost a request.
+# A row's place in its part. A resume finds rows by it, so the gap and the chunks may change between runs.
+RANK = pa.field("rank", pa.int64())
+# Ends the name of a fragment whose failures may be the job's fault; see `evidence.py`. Later runs ignore it.
+UNCONFIRMED = ".unconfirmed.parquet"
+
+# A fragment is saved at whichever comes first. The time matters at a polite rate, where rows come slowly.
 _ROWS, _BYTES, _SECONDS = 250, 16 << 20, 20.0
+# While nothing arrives it is saved sooner, but not after every record.
+_IDLE_SECONDS = 5.0
 
 
-def fragment_schema(with_input_url: bool) -> pa.Schema:
-    """`rank` is a row's place in its part."""
-    return outcome_schema(with_input_url).append(pa.field("rank", pa.int64()))
+def fragment_folder(number: int) -> str:
+    return part_name(FRAGMENTS, number, "")
 
 
 def fragments_of(folder: Folder, number: int) -> list[str]:
-    return folder.list(part_name(FRAGMENTS, number, ""))
+    return [name for name in folder.sizes(fragment_folder(number)) if name.endswith(".parquet")]
+
+
+def write_fragment(
+    folder: Folder, number: int, rows: pa.Table, label: str = "", confirmed: bool = True
+) -> None:
+    """Save rows under a name that starts with `label` and that no other task uses."""
+    name = f"{label}{uuid.uuid4().hex[:12]}{'.parquet' if confirmed else UNCONFIRMED}"
+    folder.write_table(f"{fragment_folder(number)}/{name}", rows, "lz4")
 
 
 class FragmentWriter:
-    """Collects the rows of one part in one task."""
+    """Collects the rows that one task makes for one part."""
 
-    def __init__(self, folder: Folder, number: int, with_input_url: bool) -> None:
-        self._folder, self._number = folder, number
-        self._schema = fragment_schema(with_input_url)
-        self._rows: list[Row] = []
+    def __init__(self, folder: Folder, number: int, schema: pa.Schema) -> None:
+        self._folder, self._number, self._schema = folder, number, schema.append(RANK)
+        self._rows: list[Outcome] = []
         self._bytes = 0
         self._saved_at = time.monotonic()
 
-    def add(self, rank: int, row: Row) -> None:
+    def add(self, rank: int, row: Outcome) -> None:
         self._rows.append({**row, "rank": rank})
         self._bytes += row.get("markdown_length", 0)
 
-    @property
-    def due(self) -> bool:
-        return (
-            len(self._rows) >= _ROWS or self._bytes >= _BYTES or time.monotonic() - self._saved_at > _SECONDS
-        )
+    def is_due(self, idle: bool = False) -> bool:
+        overdue = time.monotonic() - self._saved_at > (_IDLE_SECONDS if idle else _SECONDS)
+        return overdue or len(self._rows) >= _ROWS or self._bytes >= _BYTES
 
-    def save(self, label: str = "") -> None:
-        """Write the rows so far, under a name that starts with `label` and that no other task uses."""
-        if self._rows:
-            name = f"{part_name(FRAGMENTS, self._number, '')}/{label}{uuid.uuid4().hex[:12]}.parquet"
-            self._folder.write_table(name, pa.Table.from_pylist(self._rows, self._schema), "lz4")
-        self._rows, self._bytes, self._saved_at = [], 0, time.monotonic()
+    def save(self, label: str, confirmed: bool) -> None:
+        rows, self._rows, self._bytes = self._rows, [], 0
+        if rows:
+            write_fragment(
+                self._folder, self._number, pa.Table.from_pylist(rows, self._schema), label, confirmed
+            )
+            self._saved_at = time.monotonic()
 
 
-def read_outcomes(folder: Folder, names: Sequence[str], columns: Sequence[str] = ()) -> pa.Table:
-    """One row a rank, in order, with these columns, and the `fragment` and `row` at which it is stored.
+def read_outcomes(folder: Folder, names: Sequence[str], fields: Sequence[pa.Field] = ()) -> pa.Table:
+    """One row per rank, in order: its `reason`, these fields, and the `fragment` and `row` where it is stored.
 
-    A location can have been tried more than once: a lasting outcome wins over a passing failure.
+    A location may have been tried more than once. Any other outcome then wins over a temporary failure.
     """
-    wanted = list(dict.fromkeys(["rank", "reason", *columns]))
-    tables = [folder.read_table(name, wanted) for name in names]
-    table = pa.concat_tables(tables) if tables else fragment_schema(True).empty_table().select(wanted)
+    schema = pa.schema([RANK, ("reason", pa.string()), *fields])
+    tables = [folder.read_table(name, schema.names).select(schema.names) for name in names]
     sizes = np.array([len(one) for one in tables], np.int64)
-    table = table.append_column("fragment", pa.array(np.repeat(np.arange(len(tables)), sizes)))
-    table = table.append_column(
-        "row", pa.array(np.arange(len(table)) - np.repeat(sizes.cumsum() - sizes, sizes))
-    )
-    table = table.append_column("passing", pc.fill_null(pc.equal(table["reason"], UNAVAILABLE), False))
-    table = table.sort_by([("rank", "ascending"), ("passing", "ascending")])
+    table = pa.concat_tables([schema.empty_table(), *tables])
+    places = {
+        "fragment": np.repeat(np.arange(len(sizes)), sizes),
+        "row": np.arange(len(table)) - np.repeat(sizes.cumsum() - sizes, sizes),
+        "temporary": pc.fill_null(pc.equal(table["reason"], UNAVAILABLE), False),
+    }
+    for name, column in places.items():
+        table = table.append_column(name, [column] if isinstance(column, np.ndarray) else column)
+    table = table.sort_by([("rank", "ascending"), ("temporary", "ascending")])
     return table.filter(~equals_previous(table, ["rank"]))
-
-
-def lasting_ranks(folder: Folder, number: int) -> pa.Array:
-    """The rows of a part that need not be fetched again."""
-    outcomes = read_outcomes(folder, fragments_of(folder, number))
-    return outcomes.filter(pc.invert(outcomes["passing"]))["rank"].combine_chunks()

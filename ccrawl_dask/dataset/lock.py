@@ -1,18 +1,24 @@
-"""One run at a time in a folder, with no lock to clear by hand after a kill."""
+"""One run at a time in a folder, with no lock to clear by hand after a kill.
+
+A local folder has a file lock, which the system releases when its process ends. An object store has no locks,
+so a run holds a lease there: a file that says who it is and when it was last alive.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import fcntl
+import dataclasses
 import hashlib
 import json
 import os
 import socket
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 
 import psutil
+from filelock import FileLock, Timeout
 
 from ccrawl_dask.dataset.folder import LOCK, Folder
 from ccrawl_dask.errors import UsageError
@@ -22,20 +28,20 @@ _LEASE_SECONDS = 90
 
 
 @contextlib.contextmanager
-def locked(folder: Folder) -> Iterator[None]:
-    with _flock(folder) if folder.is_local else _lease(folder):
-        yield
+def locked(folder: Folder) -> Iterator[Folder]:
+    """Hold the folder. Write through the `Folder` that this gives, which stops if the lease is lost."""
+    with _file_lock(folder) if folder.is_local else _lease(folder) as held:
+        yield held
 
 
 def in_use(folder: Folder) -> bool:
     if not folder.is_local:
-        return _is_leased(folder)
+        return _is_alive(_read(folder, LOCK))
     try:
-        with open(folder.path(LOCK), "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with FileLock(folder.path(LOCK), timeout=0) if folder.exists(LOCK) else contextlib.nullcontext():
+            return False
     except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+        return isinstance(error, Timeout)
 
 
 def refuse_if_in_use(folder: Folder) -> None:
@@ -49,72 +55,110 @@ def _refusal(folder: Folder) -> UsageError:
 
 
 @contextlib.contextmanager
-def _flock(folder: Folder) -> Iterator[None]:
-    """The system releases this when its process ends, however that happens."""
+def _file_lock(folder: Folder) -> Iterator[Folder]:
+    # The short wait is for `in_use` in another process, which holds the lock for an instant.
+    lock = FileLock(folder.path(LOCK), timeout=0.2)
     try:
-        os.makedirs(os.path.dirname(folder.path(LOCK)), exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise _refusal(folder) from None
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
         raise UsageError(f"cannot make the folder {folder.name}: {error.strerror}") from None
-    with open(folder.path(LOCK), "ab") as file:
-        # `in_use` holds the lock for an instant.
-        for pause in (0.05, 0.05, None):
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if pause is None:
-                    raise _refusal(folder) from None
-                time.sleep(pause)
-        yield
+    try:
+        yield folder
+    finally:
+        lock.release()
 
 
 @contextlib.contextmanager
-def _lease(folder: Folder) -> Iterator[None]:
-    """Object stores have no locks, so the holder keeps saying that it is alive."""
-    refuse_if_in_use(folder)
-    folder.remove(LOCK)
+def _lease(folder: Folder) -> Iterator[Folder]:
+    token, released = uuid.uuid4().hex, threading.Event()
     try:
         folder.make_parent(LOCK)
-        folder.system.pipe_file(folder.path(LOCK), _holder(), mode="create")
-    except FileExistsError:
-        raise _refusal(folder) from None
+        _take(folder, LOCK, token)
     except OSError as error:
         raise UsageError(f"cannot write to {folder.name}: {error}") from None
-    released = threading.Event()
 
-    def renew() -> None:
+    def keep_renewing() -> None:
         while not released.wait(_RENEW_SECONDS):
             with contextlib.suppress(Exception):  # the next renewal may well get through
-                folder.system.pipe_file(folder.path(LOCK), _holder())
+                _renew(folder, token)
 
-    renewing = threading.Thread(target=renew, name="ccrawl-lease", daemon=True)
+    renewing = threading.Thread(target=keep_renewing, name="ccrawl-lease", daemon=True)
     renewing.start()
     try:
-        yield
+        yield dataclasses.replace(folder, lease=token)
     finally:
         released.set()
         renewing.join()
-        folder.remove(LOCK)
+        with contextlib.suppress(OSError, UsageError):  # a lease that stays behind expires by itself
+            if _renew(folder, token):
+                folder.remove(LOCK)
+
+
+def _take(folder: Folder, name: str, token: str) -> None:
+    """Create the lease file `name`, or replace it if its holder is dead. Otherwise raise."""
+    try:
+        folder.system.pipe_file(folder.path(name), _holder(token), mode="create")
+    except FileExistsError:
+        if (found := _read(folder, name)) is None or _is_alive(found):
+            raise _refusal(folder) from None
+        _replace(folder, name, found, token)
+    if token.encode() not in (_read(folder, name) or b""):
+        raise _refusal(folder)
+
+
+def _replace(folder: Folder, name: str, expired: bytes, token: str) -> None:
+    """Several runs may find the same expired lease. Only the one that creates a claim named after it wins."""
+    claim = f"{LOCK}-{hashlib.sha256(name.encode() + expired).hexdigest()[:16]}"
+    _take(folder, claim, token)
+    try:
+        if _read(folder, name) != expired:
+            raise _refusal(folder)
+        folder.system.pipe_file(folder.path(name), _holder(token))
+    finally:
+        folder.remove(claim)
+
+
+def _renew(folder: Folder, token: str) -> bool:
+    """Extend the lease, and say whether it was still this run's."""
+    found = _read(folder, LOCK)
+    if found is None or token.encode() not in found:
+        return False
+    if time.time() - json.loads(found)["renewed"] > _LEASE_SECONDS - 2 * _RENEW_SECONDS:
+        # This process was paused, so another may be taking the lease over right now.
+        _replace(folder, LOCK, found, token)
+    else:
+        folder.system.pipe_file(folder.path(LOCK), _holder(token))
+    return True
+
+
+def _read(folder: Folder, name: str) -> bytes | None:
+    try:
+        return bytes(folder.system.cat_file(folder.path(name)))
+    except FileNotFoundError:
+        return None
 
 
 def _machine() -> str:
-    return hashlib.sha256(socket.gethostname().encode()).hexdigest()[:16]
+    """The same for two processes only if they can see each other's process ids, which containers cannot."""
+    namespace = os.readlink("/proc/self/ns/pid") if os.path.exists("/proc/self/ns/pid") else ""
+    return hashlib.sha256(f"{socket.gethostname()}{namespace}".encode()).hexdigest()[:16]
 
 
-def _holder() -> bytes:
-    return json.dumps({"machine": _machine(), "pid": os.getpid(), "renewed": time.time()}).encode()
+def _holder(token: str) -> bytes:
+    return json.dumps(
+        {"machine": _machine(), "pid": os.getpid(), "renewed": time.time(), "token": token}
+    ).encode()
 
 
-def _is_leased(folder: Folder) -> bool:
+def _is_alive(lease: bytes | None) -> bool:
     try:
-        holder = folder.read_json(LOCK)
-    except FileNotFoundError:
-        return False
-    if time.time() - holder["renewed"] > _LEASE_SECONDS:
-        return False
-    try:
+        holder = json.loads(lease or b"")
+        if time.time() - holder["renewed"] > _LEASE_SECONDS:
+            return False
         return (
             holder["machine"] != _machine() or psutil.Process(holder["pid"]).status() != psutil.STATUS_ZOMBIE
         )
-    except psutil.NoSuchProcess:
+    except (psutil.NoSuchProcess, ValueError, KeyError, TypeError):  # dead, or not a lease at all
         return False

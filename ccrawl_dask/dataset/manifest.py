@@ -1,33 +1,48 @@
-"""The resume state's record of a job, and of each part that has been written."""
+"""The manifest, `.state/manifest.json`: which job a folder belongs to, and how it is cut into parts."""
 
 from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from ccrawl_dask.dataset.folder import DATA, DONE, MANIFEST, SKIPPED, Folder, part_name
-from ccrawl_dask.errors import CcrawlError, UsageError
+from pydantic import TypeAdapter, ValidationError
+
+from ccrawl_dask.dataset.folder import MANIFEST, Folder
+from ccrawl_dask.errors import UsageError
+from ccrawl_dask.schema import DOCUMENTS, INPUT_URL
+from ccrawl_dask.stages.functions import is_function
+
+T = TypeVar("T")
 
 # Covers everything under `.state/`: the manifest, the plan, the fragments and the part results.
-STATE_FORMAT = 1
+STATE_FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """Written once the plan is whole, which freezes it."""
+    """Written once the whole plan is written. From then on the plan does not change."""
 
     # Everything that decides the rows. A resume must match both.
     options: dict[str, Any]
     source: dict[str, Any]
     parts: int
-    # For whole files, whose records cannot be counted ahead, one a file.
+    # For whole files, whose records cannot be counted ahead, one per file.
     locations: int
+    # A few of the job's files, which are requested to tell a missing file from a host that is down.
     witnesses: list[str]
+    # The columns of `data/`. All parts must agree on them.
+    columns: list[str]
     whole_files: bool = False
-    # Whether the plan marks any location as the copy of another's payload.
+    # Whether the plan marks any location as a copy of another's payload.
     has_copies: bool = False
-    with_input_url: bool = False
+    # The number of locations in each part. Empty for whole files, and in state of format 1.
+    part_locations: list[int] = field(default_factory=list)
+    # Of the locations that a search found, to check them if the plan has to be made again.
+    found: dict[str, Any] = field(default_factory=dict)
+    # Lines of the input that were cut off, and where the first is.
+    damaged_lines: int = 0
+    first_damaged: str = ""
     # Every location failed, so the folder holds nothing worth resuming and any job may have it.
     void: bool = False
 
@@ -40,60 +55,50 @@ class Manifest:
             stored = folder.read_json(MANIFEST)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        try:
-            if (version := stored.pop("format")) != STATE_FORMAT:
-                raise UsageError(
-                    f"{folder.name} has state format {version}, and this version of ccrawl_dask reads "
-                    f"{STATE_FORMAT}: upgrade it"
-                )
-            return cls(**stored)
-        except (AttributeError, KeyError, TypeError) as error:
-            raise CcrawlError(f"{folder.name}/{MANIFEST} is damaged: {error!r}") from None
+        version = stored.pop("format", None)
+        if version == 1:
+            stored["columns"] = DOCUMENTS.names + ([INPUT_URL.name] if stored.get("with_input_url") else [])
+        elif not isinstance(version, int):
+            raise folder.damaged(MANIFEST, "it does not say its format")
+        elif version != STATE_FORMAT:
+            raise UsageError(
+                f"{folder.name} has state format {version}, and this version of ccrawl_dask reads formats up to "
+                f"{STATE_FORMAT}: upgrade it"
+            )
+        manifest = parsed(TypeAdapter(cls), stored, folder, MANIFEST)
+        counts = manifest.part_locations
+        if counts and (len(counts), sum(counts)) != (manifest.parts, manifest.locations):
+            raise folder.damaged(MANIFEST, "its counts of parts and locations do not add up")
+        return manifest
 
 
-def refuse_change(folder: Folder, what: str, stored: dict[str, Any], given: dict[str, Any]) -> None:
-    """Raise a `UsageError` that names each difference, if there is any."""
+def parsed(kind: TypeAdapter[T], stored: dict[str, Any], folder: Folder, name: str) -> T:
+    """The content of the JSON file `name` as a dataclass, with every field checked."""
+    try:
+        return kind.validate_python(stored)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise folder.damaged(name, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+
+
+def changes(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, str]:
+    """Each key whose value differs, with a sentence that says how."""
     given = json.loads(json.dumps(given))
-    differences = [
-        f"{key} was {json.dumps(stored.get(key))} and is now {json.dumps(given.get(key))}"
+    return {
+        key: f"{key} was {json.dumps(stored.get(key))} and is now {json.dumps(given.get(key))}"
         for key in {**stored, **given}
-        if stored.get(key) != given.get(key)
-    ]
-    if differences:
+        if not _same(stored.get(key), given.get(key))
+    }
+
+
+def _same(stored: Any, given: Any) -> bool:
+    # Format 1 has only the first half of a function's fingerprint; see `describe_function`.
+    return bool(stored == given or (is_function(given) and stored == given.rpartition(".")[0]))
+
+
+def refuse_changes(folder: Folder, what: str, changed: dict[str, str]) -> None:
+    if changed:
         raise UsageError(
-            f"{folder.name} belongs to another job, with different {what}: {'; '.join(differences)}. "
+            f"{folder.name} belongs to another job, with different {what}: {'; '.join(changed.values())}. "
             "Run it as it was, or choose another folder"
         )
-
-
-@dataclass(frozen=True)
-class PartResult:
-    """What one assembled part holds."""
-
-    number: int
-    # False while some of it may still change, because a passing failure is yet to be tried again.
-    final: bool
-    documents: int
-    skipped: dict[str, int]
-    languages: dict[str, int]
-    crawls: list[str]
-    # One detail for each reason, to show the user.
-    examples: dict[str, str]
-    # Digests that this part leaves with no document so far, and ones for which it ends that search.
-    opened: list[str] = field(default_factory=list)
-    closed: list[str] = field(default_factory=list)
-
-    def write(self, folder: Folder) -> None:
-        folder.write_json(part_name(DONE, self.number, ".json"), asdict(self))
-
-
-def read_results(folder: Folder) -> dict[int, PartResult]:
-    """The parts written so far, less any whose files have gone since, which are then made again."""
-    present = {*folder.list(DATA), *folder.list(SKIPPED)}
-    results = (PartResult(**folder.read_json(name)) for name in folder.list(DONE))
-    return {
-        result.number: result
-        for result in results
-        if (not result.documents or part_name(DATA, result.number) in present)
-        and (not result.skipped or part_name(SKIPPED, result.number) in present)
-    }

@@ -31,15 +31,6 @@ def planned_parts(stored: StoredTable, part_size: int, dedup_digest: bool) -> It
         ordered.release()
 
 
-def to_fetch(part: pa.Table) -> pa.Table:
-    """The rows of a part that are fetched from the start, each with its `rank` in the part."""
-    return ranked(part).filter(pc.invert(pc.or_(part["repeat"], part["copy"])))
-
-
-def ranked(part: pa.Table) -> pa.Table:
-    return part.append_column("rank", pa.array(np.arange(len(part))))
-
-
 def _mark_repeats(table: pa.Table) -> pa.Table:
     repeat = equals_previous(table, KEY)
     # A repeat is not also a copy.

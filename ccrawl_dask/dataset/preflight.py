@@ -5,11 +5,10 @@ from __future__ import annotations
 import uuid
 from typing import TYPE_CHECKING, Any
 
-from ccrawl_dask.dataset.folder import CARD, DATA, MANIFEST, REPORT, SKIPPED, UNFINISHED, Folder
-from ccrawl_dask.dataset.rows import Recipe
+from ccrawl_dask.dataset.folder import CARD, DATA, DONE, MANIFEST, PLAN, REPORT, SKIPPED, UNFINISHED, Folder
 from ccrawl_dask.dataset.sources import Source, WholeFiles
-from ccrawl_dask.dataset.work import tools
 from ccrawl_dask.errors import CcrawlError, UsageError
+from ccrawl_dask.stages.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -18,25 +17,26 @@ if TYPE_CHECKING:
 def check_folder(folder: Folder) -> None:
     """Refuse a folder that cannot be reached, or in which an export would overwrite someone's files."""
     try:
-        names = folder.list("")
+        names = folder.sizes("")
         taken = [name for name in (DATA, SKIPPED, REPORT, CARD) if name in names]
         ours = folder.exists(MANIFEST)
     except Exception as error:
         raise UsageError(f"cannot read {folder.name}: {type(error).__name__}: {error}") from None
-    if not ours and (taken := [name for name in taken if name in (REPORT, CARD) or folder.list(name)]):
+    if not ours and (taken := [name for name in taken if name in (REPORT, CARD) or folder.sizes(name)]):
+        if REPORT in taken and (folder.sizes(DONE) or folder.sizes(PLAN)):
+            raise folder.damaged(MANIFEST, "the file is missing")
         raise UsageError(
-            f"{folder.name} holds {taken[0]} but is no export of ccrawl_dask: choose another folder"
+            f"{folder.name} holds {taken[0]} but has no resume state of ccrawl_dask: choose another folder"
         )
 
 
-def agreed_tools(client: Client | None, recipe: Recipe) -> tuple[str, str]:
-    """The extractor and language identifier of the workers, which must all have the same."""
-    found = _on_workers(client, tools, recipe) if client else {}
-    if len(set(found.values())) > 1:
-        mix = "; ".join(f"{address} has {' and '.join(pair)}" for address, pair in found.items())
+def agreed_versions(client: Client | None, pipeline: Pipeline) -> dict[str, str]:
+    """The versions of the extractor and other software on the workers, which must all have the same."""
+    found = _on_workers(client, Pipeline.versions, pipeline) if client else {}
+    if len({tuple(versions.items()) for versions in found.values()}) > 1:
+        mix = "; ".join(f"{address} has {' and '.join(one.values())}" for address, one in found.items())
         raise UsageError(f"the workers would give different rows: {mix}")
-    extractor, identifier = next(iter(found.values()), None) or tools(recipe)
-    return extractor, identifier
+    return next(iter(found.values()), None) or pipeline.versions()
 
 
 def check_workers_see(client: Client, folder: Folder, source: Source) -> None:
@@ -68,5 +68,5 @@ def _on_workers(client: Client, function: Any, *arguments: object) -> dict[str, 
     for address, answer in answers.items():
         if isinstance(answer, CcrawlError):
             raise type(answer)(f"on worker {address}: {answer}")
-    # A worker that is dying gives an error of the connection; its successor is checked by its first task.
+    # A dying worker gives a connection error. Its replacement is checked by its first task.
     return {address: answer for address, answer in answers.items() if not isinstance(answer, Exception)}

@@ -1,4 +1,4 @@
-"""Showing how far a run is: a bar where a person is looking, and a line now and then in a log."""
+"""A run's progress: a bar on a terminal or in a notebook, and otherwise a log line every 30 seconds."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ class Progress:
         self._bar = progress_bar(total, " records", "fetching", show)
         self._started = self._shown_at = time.monotonic()
 
-    def update(self, passed_over: int = 0, note: str = "", last: bool = False) -> None:
-        """`passed_over` is the part of the total that needs no fetching."""
+    def update(self, already_done: int = 0, note: str = "", last: bool = False) -> None:
+        """`already_done` is the share of the total that needs no fetching."""
         bar, now = self._bar, time.monotonic()
         due = now - self._shown_at > (_LINE_SECONDS if bar.disable else _BAR_SECONDS)
         if self._silent or not (due or (last and not bar.disable)):
             return
         self._shown_at, wire, seconds = now, traffic(self._archive), now - self._started
-        total = None if self._total is None else self._total - passed_over
+        total = None if self._total is None else self._total - already_done
         done = wire.records if total is None else min(wire.records, total)
         bytes_read = f"{format_size(wire.bytes)} at {format_size(wire.bytes / seconds)}/s{note}"
         if bar.disable:

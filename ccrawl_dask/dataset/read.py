@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any
 
+import dask
 import dask.dataframe as dd
 import pandas as pd
-import pyarrow.parquet as pq
+import pyarrow as pa
 
-from ccrawl_dask.dataset.folder import DATA, REPORT, SKIPPED, Folder
-from ccrawl_dask.errors import IncompleteError, UsageError
+from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder, part_name
+from ccrawl_dask.dataset.manifest import Manifest
+from ccrawl_dask.dataset.report import Report
+from ccrawl_dask.dataset.results import read_results
+from ccrawl_dask.errors import DamagedError, IncompleteError, UsageError
 from ccrawl_dask.schema import DOCUMENTS, empty_frame, to_frame
 from ccrawl_dask.schema import SKIPPED as SKIPPED_SCHEMA
+
+log = logging.getLogger("ccrawl_dask")
 
 
 def read_dataset(
@@ -26,7 +34,8 @@ def read_dataset(
 ) -> dd.DataFrame:
     """Open the documents of an export, or with `skipped` the locations that gave none.
 
-    A dataset that is not finished raises `IncompleteError`, unless `partial` says that this is expected.
+    A dataset that is not finished raises `IncompleteError`. One whose files do not match its report raises
+    `CcrawlError`, naming the file. With `partial`, the files that are there are read without these checks.
 
     >>> import ccrawl_dask as cc, tempfile
     >>> from ccrawl_dask.sample import open_sample
@@ -37,30 +46,89 @@ def read_dataset(
     True
     """
     folder = Folder.at(path, storage_options)
-    if folder.exists(REPORT):
-        if not (partial or folder.read_json(REPORT).get("complete", True)):
-            raise IncompleteError(f"{folder.name} is incomplete: finish its export, or pass partial=True")
-    elif not folder.list(DATA):
-        raise UsageError(f"there is no dataset at {folder.name}")
-    files = [name for name in folder.list(SKIPPED if skipped else DATA) if name.endswith(".parquet")]
-    if not files:
+    kind = SKIPPED if skipped else DATA
+    names, expected = _files(folder, kind, partial)
+
+    def footer(name: str) -> tuple[pa.Schema, list[int]]:
+        with folder.parquet(name) as file:
+            return file.schema_arrow, [
+                file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)
+            ]
+
+    footers = folder.each(footer, names)
+    if expected not in (None, found := sum(sum(rows) for _, rows in footers)):
+        raise DamagedError(
+            f"{folder.name} is damaged: {kind}/ holds {found:,} rows, and {REPORT} counts {expected:,}"
+            f"{_first_damage(folder)}. Run the same export again to repair it, or pass partial=True"
+        )
+    # A partition is one row group, so that memory does not grow with the size of a part.
+    groups = [(name, n) for name, (_, rows) in zip(names, footers, strict=True) for n in range(len(rows))]
+    if not groups:
         return dd.from_pandas(empty_frame(SKIPPED_SCHEMA if skipped else DOCUMENTS), npartitions=1)
-    with folder.system.open(folder.path(files[0]), "rb") as file:
-        schema = pq.read_schema(file)
-    # In the order of their numbers, also past part 99999.
-    pieces = sorted(files, key=lambda name: (len(name), name))
-    read = _PartReader(folder, skipped, os.urandom(8).hex())
-    return dd.from_map(
-        read, pieces, meta=to_frame(schema.empty_table(), nullable=skipped), label="read-dataset"
+    read, meta = (
+        _GroupReader(folder, skipped, os.urandom(8).hex()),
+        to_frame(footers[0][0].empty_table(), skipped),
     )
+    # The strings are Arrow's already, and Dask's step to convert them would keep it from reading fewer columns.
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_map(read, groups, meta=meta, label="read-dataset")
+
+
+def says_complete(folder: Folder, report: Report) -> bool:
+    """Whether the folder's `report.json` is there, says that it is complete, and has this report's counts."""
+    with contextlib.suppress(FileNotFoundError, DamagedError):
+        stored, figures = {"damaged_lines": 0, **folder.read_json(REPORT)}, report.figures()
+        names = ("complete", "locations", "documents", "skipped", "languages", "damaged_lines")
+        return report.complete and all(stored.get(name) == figures[name] for name in names)
+    return False
+
+
+def _files(folder: Folder, kind: str, partial: bool) -> tuple[list[str], int | None]:
+    """The Parquet files to read, and how many rows they must hold if that is known."""
+    parts = [part_name(kind, number) for number in folder.parts(kind)]
+    report = folder.read_json(REPORT) if not partial and folder.exists(REPORT) else None
+    if report is not None and (report.keys() & {"complete", "documents"} or folder.exists(STATE)):
+        try:
+            if not report["complete"]:
+                raise IncompleteError(f"{folder.name} is incomplete: finish its export, or pass partial=True")
+            return parts, int(report["documents"] if kind == DATA else sum(report["skipped"].values()))
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise folder.damaged(REPORT, "it lacks its counts") from None
+    if folder.exists(STATE) or _has_our_card(folder):
+        if partial:
+            return parts, None
+        raise IncompleteError(
+            f"{folder.name}/{REPORT} is missing, so the dataset may be incomplete: run the same export again to "
+            "finish it, or pass partial=True"
+        )
+    # Another tool's dataset, or a copy of `data/` alone.
+    if not folder.sizes(DATA) and not folder.exists(REPORT):
+        raise UsageError(f"there is no dataset at {folder.name}")
+    if not partial:
+        log.warning("%s has no %s of ccrawl_dask, so nothing shows that it is complete", folder.name, REPORT)
+    names = [name for name in folder.sizes(kind) if name.endswith(".parquet")]
+    return sorted(names, key=lambda name: (len(name), name)), None
+
+
+def _has_our_card(folder: Folder) -> bool:
+    return folder.exists(CARD) and b"written by ccrawl_dask" in folder.system.cat_file(folder.path(CARD))
+
+
+def _first_damage(folder: Folder) -> str:
+    with contextlib.suppress(DamagedError):
+        if (manifest := Manifest.read(folder)) and (damage := read_results(folder, manifest)[1]):
+            return f" ({damage[min(damage)]})"
+    return ""
 
 
 @dataclasses.dataclass(frozen=True)
-class _PartReader:
+class _GroupReader:
     folder: Folder
     nullable: bool
     # A folder can change between two reads, which Dask must not take for the same one.
     token: str
 
-    def __call__(self, name: str, columns: list[str] | None = None) -> pd.DataFrame:
-        return to_frame(self.folder.read_table(name, columns), nullable=self.nullable)
+    # `columns` has no default, or Dask would read every column when it needs none, as for `len`.
+    def __call__(self, group: tuple[str, int], columns: list[str]) -> pd.DataFrame:
+        with self.folder.parquet(group[0]) as file:
+            return to_frame(file.read_row_group(group[1], columns, use_threads=False), self.nullable)

@@ -7,8 +7,9 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ccrawl_dask.dataset.manifest import Manifest, PartResult
-from ccrawl_dask.errors import CcrawlError, IncompleteError
+from ccrawl_dask.dataset.manifest import Manifest
+from ccrawl_dask.dataset.results import PartResult
+from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError
 from ccrawl_dask.reasons import DUPLICATE, FAILURES, REPEATED, UNAVAILABLE, UNFETCHABLE
 from ccrawl_dask.spellings import format_size
 from ccrawl_dask.views import charts
@@ -24,7 +25,7 @@ class Report:
     """What an export did. `locations == documents + sum(skipped.values())`, always.
 
     The counts are of the whole dataset; the traffic and the time are of this run alone. In a dry run the
-    traffic and the time are forecasts, and every location is skipped as `dry_run`.
+    traffic and the time are estimates, and every location is skipped as `dry_run`.
     """
 
     out: str
@@ -37,17 +38,20 @@ class Report:
     parts: int = 0
     final_parts: int = 0
     requests: int = 0
-    # Read off the wire, holes and retries included.
+    # All bytes downloaded, including retries and the bytes between merged records.
     warc_bytes: int = 0
     record_bytes: int = 0
     seconds: float = 0.0
     dry_run: bool = False
     # One detail for each reason.
     examples: dict[str, str] = field(default_factory=dict, repr=False)
+    # Lines of the input that were cut off. They name no location, so they are not among `locations`.
+    damaged_lines: int = 0
+    first_damaged: str = field(default="", repr=False)
 
     @classmethod
     def of(cls, out: str, manifest: Manifest, results: Collection[PartResult]) -> Report:
-        """Add up the parts. What no part holds yet is `unavailable`."""
+        """Add up the parts. The locations of parts that are not written yet are `unavailable`."""
         skipped: Counter[str] = Counter()
         languages: Counter[str] = Counter()
         examples: dict[str, str] = {}
@@ -56,8 +60,7 @@ class Report:
             languages.update(result.languages)
             examples = {**result.examples, **examples}
         documents = sum(result.documents for result in results)
-        held = len(results) if manifest.whole_files else documents + skipped.total()
-        skipped += Counter({UNAVAILABLE: manifest.locations - held})
+        skipped += Counter({UNAVAILABLE: _unwritten(out, manifest, results)})
         final_parts = sum(result.final for result in results)
         return cls(
             out,
@@ -70,6 +73,8 @@ class Report:
             parts=manifest.parts,
             final_parts=final_parts,
             examples=examples,
+            damaged_lines=manifest.damaged_lines,
+            first_damaged=manifest.first_damaged,
         )
 
     @classmethod
@@ -96,28 +101,39 @@ class Report:
     def figures(self) -> dict[str, Any]:
         """As `report.json` and `--report` hold them."""
         figures = asdict(self)
-        del figures["out"], figures["examples"]
+        del figures["out"], figures["examples"], figures["first_damaged"]
         return {"format": DATASET_FORMAT, **figures}
 
     def raise_if_failed(self, strict: bool) -> None:
-        """Raise what the exit code stands for. The error has this report as its `report`."""
-        error: CcrawlError
-        lost = [reason for reason in self.skipped if reason in FAILURES]
+        """Raise the error that the exit code stands for. The error has this report as its `report`."""
+        unfetchable = sum(self.skipped.get(reason, 0) for reason in UNFETCHABLE)
         if self.dry_run:
             return
         if self.all_failed:
-            error = CcrawlError(f"every location failed, for one: {self.examples[lost[0]]}")
-        elif not self.complete:
-            error = IncompleteError(
-                f"{self.out} is incomplete: {self.skipped.get(UNAVAILABLE, 0):,} locations could not be had "
-                f"({self.examples.get(UNAVAILABLE, 'not tried')}). Run the same again to fetch only those"
+            first = next(reason for reason in self.skipped if reason in FAILURES)
+            raise self.attached_to(CcrawlError(f"every location failed. First error: {self.examples[first]}"))
+        if not self.complete:
+            raise self.attached_to(
+                IncompleteError(
+                    f"{self.out} is incomplete: {self.skipped.get(UNAVAILABLE, 0):,} locations could not be "
+                    f"fetched ({self.examples.get(UNAVAILABLE, 'not tried')}). Run the same command again to "
+                    "fetch only those"
+                )
             )
-        elif strict and (count := sum(self.skipped[reason] for reason in UNFETCHABLE.intersection(lost))):
-            error = CcrawlError(f"strict: {count:,} locations can never be fetched; see {self.out}/skipped")
-        else:
-            return
+        if strict and unfetchable:
+            message = f"strict: {unfetchable:,} locations can never be fetched; see {self.out}/skipped"
+            raise self.attached_to(CcrawlError(message))
+        if strict and self.damaged_lines:
+            raise self.attached_to(CcrawlError(f"strict: {self.damage()} (first: {self.first_damaged})"))
+
+    def attached_to(self, error: CcrawlError) -> CcrawlError:
         error.report = self  # type: ignore[attr-defined]
-        raise error
+        return error
+
+    def damage(self) -> str:
+        if self.damaged_lines == 1:
+            return "1 line of the input was cut off, so its location is missing"
+        return f"{self.damaged_lines:,} lines of the input were cut off, so their locations are missing"
 
     def counts(self) -> str:
         """The lines of the summary that are about the dataset rather than the run."""
@@ -128,14 +144,17 @@ class Report:
             mix = [
                 f"{name or 'unknown'} {count / self.documents:.0%}" for name, count in self.languages.items()
             ]
-            more = len(mix) - _LANGUAGES_SHOWN
-            lines.append("languages: " + ", ".join(mix[:_LANGUAGES_SHOWN]) + f" and {more} more" * (more > 0))
+            more = f" and {len(mix) - _LANGUAGES_SHOWN} more" if len(mix) > _LANGUAGES_SHOWN else ""
+            lines.append("languages: " + ", ".join(mix[:_LANGUAGES_SHOWN]) + more)
+        if self.damaged_lines:
+            lines.append(self.damage())
         return "\n".join(lines)
 
     def traffic(self) -> str:
+        verb, about = ("to download", "about ") if self.dry_run else ("downloaded", "")
         return (
-            f"{self.requests:,} requests, {format_size(self.warc_bytes)} off the wire for "
-            f"{format_size(self.record_bytes)} of records, {'about ' * self.dry_run}{format_duration(self.seconds)}"
+            f"{self.requests:,} requests, {format_size(self.warc_bytes)} {verb} for "
+            f"{format_size(self.record_bytes)} of records, {about}{format_duration(self.seconds)}"
         )
 
     def __str__(self) -> str:
@@ -156,8 +175,26 @@ class Report:
             charts.bars("Languages", languages),
         ]
         return charts.panel(
-            title + " (incomplete)" * (not self.complete), f"{self.out}: {self.traffic()}", figures
+            title if self.complete else f"{title} (incomplete)", f"{self.out}: {self.traffic()}", figures
         )
+
+
+def _unwritten(out: str, manifest: Manifest, results: Collection[PartResult]) -> int:
+    """The locations that the plan has in the parts without a result. The rest must be in the results."""
+    missing = set(range(manifest.parts)) - {result.number for result in results}
+    if manifest.whole_files:
+        return len(missing)
+    written = sum(result.locations for result in results)
+    if manifest.part_locations:
+        unwritten = sum(manifest.part_locations[number] for number in missing)
+    else:  # state of format 1 has only the total
+        unwritten = max(len(missing), manifest.locations - written) if missing else 0
+    if written + unwritten != manifest.locations:
+        raise DamagedError(
+            f"the parts of {out} account for {written + unwritten:,} locations, and its plan has "
+            f"{manifest.locations:,}. Delete {out}/.state/done, and run the same export again to count them anew"
+        )
+    return unwritten
 
 
 def _most_first(counts: Counter[str]) -> dict[str, int]:

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 from ccrawl_dask.archive.config import Archive, is_http, is_url, redact
 from ccrawl_dask.archive.reads import read_file
 from ccrawl_dask.dataset.folder import Folder
-from ccrawl_dask.dataset.identity import fingerprint
 from ccrawl_dask.errors import CcrawlError, UnreadableError, UsageError
+from ccrawl_dask.formats.reading import Inputs
 from ccrawl_dask.index.crawls import absent_crawl, choose_crawls
+from ccrawl_dask.stages.functions import fingerprint
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -28,13 +29,15 @@ _ARCHIVE_NAME = re.compile(r".*\.(?:warc|arc|wet|wat)(?:\.gz)?", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Locations:
-    """Chosen records."""
+    """Single records, which `load` gives as a frame."""
 
     load: Callable[[], dd.DataFrame | pd.DataFrame]
-    # Finding none is then an answer, not a wrong input.
+    # Whether they come from a search. Finding none is then an answer, and not a wrong input.
     searched: bool = False
-    # What chose them. If it is given, a resume compares this and does not load them again.
+    # The search that chose them. If it is given, a resume compares this and does not search again.
     query: dict[str, Any] | None = None
+    # Counts the lines that `load` could not read.
+    inputs: Inputs = field(default_factory=Inputs)
 
 
 @dataclass(frozen=True)

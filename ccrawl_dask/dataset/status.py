@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from ccrawl_dask.dataset.folder import FRAGMENTS, LOCK, Folder
-from ccrawl_dask.dataset.fragments import lasting_ranks
+from ccrawl_dask.dataset.folder import FRAGMENTS, LOCK, REPORT, Folder
 from ccrawl_dask.dataset.lock import in_use
-from ccrawl_dask.dataset.manifest import Manifest, read_results
+from ccrawl_dask.dataset.manifest import Manifest
+from ccrawl_dask.dataset.preflight import check_folder
+from ccrawl_dask.dataset.read import says_complete
 from ccrawl_dask.dataset.report import Report
+from ccrawl_dask.dataset.results import read_results
+from ccrawl_dask.dataset.saved import saved_in_fragments
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.reasons import UNAVAILABLE
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Status:
     report: Report
     # Rows that are converted and wait for their part to be assembled.
     saved: int = 0
+    # What is wrong with files that were written.
+    damaged: list[str] = field(default_factory=list)
 
     def figures(self) -> dict[str, Any]:
         names = ("complete", "locations", "documents", "skipped", "languages", "parts", "final_parts")
@@ -32,6 +34,7 @@ class Status:
             "state": self.state,
             **{name: getattr(self.report, name) for name in names},
             "saved": self.saved,
+            "damaged": self.damaged,
         }
 
     def __str__(self) -> str:
@@ -39,8 +42,9 @@ class Status:
         lines = [f"{self.state}: {report.final_parts:,} of {report.parts:,} parts finished", report.counts()]
         if self.saved:
             lines.append(f"{self.saved:,} more locations are converted and wait for the rest of their part")
+        lines += [f"damaged: {problem}" for problem in self.damaged]
         if self.state == "incomplete":
-            lines.append(f"run the same command again to do what is counted as {UNAVAILABLE}")
+            lines.append("run the same export again to finish it")
         return "\n".join(lines)
 
 
@@ -50,14 +54,15 @@ def status(path: str | os.PathLike[str], storage_options: Mapping[str, Any] | No
     if manifest is None:
         if not folder.exists(LOCK):
             raise UsageError(f"{folder.name} is not a folder that an export has written to")
+        check_folder(folder)
         return Status("planning" if in_use(folder) else "incomplete", Report(folder.name, False, 0, 0, {}))
-    results = read_results(folder)
+    results, damage = read_results(folder, manifest)
     report = Report.of(folder.name, manifest, results.values())
-    saved = 0
-    for name in folder.list(FRAGMENTS):
-        # A run that is going on removes a part's fragments when it has assembled them.
-        with contextlib.suppress(FileNotFoundError):
-            number = int(posixpath.basename(name).removeprefix("part-"))
-            saved += 0 if number in results else len(lasting_ranks(folder, number))
-    unfinished = "running" if in_use(folder) else "failed" if manifest.void else "incomplete"
-    return Status("complete" if report.complete else unfinished, report, saved)
+    if report.complete and says_complete(folder, report):
+        return Status("complete", report)
+    saved = sum(len(saved_in_fragments(folder, n)) for n in folder.parts(FRAGMENTS) if n not in results)
+    if in_use(folder):
+        # A part that is being written again does not match its record for a moment.
+        return Status("running", report, saved)
+    damaged = [*damage.values(), *([f"{REPORT} is missing or out of date"] if report.complete else [])]
+    return Status("failed" if manifest.void else "incomplete", report, saved, damaged)

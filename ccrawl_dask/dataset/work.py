@@ -3,30 +3,36 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import posixpath
+import re
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.archive.download import download
+from ccrawl_dask.archive.download import FileVersion
 from ccrawl_dask.archive.reads import count_records
 from ccrawl_dask.archive.retry import HostDownError
-from ccrawl_dask.compute.tasks import stop_if_cancelled
+from ccrawl_dask.dataset.evidence import READING, Step, in_doubt
 from ccrawl_dask.dataset.folder import Folder
-from ccrawl_dask.dataset.fragments import FragmentWriter, fragments_of
-from ccrawl_dask.dataset.rows import Recipe, Row, outcomes, skip
-from ccrawl_dask.errors import CcrawlError, UnavailableError, UnreadableError
-from ccrawl_dask.extract.language import identifier
-from ccrawl_dask.warc.plan import Coalescing, spans
-from ccrawl_dask.warc.spans import Fetched, fetch_spans
-from ccrawl_dask.warc.whole import cut_records
+from ccrawl_dask.dataset.fragments import FragmentWriter, fragment_folder, fragments_of
+from ccrawl_dask.dataset.plan import needing_a_request, read_plan
+from ccrawl_dask.dataset.saved import saved_in_fragments, saved_rows
+from ccrawl_dask.errors import CcrawlError, DamagedError, UnavailableError
+from ccrawl_dask.reasons import DOCUMENT
+from ccrawl_dask.records.iterator import Chunk, Location, WholeFile, as_record, read_records
+from ccrawl_dask.stages.pipeline import Batcher, Outcome, Pipeline, skipped
+from ccrawl_dask.warc.plan import Coalescing
 
 _PROGRESS_SECONDS = 0.5
-# The records of a whole file that stand for no page, and so are not locations.
-_NOT_PAGES = ("warcinfo", "request", "metadata", "arc_header")
+# A task that reads a whole file stops when a stage has broken on this many pages and worked on none.
+_HOPELESS_PAGES = 500
 
 
 @dataclass(frozen=True)
@@ -35,130 +41,189 @@ class Export:
 
     archive: Archive
     folder: Folder
-    recipe: Recipe
+    pipeline: Pipeline
+    # `pipeline.versions()` as the workers gave it at the start of the run.
+    versions: dict[str, str]
     coalescing: Coalescing
     dedup_digest: bool
-    with_input_url: bool
-    # `tools` as the manifest has them.
-    tools: tuple[str, str]
-
-    def writer(self, number: int) -> FragmentWriter:
-        # A worker can join after the checks that start a run.
-        if (own := tools(self.recipe)) != self.tools:
-            raise CcrawlError(
-                f"a worker joined with {' and '.join(own)}; this run uses {' and '.join(self.tools)}"
-            )
-        return FragmentWriter(self.folder, number, self.with_input_url)
+    whole_files: bool = False
+    # Saved rows with these reasons are fetched again.
+    redo: frozenset[str] = frozenset()
+    # The steps that this run has not yet seen working.
+    unproven: tuple[Step, ...] = ()
 
 
-def tools(recipe: Recipe) -> tuple[str, str]:
-    """The extractor and the language identifier that this process would use."""
-    return recipe.conversion.label, identifier()
-
-
-@dataclass(frozen=True)
-class Worked:
-    """What one task did."""
+@dataclass
+class TaskResult:
+    """What a task did, or the sum over several tasks."""
 
     record_bytes: int = 0
-    # Set when a passing failure left something undone.
-    failure: UnavailableError | None = None
+    # The number of rows with each reason, or `DOCUMENT`, and one detail for each reason.
+    outcomes: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    host_down: UnavailableError | None = None
+    # Whether the task stopped early because a stage broke on every page.
+    gave_up: bool = False
+    # For a whole file, the number of its rows, those of earlier attempts included.
+    rows: int | None = None
 
-    @property
-    def host_down(self) -> bool:
-        return isinstance(self.failure, HostDownError)
+    def __add__(self, other: TaskResult) -> TaskResult:
+        return TaskResult(
+            self.record_bytes + other.record_bytes,
+            self.outcomes + other.outcomes,
+            {**other.examples, **self.examples},
+            self.host_down or other.host_down,
+        )
 
 
-class _Progress:
-    def __init__(self, archive: Archive) -> None:
-        self._archive, self._records, self._told_at = archive, 0, time.monotonic()
+def left_to_fetch(export: Export, number: int, repair: bool = False) -> pa.Table:
+    """The locations of a part that no earlier run has dealt with. `repair` is as in `saved_rows`."""
+    saved = saved_rows(export.folder, number, export.redo, export.pipeline.outcomes if repair else None)
+    done = saved["rank"].combine_chunks()
+    return pa.concat_tables(
+        needing_a_request(rows.filter(pc.invert(pc.is_in(rows["rank"], done))))
+        for rows in read_plan(export.folder, number)
+    )
 
-    def add(self) -> None:
-        self._records += 1
+
+class _Conversion:
+    """One task's way from records to fragments."""
+
+    def __init__(self, export: Export, number: int) -> None:
+        # A worker can join after the checks at the start of a run.
+        if (own := export.pipeline.versions()) != export.versions:
+            mine, wanted = (" and ".join(versions.values()) for versions in (own, export.versions))
+            raise CcrawlError(f"a worker joined with {mine}; this run uses {wanted}")
+        self.export, self.result = export, TaskResult()
+        self._writer = FragmentWriter(export.folder, number, export.pipeline.outcomes)
+        self._batcher = Batcher(export.pipeline, self.emit)
+        self._untold, self._told_at = 0, time.monotonic()
+
+    def rank_of(self, location: Location) -> int:
+        return int(location["rank"])
+
+    def label(self) -> str:
+        """The start of the next fragment's name."""
+        return ""
+
+    def run(self, wanted: Chunk | WholeFile, stop: Callable[[], bool] = lambda: False) -> None:
+        records = read_records(self.export.archive, wanted, as_record, self._on_wait)
+        with self._saving(), contextlib.closing(records):
+            for location, record in records:
+                if isinstance(record, HostDownError):
+                    self.result.host_down = record
+                self._batcher.add(location, record)
+                if stop():
+                    self.result.gave_up = True
+                    return
+
+    def emit(self, location: Location, outcome: Outcome) -> None:
+        self._writer.add(self.rank_of(location), outcome)
+        self.result.record_bytes += location["length"] or 0
+        self.result.outcomes[outcome["reason"] or DOCUMENT] += 1
+        if outcome["reason"]:
+            self.result.examples.setdefault(outcome["reason"], outcome["detail"])
+        self._untold += 1
         if time.monotonic() - self._told_at > _PROGRESS_SECONDS:
-            self.tell()
+            self._tell()
+        if self._writer.is_due():
+            self.save()
 
-    def tell(self) -> None:
-        count_records(self._archive, self._records)
-        self._records, self._told_at = 0, time.monotonic()
+    def save(self) -> None:
+        self._writer.save(self.label(), confirmed=not in_doubt(self.export.unproven, self.result.outcomes))
+
+    @contextlib.contextmanager
+    def _saving(self) -> Iterator[None]:
+        """What was downloaded is converted and saved even if the task is cancelled, as by Ctrl-C."""
+        try:
+            yield
+        finally:
+            self._batcher.flush()
+            self.save()
+            self._tell()
+
+    def _on_wait(self) -> None:
+        self._batcher.flush()
+        if self._writer.is_due(idle=True):
+            self.save()
+
+    def _tell(self) -> None:
+        count_records(self.export.archive, self._untold)
+        self._untold, self._told_at = 0, time.monotonic()
 
 
-def convert_chunk(export: Export, number: int, chunk: pa.Table) -> Worked:
-    """Fetch and convert some rows of part `number`, saving as it goes."""
-    writer, progress, failure = export.writer(number), _Progress(export.archive), None
-    locations = chunk.to_pylist()
-
-    def noted(fetched: Fetched) -> Fetched:
-        nonlocal failure
-        failure = fetched if isinstance(fetched, UnavailableError) else failure
-        return fetched
-
-    with contextlib.closing(fetch_spans(export.archive, spans(chunk, export.coalescing))) as records:
-        for location, row in outcomes(zip(locations, map(noted, records), strict=True), export.recipe):
-            writer.add(location["rank"], row)
-            progress.add()
-            if writer.due:
-                writer.save()
-    writer.save()
-    progress.tell()
-    return Worked(sum(location["length"] for location in locations), failure)
+def convert_chunk(export: Export, number: int, chunk: pa.Table) -> TaskResult:
+    """Fetch and convert some locations of part `number`, saving as it goes."""
+    conversion = _Conversion(export, number)
+    conversion.run(Chunk(chunk, export.coalescing, in_order=False))
+    return conversion.result
 
 
-def convert_file(export: Export, number: int, name: str, crawl: str | None) -> Worked:
-    """Stream one file into the fragments of part `number`, from where the last try stopped."""
-    writer, progress = export.writer(number), _Progress(export.archive)
-    # A fragment's name starts with the rank and the offset at which reading can start again after it.
-    saved = [posixpath.basename(path).split("-")[:2] for path in fragments_of(export.folder, number)]
-    rank, start = resume = max(((int(rank), int(offset)) for rank, offset in saved), default=(0, 0))
-    record_bytes = 0
-    reader = _FileReader(export.archive, name, crawl)
-    for location, row in outcomes(reader.pages(start), export.recipe):
-        writer.add(rank, row)
-        rank, record_bytes = rank + 1, record_bytes + (location["length"] or 0)
-        progress.add()
+class _FileConversion(_Conversion):
+    """Numbers a file's rows as they come. A fragment's name says where reading can start again after it."""
+
+    def __init__(self, export: Export, number: int, rank: int, offset: int) -> None:
+        super().__init__(export, number)
+        self.rank, self._restart = rank, (rank, offset)
+
+    def rank_of(self, location: Location) -> int:
+        self.rank += 1
         if location["next_offset"] is not None:
-            resume = rank, location["next_offset"]
-        if writer.due:
-            writer.save("{}-{}-".format(*resume))
-    if rank == 0 and not reader.failure:
+            self._restart = self.rank, location["next_offset"]
+        return self.rank - 1
+
+    def label(self) -> str:
+        return "{}-{}-".format(*self._restart)
+
+    def is_hopeless(self) -> bool:
+        step = in_doubt(self.export.unproven, self.result.outcomes)
+        return step is not None and step != READING and step.failed(self.result.outcomes) >= _HOPELESS_PAGES
+
+
+class _FileReplacedError(Exception):
+    """The file is not the one that the saved rows came from."""
+
+
+def convert_file(export: Export, number: int, name: str, crawl: str | None) -> TaskResult:
+    """Stream one file into the fragments of part `number`, from where the last attempt stopped."""
+    folder, version_file = export.folder, f"{fragment_folder(number)}/version.json"
+    rank, offset = _rewind(folder, number)
+
+    def check_version(version: FileVersion) -> None:
+        if not offset:
+            folder.remove(fragment_folder(number))
+            folder.write_json(version_file, dataclasses.asdict(version))
+            return
+        with contextlib.suppress(FileNotFoundError, DamagedError, TypeError):
+            if not version.differs_from(FileVersion(**folder.read_json(version_file))):
+                return
+        raise _FileReplacedError
+
+    conversion, file = (
+        _FileConversion(export, number, rank, offset),
+        WholeFile(name, crawl, offset, check_version),
+    )
+    try:
+        conversion.run(file, conversion.is_hopeless)
+    except _FileReplacedError:
+        folder.remove(fragment_folder(number))
+        return convert_file(export, number, name, crawl)
+    if conversion.rank == 0:
         detail = "the file holds no response, revisit, resource or WET record"
-        writer.add(rank, skip(reader.whole, "no_pages", detail))
-    writer.save("{}-{}-".format(*resume))
-    progress.tell()
-    return Worked(record_bytes, reader.failure)
+        conversion.emit(file.location, skipped(file.location, "no_pages", detail))
+        conversion.save()
+    return dataclasses.replace(conversion.result, rows=conversion.rank)
 
 
-class _DownloadFailedError(Exception):
-    """Carries a failure of the file past the cutter, which takes `UnreadableError` for damage to a record."""
-
-
-class _FileReader:
-    def __init__(self, archive: Archive, name: str, crawl: str | None) -> None:
-        self._archive, self._name = archive, name
-        self.whole: Row = {
-            "filename": name,
-            "offset": None,
-            "length": None,
-            "next_offset": None,
-            "crawl": crawl,
-        }
-        self.failure: UnavailableError | None = None
-
-    def pages(self, start: int) -> Iterator[tuple[Row, Fetched]]:
-        """The locations from `start` on, with their records. A passing failure ends them, and is kept."""
-        try:
-            for cut in cut_records(self._blocks(start), start):
-                stop_if_cancelled()
-                if cut.type not in _NOT_PAGES:
-                    place = {"offset": cut.offset, "length": cut.length, "next_offset": cut.next_offset}
-                    yield {**self.whole, **place}, cut.record
-        except _DownloadFailedError as carrier:
-            yield self.whole, carrier.args[0]
-        except UnavailableError as error:
-            self.failure = error
-
-    def _blocks(self, start: int) -> Iterator[bytes]:
-        try:
-            yield from download(self._archive, self._name, start)
-        except UnreadableError as error:
-            raise _DownloadFailedError(error) from None
+def _rewind(folder: Folder, number: int) -> tuple[int, int]:
+    """Cut the fragments back to the last rank from which reading can start again; give it with its offset."""
+    ranks = np.unique(saved_in_fragments(folder, number, repair=True)["rank"].to_numpy())
+    unbroken, names = int((ranks == np.arange(len(ranks))).sum()), fragments_of(folder, number)
+    labels = (re.match(r"([0-9]+)-([0-9]+)-", posixpath.basename(name)) for name in names)
+    points = [(int(label[1]), int(label[2])) for label in labels if label]
+    rank, offset = max((point for point in points if point[0] <= unbroken), default=(0, 0))
+    # Later rows come again. Left in place, they would hide a failure to read them this time.
+    for name in names:
+        if pc.any(pc.greater_equal(folder.read_table(name, ["rank"])["rank"], rank)).as_py():
+            folder.write_table(name, folder.read_table(name).filter(pc.field("rank") < rank), "lz4")
+    return rank, offset

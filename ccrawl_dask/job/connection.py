@@ -52,8 +52,8 @@ class ConnectionOptions(BaseModel):
 
 
 @dataclass(frozen=True)
-class Run:
-    """An open connection. What is put into `figures` goes into the report."""
+class OpenConnection:
+    """Whatever is put into `figures` goes into the report."""
 
     archive: Archive
     # For a job that was taken to be small and turns out large. Does nothing if there is a cluster.
@@ -83,7 +83,7 @@ class Connection:
                 raise UsageError(f"cannot write the report {self.report}: name a file in a writable folder")
 
     @contextlib.contextmanager
-    def open(self, small: bool = False) -> Iterator[Run]:
+    def open(self, small: bool = False) -> Iterator[OpenConnection]:
         """Open the cluster, unless the caller has a client, or the job is small and none was asked for."""
         from ccrawl_dask.compute.tasks import current_client
         from ccrawl_dask.job.cluster import open_cluster
@@ -94,7 +94,7 @@ class Connection:
                 if asked_for or not current_client():
                     stack.enter_context(open_cluster(self.scheduler, self.workers, self.cluster_options))
 
-            started, run = time.monotonic(), Run(self.archive.for_run(), start_cluster)
+            started, run = time.monotonic(), OpenConnection(self.archive.for_run(), start_cluster)
             if self.workers or self.scheduler or not small:
                 start_cluster(asked_for=bool(self.workers or self.scheduler))
             refused = False
@@ -109,7 +109,7 @@ class Connection:
                     _write_report(Path(self.report), run, time.monotonic() - started)
 
 
-def _write_report(path: Path, run: Run, seconds: float) -> None:
+def _write_report(path: Path, run: OpenConnection, seconds: float) -> None:
     from ccrawl_dask.archive.reads import traffic
 
     figures = {"seconds": round(seconds, 3), **run.figures}

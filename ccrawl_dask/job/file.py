@@ -14,6 +14,7 @@ import yaml
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.decoding import decode
+from ccrawl_dask.formats.overwrite import refuse_overwriting
 from ccrawl_dask.job.spec import Job
 from ccrawl_dask.options import validated
 
@@ -46,7 +47,9 @@ def load_job(path: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
     def place(keys: Keys) -> str:
         return ": ".join([places.get(keys, name), *([".".join(keys)] if keys else [])])
 
-    return validated(Job, _without_nulls(values), place)
+    job = validated(Job, _without_nulls(values), place)
+    refuse_overwriting(job.side_outputs, [name])
+    return job
 
 
 def parse_setting(setting: str) -> tuple[str, Any]:

@@ -1,8 +1,9 @@
-"""Running a job. `run`, `markdown export` and `cc.run` all come here."""
+"""Running a job. `run`, `markdown export`, `cc.run` and `cc.export_markdown` all come here."""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import logging
 import os
 from collections.abc import Mapping
@@ -10,12 +11,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ccrawl_dask.archive.config import DATA_URL, INDEX_URL, Archive
+from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import traffic
-from ccrawl_dask.dataset.export import export, finish, forecast, precheck
+from ccrawl_dask.dataset.export import export, precheck
+from ccrawl_dask.dataset.folder import CARD, DATA, SKIPPED, STATE, Folder
+from ccrawl_dask.dataset.forecast import forecast
+from ccrawl_dask.dataset.publish import publish
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.sources import Locations, Source, shard_files, warc_files
-from ccrawl_dask.errors import UsageError
+from ccrawl_dask.errors import CcrawlError, UsageError
+from ccrawl_dask.formats.overwrite import refuse_overwriting
 from ccrawl_dask.formats.read import input_bytes, read_locations
 from ccrawl_dask.formats.reading import reading_inputs
 from ccrawl_dask.job.connection import Connection
@@ -48,11 +53,11 @@ def run(
         client: The cluster to use, in place of the job's own. With neither, the current client is used,
             or else threads of this process.
         set: Keys that replace the file's, dotted for the search: `{"search.crawls": "2024"}`.
-        dry_run: Price the run, and fetch and write nothing.
+        dry_run: Estimate requests, bytes and time. Download and write nothing.
         **overrides: The same as `set`, for plain keys: `out="out/other"`.
 
     Raises:
-        IncompleteError: Something passing was in the way. The same call again does only what is left.
+        IncompleteError: A temporary failure left work undone. Repeating the call does only what is left.
 
     >>> import ccrawl_dask as cc, pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -70,45 +75,73 @@ def run(
         )
 
 
-def run_job(job: Job, dry_run: bool = False, threads_suffice: bool = False) -> Report:
-    """Open what the job needs, export, and raise unless the dataset is whole."""
-    with contextlib.ExitStack() as stack:
-        urls = job.data_url or DATA_URL, job.index_url or INDEX_URL
-        on_sample = job.sample and job.data_url is None
-        root = None
-        if job.sample:
-            from ccrawl_dask.sample import open_sample
+def run_job(
+    job: Job,
+    dry_run: bool = False,
+    threads_suffice: bool = False,
+    archive: Archive | None = None,
+    progress: bool | None = None,
+) -> Report:
+    """Open what the job needs, export, and raise unless the dataset is complete.
 
-            sample = stack.enter_context(open_sample())
-            root = sample.root
-        if on_sample:
-            urls = sample.archive.data_url, job.index_url or sample.archive.index_url
-            log.info("reading the sample archive, served on this machine, and not Common Crawl")
-        job = _with_sample_paths(job, root)
-        archive = Archive(
-            *urls,
-            rate=job.rate,
-            retries=job.retries,
-            timeout=job.timeout,
-            user_agent=job.user_agent,
-            storage_options=job.storage_options
-            if job.data_storage_options is None
-            else job.data_storage_options,
-        )
+    `archive` replaces the job's own endpoints, rate and retries.
+    """
+    with contextlib.ExitStack() as stack:
+        on_sample = job.sample and job.data_url is None
+        job = _with_sample(job, stack)
+        archive = _archive(job, archive)
         connection = Connection(archive, job.workers, job.address, job.report, job.cluster_options)
         # Before the cluster, which takes seconds to start and may cost money.
+        _refuse_overwriting(job)
         index = archive.for_run()
         source = _source(job, index, on_sample)
         precheck(source, job, dry_run)
         inputs = stack.enter_context(reading_inputs())
-        small = threads_suffice or (dry_run and _is_small(job))
-        opened = stack.enter_context(connection.open(small))
-        report = (forecast if dry_run else export)(source, job, archive)
-        opened.figures.update(report.figures(), skipped_lines=inputs.skipped_lines)
-        opened.figures["index_requests"] = traffic(index).requests
+        if isinstance(source, Locations):
+            source = dataclasses.replace(source, inputs=inputs)
+        opened = stack.enter_context(connection.open(threads_suffice or (dry_run and _is_small(job))))
+
+        def note(report: Report) -> None:
+            opened.figures.update(report.figures(), skipped_lines=inputs.skipped_lines)
+            opened.figures["index_requests"] = traffic(index).requests
+
+        try:
+            report = forecast(source, job, archive) if dry_run else export(source, job, archive, progress)
+        except CcrawlError as error:
+            if failed := getattr(error, "report", None):
+                note(failed)
+            raise
+        note(report)
     if not dry_run:
         log.info("%s", report)
-    return finish(report, job)
+        report.raise_if_failed(job.strict)
+        if job.push and job.repo:
+            publish(Folder.at(job.out, job.storage_options), job.repo)
+    return report
+
+
+def _archive(job: Job, given: Archive | None) -> Archive:
+    if given is None:
+        return job.archive(
+            job.storage_options if job.data_storage_options is None else job.data_storage_options
+        )
+    # Files that the call names itself are inputs like any other. An `Archive`'s own files keep its options.
+    if job.warc and given.storage_options is None:
+        return dataclasses.replace(given, storage_options=job.storage_options)
+    return given
+
+
+def _refuse_overwriting(job: Job) -> None:
+    inputs = [*(job.locations if isinstance(job.locations, list) else ()), *(job.warc or ())]
+    for name in FILE_OPTIONS if job.search else ():
+        value = getattr(job.search, name)
+        paths = value if isinstance(value, tuple) and name != "urls" else [value]
+        inputs += [path for path in paths if isinstance(path, str | os.PathLike)]
+    refuse_overwriting(job.side_outputs, inputs)
+    own = [f"{job.out.rstrip('/')}/{name}" for name in (DATA, SKIPPED, CARD, STATE)]
+    for option, path in job.side_outputs.items():
+        if path and any(Path(path).resolve().is_relative_to(Path(name).resolve()) for name in own):
+            raise UsageError(f"{option} {path} is among the dataset's own files: write it somewhere else")
 
 
 def _source(job: Job, archive: Archive, on_sample: bool) -> Source:
@@ -118,9 +151,10 @@ def _source(job: Job, archive: Archive, on_sample: bool) -> Source:
         return shard_files(job.shards, job.crawl, job.conversion.extractor == "wet", archive)
     if job.warc is not None:
         return warc_files(job.warc, archive.storage_options)
-    paths = job.locations or []
-    input_bytes(paths, storage_options=job.storage_options)  # names a missing file
-    return Locations(partial(read_locations, paths, storage_options=job.storage_options))
+    if not isinstance(job.locations, list):
+        return Locations(lambda: job.locations)
+    input_bytes(job.locations, storage_options=job.storage_options)  # names a missing file
+    return Locations(partial(read_locations, job.locations, storage_options=job.storage_options))
 
 
 def _is_small(job: Job) -> bool:
@@ -129,8 +163,21 @@ def _is_small(job: Job) -> bool:
     return input_bytes(job.locations, storage_options=job.storage_options) < _SMALL_INPUT
 
 
-def _with_sample_paths(job: Job, root: Path | None) -> Job:
-    """`sample:urls.txt` names one of the inputs that come with the sample."""
+def _with_sample(job: Job, stack: contextlib.ExitStack) -> Job:
+    """Serve the sample archive if the job asks for it. `sample:urls.txt` names an input that comes with it."""
+    root = None
+    if job.sample:
+        from ccrawl_dask.sample import open_sample
+
+        sample = stack.enter_context(open_sample())
+        root = sample.root
+        if job.data_url is None:
+            log.info("reading the sample archive, served on this machine, and not Common Crawl")
+            urls = {
+                "data_url": sample.archive.data_url,
+                "index_url": job.index_url or sample.archive.index_url,
+            }
+            job = job.model_copy(update=urls)
 
     def resolved(value: Any) -> Any:
         if isinstance(value, list | tuple):

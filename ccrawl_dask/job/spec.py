@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
@@ -20,7 +21,7 @@ def _paths(value: Any) -> Any:
 
 
 def _paths_or_frame(value: Any) -> Any:
-    return value if hasattr(value, "columns") else _paths(value)
+    return _paths(value) if isinstance(value, str | os.PathLike | list | tuple) else value
 
 
 Joined = Annotated[str | None, BeforeValidator(lambda value: (found := texts(value)) and ",".join(found))]
@@ -61,6 +62,11 @@ class Job(ExportOptions, ConnectionOptions):
         if self.crawl is not None and self.shards is None:
             raise ValueError("crawl says whose shards to read, and goes only with shards")
         return self
+
+    @property
+    def side_outputs(self) -> dict[str, str | None]:
+        """The files that the job writes beside its dataset, by option."""
+        return {"report": self.report, "unmatched": self.search.unmatched if self.search else None}
 
     @property
     def address(self) -> str | None:

@@ -6,17 +6,19 @@ import contextlib
 import json
 from collections.abc import Generator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.errors import UnavailableError, UnreadableError
+from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.convert import Conversion, convert, to_text
 from ccrawl_dask.extract.guard import guarded
-from ccrawl_dask.warc.plan import Coalescing, spans
+from ccrawl_dask.records.iterator import Chunk, read_records
+from ccrawl_dask.warc.plan import KEY, Coalescing
 from ccrawl_dask.warc.record import Record, as_gzip_member, parse_record
-from ccrawl_dask.warc.spans import Fetched, fetch_spans
+from ccrawl_dask.warc.spans import Fetched
 
 # Each kind of content, and the ending of its files.
 SUFFIXES = {"body": ".body", "text": ".txt", "markdown": ".md", "headers": ".headers", "meta": ".json"}
@@ -73,11 +75,12 @@ def read_chunk(
     archive: Archive, chunk: pa.Table, coalescing: Coalescing | None, content: Content, lookahead: int
 ) -> Generator[tuple[Location, Fetched]]:
     """Each location of a chunk with its content, or with the reason that there is none."""
-    with contextlib.closing(fetch_spans(archive, spans(chunk, coalescing), lookahead)) as records:
-        for location, fetched in zip(locations_of(chunk), records, strict=True):
-            if not isinstance(fetched, UnreadableError | UnavailableError):
-                try:
-                    fetched = content.of(location, fetched)
-                except UnreadableError as error:
-                    fetched = error.with_traceback(None)
-            yield location, fetched
+    key = itemgetter(*KEY)
+    records = read_records(
+        archive,
+        Chunk(chunk, coalescing, lookahead),
+        lambda location, stored: content.of(key(location), stored),
+    )
+    with contextlib.closing(records):
+        for location, fetched in records:
+            yield key(location), fetched

@@ -35,6 +35,13 @@ LOCATIONS = pa.schema(
     ]
 )
 KEY = ("filename", "offset", "length")
+# A dataset's own names for these columns, so that its rows are locations too.
+_DATASET_NAMES = {
+    "warc_filename": "filename",
+    "warc_record_offset": "offset",
+    "warc_record_length": "length",
+    "content_digest": "digest",
+}
 # Rows in memory while sorting, for all workers together.
 _SORT_BUFFER = 1_000_000
 _PARTITION_ROWS = 100_000
@@ -57,27 +64,34 @@ class Coalescing:
         return coalescing
 
 
-def stage_locations(locations: dd.DataFrame | pd.DataFrame) -> StoredTable:
-    """Compute a frame of captures or locations once, and store the columns that planning needs."""
-    columns = getattr(locations, "columns", None)
-    if columns is None:
+def stage_locations(locations: dd.DataFrame | pd.DataFrame, count_repeats: bool = False) -> StoredTable:
+    """Compute a frame of captures or locations once, and store the columns that planning needs.
+
+    With `count_repeats`, equal rows may be stored once, and the column `times` says how many there were.
+    """
+    if not isinstance(locations, dd.DataFrame | pd.DataFrame):
         raise UsageError(f"locations must be a Dask or pandas dataframe, not {type(locations).__name__}")
+    columns = {name: given for given, name in _DATASET_NAMES.items() if given in locations.columns}
+    columns |= {name: name for name in (*LOCATIONS.names, INPUT_URL.name) if name in locations.columns}
     if lacking := [name for name in KEY if name not in columns]:
         raise UsageError(
             f"the locations have no column {' or '.join(lacking)}; `read_locations` knows other names for them"
         )
     schema = LOCATIONS.append(INPUT_URL) if INPUT_URL.name in columns else LOCATIONS
-    needed = locations[[name for name in schema.names if name in columns]]
+    needed = locations[list(columns.values())]
     if isinstance(needed, pd.DataFrame):
         needed = dd.from_pandas(needed.reset_index(drop=True), chunksize=_PARTITION_ROWS)
+    stored_schema = schema.append(pa.field("times", pa.int64())) if count_repeats else schema
     try:
-        return store(needed, schema, partial(_checked, schema))
+        return store(needed, stored_schema, partial(_checked, schema, count_repeats, columns))
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise UsageError(f"the locations' offsets and lengths must be whole numbers: {error}") from None
 
 
-def _checked(schema: pa.Schema, partition: pd.DataFrame) -> pa.Table:
-    table = to_table(partition, schema)
+def _checked(
+    schema: pa.Schema, count_repeats: bool, columns: dict[str, str], frame: pd.DataFrame
+) -> pa.Table:
+    table = to_table(frame.rename(columns={given: name for name, given in columns.items()}), schema)
     for name in KEY:
         column = table[name]
         wrong = pc.equal(column, "") if name == "filename" else pc.less(column, 0)
@@ -85,7 +99,14 @@ def _checked(schema: pa.Schema, partition: pd.DataFrame) -> pa.Table:
             raise UsageError(f"a location has no usable {name}: {rows.select([*KEY, 'url']).to_pylist()[0]}")
     digests = pc.replace_substring_regex(table["digest"], "(?i)^sha1:", "")
     digests = pc.if_else(pc.is_in(digests, pa.array(["", "-"], TEXT)), pa.scalar(None, TEXT), digests)
-    return table.set_column(table.schema.get_field_index("digest"), "digest", digests)
+    table = table.set_column(table.schema.get_field_index("digest"), "digest", digests)
+    if not count_repeats:
+        return table
+    # A part holds all repeats of its locations, so millions of them would not fit in memory one by one.
+    if pc.count_distinct(table["offset"]).as_py() < len(table) // 2:
+        counted = table.group_by(schema.names, use_threads=False).aggregate([([], "count_all")])
+        return counted.rename_columns({"count_all": "times"})
+    return table.append_column("times", [np.ones(len(table), np.int64)])
 
 
 def sorted_by(

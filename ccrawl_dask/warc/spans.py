@@ -5,14 +5,14 @@ from __future__ import annotations
 import concurrent.futures
 import queue
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 from ccrawl_dask.archive import loop, retry
 from ccrawl_dask.archive.attempt import FileVersion, past_end
 from ccrawl_dask.archive.config import Archive, is_http, redact
 from ccrawl_dask.archive.requester import Requester
-from ccrawl_dask.compute.tasks import POLL_SECONDS, stop_if_cancelled
+from ccrawl_dask.compute.tasks import POLL_SECONDS, TaskCancelledError, stop_if_cancelled
 from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.warc.payload import LARGEST, too_large
 
@@ -99,45 +99,76 @@ async def _read(requester: Requester, span: Span, slicer: _Slicer) -> None:
         slicer.finish(error.with_traceback(None) if isinstance(error, Fetched) else error)
 
 
-def fetch_spans(archive: Archive, spans: Sequence[Span], lookahead: int = LOOKAHEAD) -> Generator[Fetched]:
-    """Every record of every span in order, while up to `lookahead` requests run ahead on the I/O thread."""
-    requester = Requester(archive)
-    waiting = deque(spans)
-    running: deque[tuple[Span, _Slicer, concurrent.futures.Future[None]]] = deque()
-    held = 0
+@dataclass
+class _Request:
+    """A span that is being read. `next` and `end` number its records among those of all spans."""
 
-    def weight(span: Span) -> int:
-        # fsspec hands over a whole span at once, holes and all.
-        streams = is_http(span.filename) or ("://" not in span.filename and is_http(archive.data_url))
-        return sum(span.lengths) if streams else span.stop - span.offsets[0]
+    slicer: _Slicer
+    reading: concurrent.futures.Future[None]
+    next: int
+    end: int
+    weight: int
+
+    def take(self, wait: float = 0) -> tuple[int, Fetched] | None:
+        """Its next record with that record's number, if it arrives within `wait` seconds."""
+        try:
+            record = self.slicer.records.get(timeout=wait)
+        except queue.Empty:
+            return None
+        if not isinstance(record, Fetched):
+            raise record
+        self.next += 1
+        return self.next - 1, record
+
+
+def fetch_spans(
+    archive: Archive, spans: Sequence[Span], lookahead: int, in_order: bool, on_wait: Callable[[], None]
+) -> Generator[tuple[int, Fetched]]:
+    """Every record of the spans with its number, while up to `lookahead` requests run on the I/O thread.
+
+    Unless `in_order`, records that have arrived are given out while an earlier request is still waiting,
+    and also before the task ends because it was cancelled.
+    """
+    requester = Requester(archive)
+    waiting, running = deque(spans), deque[_Request]()
+    held = numbered = 0
+
+    def arrived_later() -> Iterator[tuple[int, Fetched]]:
+        for request in () if in_order else running:
+            yield from iter(request.take, None)
 
     try:
         while waiting or running:
             while waiting and len(running) < lookahead and held < _BYTES_AHEAD:
                 span = waiting.popleft()
-                slicer = _Slicer(span)
-                running.append((span, slicer, loop.start(_read(requester, span, slicer))))
-                held += weight(span)
-            span, slicer, reading = running[0]
-            for _ in span.offsets:
-                yield _take(slicer)
-            # The last record can come before the request has been booked as a success.
-            reading.result()
-            running.popleft()
-            held -= weight(span)
+                slicer, first, numbered = _Slicer(span), numbered, numbered + len(span.offsets)
+                reading = loop.start(_read(requester, span, slicer))
+                running.append(_Request(slicer, reading, first, numbered, _weight(archive, span)))
+                held += running[-1].weight
+            oldest, idle = running[0], loop.Idle(on_wait)
+            while oldest.next < oldest.end:
+                stop_if_cancelled()
+                if record := oldest.take(POLL_SECONDS):
+                    yield record
+                    idle.reset()
+                else:
+                    yield from arrived_later()
+                    idle.tick()
+            # The last record can arrive before the request has been counted as a success.
+            oldest.reading.result()
+            held -= running.popleft().weight
+    except TaskCancelledError:
+        for request in running:
+            request.reading.cancel()
+        yield from arrived_later()
+        raise
     finally:
-        for _, _, reading in running:
-            reading.cancel()
+        for request in running:
+            request.reading.cancel()
         loop.start(requester.report()).result()
 
 
-def _take(slicer: _Slicer) -> Fetched:
-    while True:
-        stop_if_cancelled()
-        try:
-            record = slicer.records.get(timeout=POLL_SECONDS)
-        except queue.Empty:
-            continue
-        if not isinstance(record, Fetched):
-            raise record
-        return record
+def _weight(archive: Archive, span: Span) -> int:
+    """The memory that reading a span takes. HTTP streams it; fsspec returns all of it, holes included."""
+    streams = is_http(span.filename) or ("://" not in span.filename and is_http(archive.data_url))
+    return sum(span.lengths) if streams else span.stop - span.offsets[0]

@@ -2,7 +2,6 @@ import gc
 import hashlib
 import json
 
-import dask.dataframe as dd
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
@@ -28,30 +27,6 @@ from tests.archives import (
 )
 
 pytestmark = pytest.mark.usefixtures("client")
-
-
-@pytest.fixture
-def server(tmp_path, served):
-    (tmp_path / "archive").mkdir()
-    return served(tmp_path / "archive")
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out [1]"
-
-
-@pytest.fixture
-def export(server, out):
-    def export(locations, out=out, retries=0, **options):
-        frame = dd.from_pandas(pd.DataFrame(locations), npartitions=3)
-        report = cc.export_markdown(
-            frame, out, archive=cc.Archive(server.data_url, retries=retries), **options
-        )
-        assert report.locations == len(locations) == report.documents + sum(report.skipped.values())
-        return report
-
-    return export
 
 
 def test_only_the_wanted_records_come_out_in_order_in_fewer_requests(server, out, export):
@@ -182,7 +157,7 @@ def test_a_survivor_that_is_only_unavailable_keeps_its_place_open(server, out, e
     assert [row["url"] for row in rows(out)] == [row["url"] for row in locations[5:10]]
 
 
-def test_a_passing_failure_leaves_the_rest_written_and_is_all_that_a_rerun_fetches(
+def test_a_temporary_failure_leaves_the_rest_written_and_is_all_that_a_rerun_fetches(
     server, out, export, tmp_path
 ):
     locations = numbered(server.root, 4, 10)
@@ -385,5 +360,5 @@ def test_finished_tasks_leave_the_scheduler_without_a_garbage_collection(server,
         export(numbered(server.root, 1, 20), part_size=1)
     finally:
         gc.enable()
-    assert len(held) == 40
+    assert len(held) == 4 * 20
     assert max(held) <= 4

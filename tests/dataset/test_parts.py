@@ -20,7 +20,7 @@ ROWS = st.lists(
 
 def staged(rows, partitions):
     frame = pd.DataFrame(rows, columns=["filename", "offset", "length", "digest"])
-    return plan.stage_locations(dd.from_pandas(frame, npartitions=partitions))
+    return plan.stage_locations(dd.from_pandas(frame, npartitions=partitions), count_repeats=True)
 
 
 @settings(max_examples=25)
@@ -38,7 +38,13 @@ def test_parts_are_those_of_a_plain_sort_when_a_digest_spans_partitions(rows, pa
     with mock.patch.object(plan, "_SORT_BUFFER", 4):
         found = list(planned_parts(staged(rows, partitions), part_size, True))
     names = ["filename", "offset", "length", "repeat", "copy", "later"]
-    assert [[tuple(row.values()) for row in part.select(names).to_pylist()] for part in found] == expected
+
+    def one_by_one(part):
+        for row, times in zip(part.select(names).to_pylist(), part["times"].to_pylist(), strict=True):
+            yield tuple(row.values())
+            yield from [(*list(row.values())[:3], True, False, False)] * (times - 1)
+
+    assert [list(one_by_one(part)) for part in found] == expected
 
 
 def test_the_fingerprint_ignores_order_and_partitions_but_not_a_swap():

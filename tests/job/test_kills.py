@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 
 import psutil
 import pytest
@@ -63,3 +64,25 @@ def test_ctrl_c_stops_a_waiting_run_and_leaves_nothing_behind(stuck, tmp_path):
     assert process.returncode == 130 and "Traceback" not in errors and errors.endswith("interrupted\n")
     commands.wait_until(lambda: commands.all_ended(family))
     assert not list((tmp_path / "tmp").iterdir())
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill in a long pause"])
+def test_records_that_have_arrived_are_saved_while_another_request_waits(tmp_path, served, client, ending):
+    locations, server = numbered(tmp_path / "archive", 3, 10), served(tmp_path / "archive")
+    server.fault = lambda request: Stall() if request.path == "/w/001.warc.gz" else None
+    path, out = save(tmp_path / "l.jsonl", locations), tmp_path / "out"
+    command = ["markdown", "export", "--locations", path, "--out", out, *commands.flags(server)]
+    process = commands.start(*command, "--workers", "1", "--timeout", "200")
+    try:
+        if ending == signal.SIGKILL:
+            commands.wait_until(lambda: '"saved": 20' in commands.run("status", out).text, process, 60)
+        else:
+            commands.wait_until(lambda: sum(bool(request.sent) for request in server.log) == 2, process)
+            time.sleep(1)  # for the replies to cross loopback
+        os.killpg(process.pid, ending)
+        assert b"Traceback" not in process.communicate(timeout=60)[1]
+    finally:
+        process.kill()
+    server.reset()
+    assert commands.run(*command).code == 0
+    assert requested(server, locations) == locations[10:20]

@@ -1,0 +1,67 @@
+"""The dry run of an export: what it would request now. Nothing is written and no record is read."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.archive.reads import file_size
+from ccrawl_dask.compute.tasks import current_client
+from ccrawl_dask.dataset.export import reopened, task_settings
+from ccrawl_dask.dataset.folder import Folder
+from ccrawl_dask.dataset.options import ExportOptions
+from ccrawl_dask.dataset.plan import needing_a_request, occurrences
+from ccrawl_dask.dataset.preflight import agreed_versions
+from ccrawl_dask.dataset.report import Report
+from ccrawl_dask.dataset.results import read_results
+from ccrawl_dask.dataset.resume import Planner, pipeline_of
+from ccrawl_dask.dataset.sources import Source, WholeFiles
+from ccrawl_dask.dataset.work import left_to_fetch
+from ccrawl_dask.warc.plan import Coalescing
+from ccrawl_dask.warc.price import BANDWIDTH, Price, price
+
+_FILES_MEASURED = 32
+
+
+def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report:
+    folder, coalescing = (
+        Folder.at(options.out, options.storage_options),
+        Coalescing(options.gap, options.max_span),
+    )
+    planner = Planner(folder, source, options, agreed_versions(current_client(), pipeline_of(options)))
+    final: set[int] = set()
+    if manifest := planner.resumed():
+        results = read_results(folder, manifest)[0]
+        final = {number for number in results if results[number].final} - reopened(results, options, manifest)
+    if isinstance(source, WholeFiles):
+        left = [name for number, name in enumerate(source.names) if number not in final]
+        return Report.forecast(folder.name, 0, len(source.names), _price_files(left, archive))
+    if manifest:
+        export, locations, parts = (
+            task_settings(planner, manifest, archive),
+            manifest.locations,
+            manifest.parts,
+        )
+        rows = (left_to_fetch(export, number) for number in range(parts) if number not in final)
+        cost = price(rows, coalescing, archive)
+    else:
+        sizes: list[int] = []
+
+        def to_fetch() -> Iterator[pa.Table]:
+            for part in planner.parts():
+                sizes.append(int(occurrences(part).sum()))
+                yield needing_a_request(part)
+
+        cost = price(to_fetch(), coalescing, archive)
+        locations, parts = sum(sizes), len(sizes)
+    return dataclasses.replace(Report.forecast(folder.name, locations, parts, cost), **planner.damage)
+
+
+def _price_files(files: list[str], archive: Archive) -> Price:
+    """From the sizes of some of the files. Asking for a size costs a request."""
+    sizes = [file_size(archive, name) or 0 for name in files[:: -(-len(files) // _FILES_MEASURED) or 1]]
+    total = sum(sizes) * len(files) // max(1, len(sizes))
+    return Price(0, len(files), total, total, total / BANDWIDTH)

@@ -1,0 +1,94 @@
+"""The record of each written part, in `.state/done/`, and the check that its files still match that record."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+
+from pydantic import TypeAdapter
+
+from ccrawl_dask.dataset.folder import DATA, DONE, SKIPPED, Folder, part_name
+from ccrawl_dask.dataset.manifest import Manifest, parsed
+from ccrawl_dask.errors import DamagedError
+
+
+@dataclass(frozen=True)
+class PartResult:
+    """What one assembled part holds."""
+
+    number: int
+    # False while its rows may still change, because a temporary failure has yet to be retried.
+    final: bool
+    documents: int
+    skipped: dict[str, int]
+    languages: dict[str, int]
+    crawls: list[str]
+    # One detail for each reason, to show the user.
+    examples: dict[str, str]
+    # The digests that this part leaves open, and those that it closes; see `copies.py`.
+    opened: list[str] = field(default_factory=list)
+    closed: list[str] = field(default_factory=list)
+    # The size in bytes of its file in `data` and in `skipped`. Empty in state of format 1.
+    sizes: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def locations(self) -> int:
+        return self.documents + sum(self.skipped.values())
+
+    def rows_in(self, kind: str) -> int:
+        """The rows of its file in `data` or in `skipped`."""
+        return self.documents if kind == DATA else sum(self.skipped.values())
+
+    def write(self, folder: Folder) -> None:
+        folder.write_json(result_name(self.number), asdict(self))
+
+
+_PART_RESULT = TypeAdapter(PartResult)
+
+
+def result_name(number: int) -> str:
+    return part_name(DONE, number, ".json")
+
+
+def read_result(folder: Folder, number: int) -> PartResult | None:
+    try:
+        return parsed(_PART_RESULT, folder.read_json(result_name(number)), folder, result_name(number))
+    except FileNotFoundError:
+        return None
+
+
+def read_results(folder: Folder, manifest: Manifest) -> tuple[dict[int, PartResult], dict[int, str]]:
+    """The written parts that are intact, and for each of the others what is wrong with it."""
+    sizes = {kind: folder.parts(kind) for kind in (DATA, SKIPPED)}
+
+    def checked(number: int) -> PartResult | str | None:
+        try:
+            result = read_result(folder, number)
+        except DamagedError:
+            return f"{result_name(number)} cannot be read"
+        return result and (_damage(folder, manifest, number, result, sizes) or result)
+
+    numbers = [number for number in folder.parts(DONE) if number < manifest.parts]
+    found = dict(zip(numbers, folder.each(checked, numbers), strict=True))
+    return (
+        {number: result for number, result in found.items() if isinstance(result, PartResult)},
+        {number: damage for number, damage in found.items() if isinstance(damage, str)},
+    )
+
+
+def _damage(
+    folder: Folder, manifest: Manifest, number: int, result: PartResult, sizes: dict[str, dict[int, int]]
+) -> str | None:
+    planned = manifest.part_locations[number] if manifest.part_locations else result.locations
+    if result.number != number or result.locations != planned:
+        return f"{result_name(number)} counts {result.locations:,} locations, and the plan has {planned:,}"
+    for kind, found in sizes.items():
+        name, rows, size = part_name(kind, number), result.rows_in(kind), found.get(number)
+        if size is None:
+            if rows:
+                return f"{name} is missing"
+        elif size != result.sizes.get(kind, size):
+            return f"{name} has {size:,} bytes, and was written with {result.sizes[kind]:,}"
+        # An upload is whole or absent, so the size is enough there. A local file may hold zeros after a crash.
+        elif (folder.is_local or kind not in result.sizes) and folder.row_count(name) != rows:
+            return f"{name} does not hold the {rows:,} rows that were written"
+    return None

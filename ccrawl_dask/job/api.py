@@ -1,0 +1,68 @@
+"""`export_markdown`: an export of a frame, or of whole files, from Python."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.dataset.options import ExportOptions
+from ccrawl_dask.dataset.report import Report
+from ccrawl_dask.errors import UsageError
+from ccrawl_dask.job.run import run_job
+from ccrawl_dask.job.spec import Job
+from ccrawl_dask.options import validated, with_keywords
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+
+_KEYWORDS = ["shards", "crawl", "warc", *ExportOptions.model_fields]
+
+
+@with_keywords(Job, _KEYWORDS)
+def export_markdown(
+    captures: dd.DataFrame | pd.DataFrame | str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    archive: Archive | None = None,
+    dry_run: bool = False,
+    progress: bool | None = None,
+    **options: Any,
+) -> Report:
+    """Write a Markdown dataset now, or finish the one that the same call began.
+
+    It runs on the current Dask client, or else on threads of this process. Give exactly one of `captures`,
+    `shards` and `warc`. `extractor` may also be your own function of `(html, url)` that returns Markdown.
+
+    Args:
+        captures: A frame with `filename`, `offset` and `length`, or a file that `read_locations` reads.
+        out: The dataset's folder, local or any fsspec URL.
+        archive: Endpoints, rate and retries; by default Common Crawl's.
+        dry_run: Estimate requests, bytes and time. Download and write nothing.
+        progress: Whether to show a progress bar; by default in a notebook or on a terminal.
+
+    Raises:
+        IncompleteError: A temporary failure left some locations undone. Everything else is written, the
+            error's `report` has the counts, and repeating the call does only what is left.
+
+    >>> import ccrawl_dask as cc, tempfile
+    >>> from ccrawl_dask.sample import open_sample
+    >>> with open_sample() as sample, tempfile.TemporaryDirectory() as out:
+    ...     captures = cc.search("*.news.example", status=200, archive=sample.archive)
+    ...     report = cc.export_markdown(captures, out, lang="vi", archive=sample.archive)
+    >>> list(report.languages), report.locations == report.documents + sum(report.skipped.values())
+    (['vie'], True)
+    """
+    if unknown := sorted(options.keys() - _KEYWORDS):
+        raise TypeError(f"export_markdown() got an unexpected keyword argument {unknown[0]!r}")
+    values = {
+        name: value
+        for name, value in {"locations": captures, "out": out, **options}.items()
+        if value is not None
+    }
+    if len(values.keys() & {"locations", "shards", "warc"}) != 1:
+        raise UsageError("give exactly one of captures, shards and warc")
+    return run_job(
+        validated(Job, values), dry_run, threads_suffice=True, archive=archive or Archive(), progress=progress
+    )
