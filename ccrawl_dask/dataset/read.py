@@ -71,7 +71,19 @@ def read_dataset(
     )
     # The strings are Arrow's already, and Dask's step to convert them would keep it from reading fewer columns.
     with dask.config.set({"dataframe.convert-string": False}):
-        return dd.from_map(read, groups, meta=meta, label="read-dataset")
+        frame = _CountedFrame(dd.from_map(read, groups, meta=meta, label="read-dataset").expr)
+    frame.counted = frame.expr, found
+    return frame
+
+
+class _CountedFrame(dd.DataFrame):
+    """Knows its length from the files' footers, where Dask would read every column. Its slices are plain."""
+
+    counted: tuple[object, int] = None, 0
+
+    def __len__(self) -> int:
+        # Assigning a column changes a frame in place.
+        return self.counted[1] if self.counted[0] is self.expr else int(super().__len__())
 
 
 def says_complete(folder: Folder, report: Report) -> bool:
@@ -128,7 +140,6 @@ class _GroupReader:
     # A folder can change between two reads, which Dask must not take for the same one.
     token: str
 
-    # `columns` has no default, or Dask would read every column when it needs none, as for `len`.
     def __call__(self, group: tuple[str, int], columns: list[str]) -> pd.DataFrame:
         with self.folder.parquet(group[0]) as file:
             return to_frame(file.read_row_group(group[1], columns, use_threads=False), self.nullable)
