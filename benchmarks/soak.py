@@ -1,4 +1,6 @@
-"""A job of search, reduction and export under random kills, bad replies and a full disk.
+"""A job of search, reduction and export under random kills, bad replies, a full disk and users' slips.
+
+The slips are a damaged part or state file, a mistyped data URL, and a second run in the same folder.
 
 Each round reruns the job until it is done, and must then equal the undisturbed run row for row and leave
 nothing behind. Linux only: the disk that fills is a tmpfs, in a mount namespace of the soak's own.
@@ -35,10 +37,12 @@ from ccrawl_dask.sample import (
     Stall,
     Status,
     build_archive,
+    matching,
     serve,
 )
 
-_BLOWS = ("client", "scheduler", "worker", "child", "disk")
+_BLOWS = ("client", "scheduler", "worker", "child", "disk", "second run")
+_SLIPS = ("damage", "wrong mirror", "damage when finished", "")
 _BAD_REPLIES = (Status(503), Status(429, retry_after=1), Status(403), ShortBody(), Reset(), Stall(after=100))
 _CRAWLS = ("CC-MAIN-2025-33", "CC-MAIN-2024-10")
 _WORDS = "the river rose in the night and people of a village carried their boats up to one higher road"
@@ -102,6 +106,7 @@ class Soak:
         self.landed: Counter[str] = Counter()
         self.exits: Counter[int] = Counter()
         self._family: set[psutil.Process] = set()
+        self._second: psutil.Popen | None = None
 
     def run(self, local: bool, blow: str = "", after: int = 0, delay: float = 0) -> int:
         """Run the job once. The blow falls `delay` seconds after the server has seen `after` requests."""
@@ -120,7 +125,12 @@ class Soak:
                     self._family.update(client.children(recursive=True))
                     if due is None and len(self.server.log) - seen >= after:
                         due = time.monotonic() + delay
-                    if blow and due and time.monotonic() >= due and self._strike(blow, client, local):
+                    if (
+                        blow
+                        and due
+                        and time.monotonic() >= due
+                        and self._strike(blow, client, local, environment)
+                    ):
                         self.landed[blow] += 1
                         blow = ""
                 time.sleep(0.05)
@@ -129,12 +139,21 @@ class Soak:
             (self.disk / "ballast").unlink(missing_ok=True)
             errors.seek(0)
             said = errors.read().decode()
-        if hung or "Traceback" in said or client.returncode not in (0, 1, 75, -9):
+        # Either of two runs may be the one that finds the folder in use.
+        allowed = (0, 1, 75, -9, *([2] if self._second and "in use" in said else []))
+        if second := self._second:
+            self._second, said = None, said + second.communicate(timeout=_LONGEST_RUN)[1].decode()
+            self.landed["second run refused"] += second.returncode == 2
+        if hung or "Traceback" in said or client.returncode not in allowed:
             raise AssertionError(f"{'a hang' if hung else f'exit {client.returncode}'}:\n{said[-3000:]}")
         self.exits[client.returncode] += 1
         return int(client.returncode)
 
-    def _strike(self, blow: str, client: psutil.Process, local: bool) -> bool:
+    def _strike(self, blow: str, client: psutil.Process, local: bool, environment: dict[str, str]) -> bool:
+        if blow == "second run":
+            command = [*PROGRAM, "run", str(self.job), "--scheduler", self.cluster.address]
+            self._second = psutil.Popen(command, env=environment, stderr=subprocess.PIPE)
+            return True
         if blow == "disk":
             with contextlib.suppress(OSError), (self.disk / "ballast").open("wb", buffering=0) as ballast:
                 while True:
@@ -142,7 +161,7 @@ class Soak:
             return True
         running = [process for process in self.cluster.processes if process]
         family = client.children(recursive=True) if local else [c for p in running[1:] for c in p.children()]
-        children = [process for process in family if "markdown.child" in " ".join(process.cmdline())]
+        children = [process for process in family if "extract.child" in " ".join(process.cmdline())]
         workers = [p for p in family if p not in children and p.num_threads() > 4] if local else running[1:]
         # A local cluster's scheduler lives in the client.
         victims = {
@@ -172,11 +191,41 @@ class Soak:
             dice.random() < 0.2,
             [_BLOWS[seed % len(_BLOWS)], *dice.sample(_BLOWS, dice.randrange(2))],
         )
+        slip = _SLIPS[seed // len(_BLOWS) % len(_SLIPS)]
         for number in range(_MOST_RUNS):
             blow = blows[number] if number < len(blows) else ""
-            if self.run(local, blow, dice.randrange(1, requests // (number + 1)), dice.random() * 0.3) == 0:
+            done = (
+                self.run(local, blow, dice.randrange(1, requests // (number + 1)), dice.random() * 0.3) == 0
+            )
+            if slip and (done or slip != "damage when finished"):
+                self._slip(slip, dice, local)
+                slip, done = "", False
+            if done:
                 return
         raise AssertionError(f"not done after {_MOST_RUNS} runs")
+
+    def _slip(self, slip: str, dice: random.Random, local: bool) -> None:
+        out = self.disk / "out"
+        if slip == "wrong mirror":
+            # Only the WARC files are missing there, so that a search which is not planned yet still works.
+            weather = self.server.fault
+            self.server.fault = matching(r"\.warc\.gz", Status(404))
+            self.run(local)
+            self.server.fault = weather
+            self.landed[slip] += 1
+            return
+        # Without its manifest an export cannot be resumed, and says so.
+        files = sorted(
+            p for p in out.rglob("*") if p.is_file() and p.name not in ("manifest.json", "README.md")
+        )
+        # A finished part's plan is never read again, so it is not made again either.
+        for path in dice.sample(files, min(3, len(files))):
+            data = path.read_bytes()
+            harmed = dice.choice([b"", data[: len(data) // 2], bytes(len(data)), None])
+            path.unlink() if harmed is None and path.parent.name != "plan" else path.write_bytes(
+                harmed or b""
+            )
+            self.landed["damaged file"] += 1
 
     def left_behind(self) -> list[object]:
         _, alive = psutil.wait_procs(self._family, timeout=5)

@@ -87,6 +87,8 @@ class Archive:
     # Set by `for_run`.
     run_id: str = field(default="", compare=False)
     witnesses: tuple[str, ...] = field(default=(), compare=False)
+    # Extra request headers, by the `origin` that alone may get them.
+    headers: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         data_url = os.fspath(self.data_url)

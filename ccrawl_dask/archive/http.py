@@ -191,7 +191,7 @@ async def _follow(
     archive = requester.archive
     for _ in range(_MOST_REDIRECTS):
         await requester.admit(url, check)
-        sent = {**headers, "User-Agent": archive.agent}
+        sent = {**archive.headers.get(origin(url), {}), **headers, "User-Agent": archive.agent}
         # Encoded already, unless a person typed it; encoding again would break a signature.
         address = URL(url, encoded=url.isascii() and url.isprintable() and " " not in url)
         if archive.token and origin(url) == origin(archive.data_url) and address.user is None:

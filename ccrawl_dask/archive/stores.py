@@ -12,6 +12,7 @@ import fsspec
 from ccrawl_dask.archive.attempt import THROTTLING, BadReplyError, FileVersion, Sink, past_end
 from ccrawl_dask.archive.config import Archive, redact
 from ccrawl_dask.archive.requester import Requester
+from ccrawl_dask.archive.storage_options import without_http_options
 from ccrawl_dask.errors import CcrawlError, UnreadableError
 
 # A range with no end is read in requests of this size.
@@ -83,7 +84,7 @@ def _open(archive: Archive, url: str) -> tuple[Any, str]:
         if url.startswith(archive.data_url):
             raise CcrawlError(f"data_url {redact(archive.data_url)}: {unknown}") from None
         raise UnreadableError("bad_location", unknown) from None
-    options = {} if protocol == "file" else dict(archive.storage_options or {})
+    options = {} if protocol == "file" else without_http_options(url, archive.storage_options)
     is_s3 = protocol in ("s3", "s3a")
     if is_s3:
         # Retries are left to `retry.py`, where they are rate limited and counted.

@@ -22,6 +22,7 @@ import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
 from ccrawl_dask.archive.config import redact
+from ccrawl_dask.archive.storage_options import without_http_options
 from ccrawl_dask.compute.scratch import scratch_folder
 from ccrawl_dask.errors import DamagedError, IncompleteError, UsageError
 
@@ -63,7 +64,9 @@ class Folder:
             return cls(LocalFileSystem(), os.path.abspath(os.path.expanduser(url)), url)
         try:
             # Several processes write here, so a listing is never cached.
-            system, root = fsspec.url_to_fs(url, **{"use_listings_cache": False, **(storage_options or {})})
+            system, root = fsspec.url_to_fs(
+                url, **{"use_listings_cache": False, **without_http_options(url, storage_options)}
+            )
         except (ImportError, ValueError, TypeError) as error:
             raise UsageError(f"cannot open {redact(url)}: {error}") from None
         return cls(system, root.rstrip("/"), redact(url))

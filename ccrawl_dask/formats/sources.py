@@ -14,8 +14,8 @@ from typing import IO, Any
 
 import fsspec
 
+from ccrawl_dask.archive.storage_options import http_filesystem, without_http_options
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
-from ccrawl_dask.formats.http import http_filesystem, without_http_options
 from ccrawl_dask.formats.streams import read_chunks
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.archive.config import is_url, redact
+from ccrawl_dask.archive.storage_options import without_http_options
 from ccrawl_dask.errors import IncompleteError, UsageError
 from ccrawl_dask.schema import TEXT
 
@@ -251,7 +252,7 @@ def open_file(
         return
     try:
         if is_url(path):
-            files, target = fsspec.url_to_fs(path, **(storage_options or {}))
+            files, target = fsspec.url_to_fs(path, **without_http_options(path, storage_options))
         else:
             files = fsspec.filesystem("file", auto_mkdir=True)
             target = os.path.realpath(os.path.expanduser(path))

@@ -11,8 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.archive.config import Archive, is_http, origin
 from ccrawl_dask.archive.reads import traffic
+from ccrawl_dask.archive.storage_options import http_options
 from ccrawl_dask.dataset.export import export, precheck
 from ccrawl_dask.dataset.folder import CARD, DATA, SKIPPED, STATE, Folder
 from ccrawl_dask.dataset.forecast import forecast
@@ -96,7 +97,7 @@ def run_job(
         index = archive.for_run()
         source = _source(job, index, on_sample)
         precheck(source, job, dry_run)
-        inputs = stack.enter_context(reading_inputs())
+        inputs = stack.enter_context(reading_inputs(job.locations))
         if isinstance(source, Locations):
             source = dataclasses.replace(source, inputs=inputs)
         opened = stack.enter_context(connection.open(threads_suffice or (dry_run and _is_small(job))))
@@ -121,14 +122,16 @@ def run_job(
 
 
 def _archive(job: Job, given: Archive | None) -> Archive:
-    if given is None:
-        return job.archive(
-            job.storage_options if job.data_storage_options is None else job.data_storage_options
-        )
-    # Files that the call names itself are inputs like any other. An `Archive`'s own files keep its options.
-    if job.warc and given.storage_options is None:
-        return dataclasses.replace(given, storage_options=job.storage_options)
-    return given
+    options = job.storage_options if job.data_storage_options is None else job.data_storage_options
+    archive = given or job.archive(options)
+    if not job.warc:
+        return archive
+    # Whole files that the job names are inputs like any other, so its storage options apply to them.
+    options = options if archive.storage_options is None else dict(archive.storage_options)
+    headers = {
+        origin(url): http_options(url, options or {}).get("headers", {}) for url in job.warc if is_http(url)
+    }
+    return dataclasses.replace(archive, storage_options=options, headers={**headers, **archive.headers})
 
 
 def _refuse_overwriting(job: Job) -> None:

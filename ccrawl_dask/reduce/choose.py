@@ -18,6 +18,7 @@ from ccrawl_dask.compute.engine import DEFAULT_MAX_BUFFER, best_per_key, store
 from ccrawl_dask.compute.scratch import scratch_root
 from ccrawl_dask.compute.tasks import current_client
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.reading import keeps_skipped_lines
 from ccrawl_dask.reduce.columns import Columns, as_dask
 from ccrawl_dask.reduce.rules import SECONDS, SPREAD, Rule, epoch_seconds
 from ccrawl_dask.spellings import parse_date
@@ -31,6 +32,7 @@ log = logging.getLogger("ccrawl_dask")
 _READ_SCRATCH = "read-scratch"
 
 
+@keeps_skipped_lines
 def nearest(
     captures: dd.DataFrame | pd.DataFrame,
     at: str | int | date,
@@ -58,6 +60,7 @@ def nearest(
     return _reduce(captures, Rule(_page_column(per), second, not_after), max_buffer, "nearest")
 
 
+@keeps_skipped_lines
 def latest(
     captures: dd.DataFrame | pd.DataFrame, *, per: str = "url", max_buffer: int = DEFAULT_MAX_BUFFER
 ) -> dd.DataFrame:
@@ -68,6 +71,7 @@ def latest(
     return _reduce(captures, Rule(_page_column(per)), max_buffer, "latest")
 
 
+@keeps_skipped_lines
 def dedup(captures: dd.DataFrame | pd.DataFrame, *, max_buffer: int = DEFAULT_MAX_BUFFER) -> dd.DataFrame:
     """For each payload `digest`, its newest capture; newest first. Computes `captures` now, once.
 

@@ -20,6 +20,7 @@ from ccrawl_dask.archive.config import redact
 from ccrawl_dask.compute.engine import DEFAULT_MAX_BUFFER, anti_join, rows_per_task, store
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.read import read_urls
+from ccrawl_dask.formats.reading import keeps_skipped_lines
 from ccrawl_dask.formats.sources import list_sources
 from ccrawl_dask.reduce.choose import ScratchNotice
 from ccrawl_dask.reduce.columns import Columns, as_dask
@@ -35,6 +36,7 @@ _URLS = pa.schema([("url", TEXT)])
 _REMEDY = "Restore the dataset's files, or run its export again to rebuild them."
 
 
+@keeps_skipped_lines
 def missing_from(
     captures: dd.DataFrame | pd.DataFrame,
     dataset: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],

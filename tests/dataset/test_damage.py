@@ -152,6 +152,17 @@ def test_a_line_that_was_cut_off_is_in_the_report_and_the_card_and_fails_strict(
     assert "cut off" not in (out / "README.md").read_text()
 
 
+@pytest.mark.parametrize(
+    "step", [lambda frame: frame[frame["length"] > 0], cc.dedup], ids=["lazy", "reduced"]
+)
+def test_a_cut_line_is_still_counted_after_other_steps_in_python(server, out, tmp_path, step):
+    first, second, third = ({**row, "timestamp": "20240101000000"} for row in numbered(server.root, 1, 3))
+    (tmp_path / "l.jsonl").write_bytes(lines([first]) + lines([second])[:30] + b"\n" + lines([third]))
+    frame = step(cc.read_locations(tmp_path / "l.jsonl"))
+    with pytest.raises(cc.CcrawlError, match="strict: 1 line"):
+        cc.export_markdown(frame, out, strict=True, archive=cc.Archive(server.data_url))
+
+
 def test_the_report_cannot_overwrite_an_input_or_the_dataset(server, out, tmp_path):
     path = save(tmp_path / "l.jsonl", numbered(server.root, 1, 1))
     before, job = path.read_bytes(), tmp_path / "job.yaml"

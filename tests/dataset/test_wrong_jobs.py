@@ -5,7 +5,7 @@ import json
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.sample import ShortBody, Status, matching
+from ccrawl_dask.sample import Redirect, ShortBody, Status, matching
 from tests import commands
 from tests.archives import VIETNAMESE, numbered, page, parts, raw_record, requested, rows, save, write_files
 
@@ -204,6 +204,16 @@ def test_storage_options_reach_whole_files(server, out, s3):
         out=out, warc=f"s3://{s3.bucket}/in", storage_options=s3.options, archive=cc.Archive(server.data_url)
     )
     assert report.documents == 3
+
+
+def test_http_headers_reach_the_host_of_a_whole_file_and_no_other(server, served, out):
+    numbered(server.root, 1, 3)
+    elsewhere = served(server.root)
+    server.fault = Redirect(f"{elsewhere.data_url}w/000.warc.gz")
+    options = {"headers": {"X-Api-Key": "SECRET"}}
+    archive, url = cc.Archive(server.data_url), f"{server.data_url}w/000.warc.gz"
+    assert cc.export_markdown(out=out, warc=url, storage_options=options, archive=archive).documents == 3
+    assert "SECRET" in str(server.log[0].headers) and "SECRET" not in str([r.headers for r in elsewhere.log])
 
 
 def test_the_card_gives_the_language_of_the_search_and_of_the_export(sample, tmp_path):

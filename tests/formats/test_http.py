@@ -4,8 +4,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import ccrawl_dask as cc
+from ccrawl_dask.archive.storage_options import without_http_options
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.http import without_http_options
 
 BODY = b"filename,offset,length\na.gz,7,2\n"
 S3_OPTIONS = {"key": "k", "secret": "s3cret", "anon": False, "client_kwargs": {"region_name": "us-east-1"}}

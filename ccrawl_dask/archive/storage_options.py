@@ -24,27 +24,33 @@ def without_http_options(url: str, storage_options: Mapping[str, Any] | None) ->
     return options
 
 
+def http_options(url: str, storage_options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options for aiohttp that apply to this URL. A user name and password become a header."""
+    given = {**storage_options, **storage_options.get(url.partition("://")[0].lower(), {})}
+    session = given.get("client_kwargs") or {}
+    options = {name: value for name, value in {**session, **given}.items() if name in _HTTP_OPTIONS}
+    if options:
+        headers = {**session.get("headers", {}), **given.get("headers", {})}
+        options["headers"] = {name: str(value) for name, value in headers.items()}
+    if isinstance(options.get("auth"), list | tuple):
+        login = ":".join(map(str, options.pop("auth"))).encode()
+        options["headers"]["Authorization"] = f"Basic {b64encode(login).decode()}"
+    return options
+
+
 def http_filesystem(url: str, storage_options: Mapping[str, Any]) -> Any:
     """fsspec's HTTP file system with the options that apply to it. Credentials go to `url`'s server only."""
     from yarl import URL
 
-    named = URL(url)
-    given = {**storage_options, **storage_options.get(named.scheme, {})}
-    session = given.get("client_kwargs") or {}
-    options = {name: value for name, value in {**session, **given}.items() if name in _HTTP_OPTIONS}
+    named, options = URL(url), http_options(url, storage_options)
     if not options:
         return fsspec.filesystem("http")
-    headers = {**session.get("headers", {}), **given.get("headers", {})}
-    options["headers"] = {name: str(value) for name, value in headers.items()}
-    if isinstance(options.get("auth"), list | tuple):  # a user name and a password
-        login = ":".join(map(str, options.pop("auth"))).encode()
-        options["headers"]["Authorization"] = f"Basic {b64encode(login).decode()}"
 
     async def drop_credentials(request: Any, send: Any) -> Any:
         """After a redirect to another server, aiohttp would still send a header such as X-Api-Key."""
         is_upgrade = (named.port, request.url.port, request.url.host) == (80, 443, named.host)
         if request.url.origin() != named.origin() and not is_upgrade:
-            for name in (*headers, "Authorization", "Cookie"):
+            for name in (*options["headers"], "Authorization", "Cookie"):
                 request.headers.popall(name, None)
         return await send(request)
 
