@@ -183,3 +183,17 @@ def _shown(value: object) -> str:
     if isinstance(value, int) and abs(value) > 10**_MAX_CHARACTERS:
         return "that number"
     return repr(str(value)[:_MAX_CHARACTERS])
+
+
+def parse_bandwidth(value: object) -> int:
+    """Bytes a second, from a size with or without "/s", or from bits as in "100Mbit" and "1 Gbps".
+
+    >>> parse_bandwidth("100 Mbit/s"), parse_bandwidth("25MB/s")
+    (12500000, 25000000)
+    """
+    text = str(value).strip().removesuffix("/s")
+    bits = next((ending for ending in ("bits", "bit", "bps") if text.endswith(ending)), None)
+    speed = parse_size(text.removesuffix(bits) + "B") // 8 if bits else parse_size(text.removesuffix("ps"))
+    if speed < 1:
+        raise UsageError(f"bandwidth {value!r} is too small: give bytes per second, such as 25MB or 200Mbit")
+    return speed

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -17,14 +18,14 @@ from ccrawl_dask.cli.flags import as_flag, flags, given
 from ccrawl_dask.cli.options import Connection, archive_options, tell
 from ccrawl_dask.errors import CcrawlError, UsageError
 from ccrawl_dask.options import Flag, Size, option, path_text, validated
+from ccrawl_dask.spellings import parse_bandwidth
 
 if TYPE_CHECKING:
     from ccrawl_dask.records.command import FetchOptions
-    from ccrawl_dask.warc.plan import Coalescing
 
 log = logging.getLogger("ccrawl_dask")
 
-_CONTENT_FLAGS = ("body", "text", "markdown", "headers", "meta", "to_warc")
+_CONTENT_FLAGS = ("body", "text", "markdown", "headers", "meta", "raw", "links", "to_warc")
 _GROUPED_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(,[0-9]{3})+ *[A-Za-z]*")
 # Above this many pages, converting them is worth starting a cluster.
 _MANY_PAGES = 2_000
@@ -47,7 +48,9 @@ class FetchFlags(BaseModel):
     length: Annotated[int | None, Flag("BYTES")] = option(None, "How long that record is.", ge=1, le=2**60)
     batch: bool = option(False, "Sort the locations, and merge nearby records into one request.")
     gap: Annotated[tuple[str, ...], Flag("SIZE", several=True)] = option(
-        (), "Merge records into one request when they are at most this far apart.  [default: 1MiB]"
+        (),
+        "Merge records into one request when they are at most this far apart. auto takes the gap that "
+        "finishes soonest.  [default: 1MiB]",
     )
     max_span: Size = option(MAX_SPAN, "Maximum size of a merged request.")
     order: Literal["file", "input"] = option(
@@ -61,16 +64,18 @@ class FetchFlags(BaseModel):
     markdown: bool = option(False, "Write the page as Markdown.")
     headers: bool = option(False, "Write the HTTP status line and headers.")
     meta: bool = option(False, "Write one JSON line with the URL, the location and the record's metadata.")
+    raw: bool = option(False, "Write the whole WARC record, decompressed.")
+    links: bool = option(False, "Write the page's outbound links, one absolute URL per line.")
     extractor: Annotated[str, Flag("NAME")] = option("main", "The extractor that --markdown uses.")
     dir: bool = option(False, "Write one file per record, into --out-dir.")
-    out_dir: Annotated[_LocalPath, Flag("DIR")] = option(None, "The folder for --dir.")
+    out_dir: Annotated[_LocalPath, Flag("DIR")] = option(None, "The folder for --dir.  [default: pages]")
     to_warc: _LocalPath = option(None, "Write the original records to this .warc.gz file.")
     ledger: _LocalPath = option(None, "List finished records in this file, and skip those that it lists.")
     dry_run: bool = option(
         False, "Estimate requests, bytes and time, and download nothing. Takes several --gap values."
     )
     bandwidth: Annotated[str, Flag("SPEED")] = option(
-        "25MB", "Your download speed per second, for --dry-run."
+        "25MB", "Your download speed per second, for --dry-run and --gap auto."
     )
     strict: bool = option(
         False, "Exit with 1 if a location can never be fetched, or an input line is cut off."
@@ -87,8 +92,8 @@ def command(connection: Connection, files: tuple[str, ...], **values: Any) -> No
     one = given({"filename": chosen.file, "offset": chosen.offset, "length": chosen.length})
     if len(one) != (0 if files else 3):
         raise UsageError("give a file of locations (or -), or else all of --file, --offset and --length")
-    choices = _coalescings(chosen)
-    options = _options(chosen, choices[0], connection.report)
+    choices = _choices(chosen, connection.report)
+    options = choices[0]
 
     import pandas as pd
 
@@ -96,18 +101,17 @@ def command(connection: Connection, files: tuple[str, ...], **values: Any) -> No
     from ccrawl_dask.formats.read import read_locations
     from ccrawl_dask.formats.reading import reading_inputs
     from ccrawl_dask.records.command import fetch_records, price_fetch
-    from ccrawl_dask.records.estimate import parse_bandwidth
     from ccrawl_dask.records.tally import Tally
 
     refuse_overwriting(options.outputs, files)
-    bandwidth, tally = parse_bandwidth(chosen.bandwidth), Tally()
-    converts = (chosen.text or chosen.markdown) and not chosen.dry_run
+    tally = Tally()
+    converts = (chosen.text or chosen.markdown or chosen.links) and not chosen.dry_run
     with reading_inputs() as inputs:
         locations = read_locations(files) if files else pd.DataFrame([one])
         small = not files or (locations.npartitions == 1 and not (converts and len(locations) > _MANY_PAGES))
         with connection.open(small) as run:
             if chosen.dry_run:
-                estimate = price_fetch(locations, options, choices, run.archive, bandwidth)
+                estimate = price_fetch(locations, choices, run.archive)
                 rows = json.loads(estimate.to_json(orient="records"))
                 run.figures.update(next(row for row in rows if row["fastest"]), gaps=rows, dry_run=True)
                 tell(estimate.spelled().to_string(index=False), *rows)
@@ -125,9 +129,12 @@ def command(connection: Connection, files: tuple[str, ...], **values: Any) -> No
         )
 
 
-def _coalescings(chosen: FetchFlags) -> list[Coalescing | None]:
+def _choices(chosen: FetchFlags, report: str | None) -> list[FetchOptions]:
+    """The run's options, once for each gap."""
+    from ccrawl_dask.warc.gap import is_auto
     from ccrawl_dask.warc.plan import Coalescing
 
+    options = _options(chosen, report)
     gaps = [
         gap
         for text in chosen.gap
@@ -139,11 +146,18 @@ def _coalescings(chosen: FetchFlags) -> list[Coalescing | None]:
         named = chosen.model_fields_set
         if gaps or "max_span" in named or ("order" in named and chosen.order == "file"):
             log.warning("--gap, --max-span and --order file have no effect without --batch")
-        return [None]
-    return [Coalescing.of(gap, chosen.max_span) for gap in gaps or [str(GAP)]]
+        return [options]
+    return [
+        replace(
+            options,
+            coalescing=Coalescing.of(GAP if is_auto(gap) else gap, chosen.max_span),
+            auto_gap=is_auto(gap),
+        )
+        for gap in gaps or [str(GAP)]
+    ]
 
 
-def _options(chosen: FetchFlags, coalescing: Coalescing | None, report: str | None) -> FetchOptions:
+def _options(chosen: FetchFlags, report: str | None) -> FetchOptions:
     from ccrawl_dask.extract.convert import Conversion
     from ccrawl_dask.records.command import FetchOptions
     from ccrawl_dask.records.content import Content
@@ -155,17 +169,16 @@ def _options(chosen: FetchFlags, coalescing: Coalescing | None, report: str | No
         raise UsageError("wet is for whole WET files; --body or --text gives a WET record's text")
     if "extractor" in chosen.model_fields_set and not chosen.markdown:
         log.warning("--extractor has no effect without --markdown")
-    if chosen.dir and not chosen.out_dir:
-        raise UsageError("--dir needs --out-dir, the folder to write into")
-    if chosen.to_warc and chosen.out_dir:
-        raise UsageError("--to-warc writes one file, and --out-dir one file per record: give only one")
+    out_dir = chosen.out_dir or (Path("pages") if chosen.dir else None)
+    if chosen.to_warc and out_dir:
+        raise UsageError("--to-warc writes one file, and --dir one file per record: give only one")
     return FetchOptions(
         Content(kinds[0].removeprefix("to_"), Conversion(chosen.extractor)),
-        coalescing,
+        bandwidth=parse_bandwidth(chosen.bandwidth),
         input_order=chosen.order == "input",
         lookahead=chosen.lookahead,
         ledger=chosen.ledger,
-        out_dir=chosen.out_dir,
+        out_dir=out_dir,
         to_warc=chosen.to_warc,
         report=report,
     )

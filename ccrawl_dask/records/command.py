@@ -7,7 +7,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,6 +30,7 @@ from ccrawl_dask.records.ledger import LedgerWriter, in_ledger, open_ledger
 from ccrawl_dask.records.reorder import Result, in_input_order
 from ccrawl_dask.records.tally import Tally
 from ccrawl_dask.records.warc_output import repair_warc, warc_writer
+from ccrawl_dask.warc.gap import fastest_gap
 from ccrawl_dask.warc.plan import (
     KEY,
     ChunkSize,
@@ -42,7 +43,7 @@ from ccrawl_dask.warc.plan import (
     whole_spans,
     witnesses,
 )
-from ccrawl_dask.warc.price import price
+from ccrawl_dask.warc.price import BANDWIDTH, price
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -60,6 +61,9 @@ class FetchOptions:
     content: Content
     # None reads one record a request, in the order given.
     coalescing: Coalescing | None = None
+    # Whether to replace its gap by the one that finishes soonest at `bandwidth` bytes per second.
+    auto_gap: bool = False
+    bandwidth: int = BANDWIDTH
     input_order: bool = False
     lookahead: int = 64
     ledger: Path | None = None
@@ -79,20 +83,15 @@ class FetchOptions:
 
 
 def price_fetch(
-    locations: dd.DataFrame | pd.DataFrame,
-    options: FetchOptions,
-    choices: Iterable[Coalescing | None],
-    archive: Archive,
-    bandwidth: int,
+    locations: dd.DataFrame | pd.DataFrame, choices: list[FetchOptions], archive: Archive
 ) -> Estimate:
-    """What `fetch_records` would request now, with each choice of coalescing."""
-    ordered, is_done = _ordered(_staged(locations, options, archive), options), _done_before(options)
+    """What `fetch_records` would request now, with each of these options, which differ only in their gap."""
+    first = choices[0]
+    ordered, is_done = _ordered(_staged(locations, first, archive), first), _done_before(first)
+    coalescings = (_with_gap(choice, ordered, is_done, archive).coalescing for choice in choices)
     return Estimate.of(
-        (
-            choice.gap if choice else None,
-            price(_batches(ordered, is_done, choice), choice, archive, bandwidth),
-        )
-        for choice in choices
+        (one.gap if one else None, price(_batches(ordered, is_done, one), one, archive, first.bandwidth))
+        for one in coalescings
     )
 
 
@@ -182,6 +181,17 @@ def _ordered(given: StoredTable, options: FetchOptions) -> StoredTable:
     return sorted_by(given) if options.coalescing else given
 
 
+def _with_gap(
+    options: FetchOptions, ordered: StoredTable, is_done: outputs.IsDone | None, archive: Archive
+) -> FetchOptions:
+    if not (options.coalescing and options.auto_gap):
+        return options
+    fastest = fastest_gap(
+        _remaining(ordered, is_done), options.coalescing.max_span, archive, options.bandwidth
+    )
+    return replace(options, coalescing=fastest)
+
+
 def _writer(
     options: FetchOptions, ledger: LedgerWriter | None, tally: Tally, stack: contextlib.ExitStack
 ) -> outputs.Write:
@@ -206,11 +216,10 @@ def _write_all(
     tally: Tally,
 ) -> bool:
     """Returns whether every location was tried, which is not so once a host is down."""
-    finished = True
+    finished, ordered = True, _ordered(given, options)
+    options = _with_gap(options, ordered, is_done, archive)
     with contextlib.ExitStack() as stack:
-        results = stack.enter_context(
-            contextlib.closing(_results(archive, _ordered(given, options), is_done, options))
-        )
+        results = stack.enter_context(contextlib.closing(_results(archive, ordered, is_done, options)))
         if options.input_order and options.coalescing:
             wanted = (location for table in _remaining(given, is_done) for location in locations_of(table))
             results = stack.enter_context(contextlib.closing(in_input_order(wanted, results)))

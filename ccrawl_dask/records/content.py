@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
+from isal import igzip
 
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import UnreadableError
@@ -17,11 +18,20 @@ from ccrawl_dask.extract.convert import Conversion, convert, to_text
 from ccrawl_dask.extract.guard import guarded
 from ccrawl_dask.records.iterator import Chunk, read_records
 from ccrawl_dask.warc.plan import KEY, Coalescing
+from ccrawl_dask.extract.outbound import outbound_links
 from ccrawl_dask.warc.record import Record, as_gzip_member, parse_record
 from ccrawl_dask.warc.spans import Fetched
 
 # Each kind of content, and the ending of its files.
-SUFFIXES = {"body": ".body", "text": ".txt", "markdown": ".md", "headers": ".headers", "meta": ".json"}
+SUFFIXES = {
+    "body": ".body",
+    "text": ".txt",
+    "markdown": ".md",
+    "headers": ".headers",
+    "meta": ".json",
+    "raw": ".warc",
+    "links": ".links",
+}
 Location = tuple[str, int, int]
 
 
@@ -35,6 +45,8 @@ class Content:
     def of(self, location: Location, stored: bytes) -> bytes:
         if self.kind == "warc":
             return as_gzip_member(stored)
+        if self.kind == "raw":
+            return bytes(igzip.decompress(as_gzip_member(stored)))
         record = parse_record(stored)
         if self.kind == "body":
             return record.body
@@ -45,6 +57,9 @@ class Content:
         if self.kind == "text":
             mislabelled = record.is_html and "html" not in record.content_type.lower()
             text = guarded(to_text, record.body, record.url, "" if mislabelled else record.content_type)
+        elif record.is_html and self.kind == "links":
+            links = guarded(outbound_links, record.body, record.url, record.content_type)
+            return "".join(f"{link}\n" for link in links).encode()
         elif record.is_html:
             text = guarded(convert, record.body, record.url, record.content_type, self.conversion).markdown
         else:

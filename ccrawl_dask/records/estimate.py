@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.spellings import format_size, parse_size
+from ccrawl_dask.spellings import format_size, parse_bandwidth
 from ccrawl_dask.views import charts
+from ccrawl_dask.warc.gap import fastest_gap, is_auto
 from ccrawl_dask.warc.plan import KEY, Coalescing, sorted_by, stage_locations, tables, whole_spans
 from ccrawl_dask.warc.price import BANDWIDTH, Price, format_duration, price
 
@@ -73,7 +74,8 @@ def estimate(
 
     The columns are `gap`, `locations`, `requests`, `warc_bytes` (gaps included), `record_bytes`,
     `seconds`, `times_fewer`, `amplification` and `fastest`. The time is what the archive's rate limit
-    needs, or the download at `bandwidth` bytes per second, whichever is longer.
+    needs, or the download at `bandwidth` bytes per second, whichever is longer. A gap of "auto" is
+    replaced by the one that finishes soonest.
 
     >>> import ccrawl_dask as cc, pandas as pd
     >>> captures = pd.DataFrame({"filename": "a.warc.gz", "offset": [0, 5_000], "length": 1_000})
@@ -82,26 +84,17 @@ def estimate(
     0     1000         2        2000
     1  1048576         1        6000
     """
-    choices = [Coalescing.of(gap, max_span) for gap in ([gaps] if isinstance(gaps, int | str) else gaps)]
+    gaps = [gaps] if isinstance(gaps, int | str) else list(gaps)
+    choices = [Coalescing.of(GAP if is_auto(gap) else gap, max_span) for gap in gaps]
     if not choices:
         raise UsageError("gaps is empty: give at least one, such as 1MiB")
     speed, archive = parse_bandwidth(bandwidth), archive or Archive()
     staged = sorted_by(stage_locations(captures))
+    choices = [
+        fastest_gap(tables(staged, KEY), choice.max_span, archive, speed) if is_auto(gap) else choice
+        for gap, choice in zip(gaps, choices, strict=True)
+    ]
     return Estimate.of(
         (choice.gap, price(whole_spans(tables(staged, KEY), choice), choice, archive, speed))
         for choice in choices
     )
-
-
-def parse_bandwidth(value: Any) -> int:
-    """Bytes a second, from a size with or without "/s", or from bits as in "100Mbit" and "1 Gbps".
-
-    >>> parse_bandwidth("100 Mbit/s"), parse_bandwidth("25MB/s")
-    (12500000, 25000000)
-    """
-    text = str(value).strip().removesuffix("/s")
-    bits = next((ending for ending in ("bits", "bit", "bps") if text.endswith(ending)), None)
-    speed = parse_size(text.removesuffix(bits) + "B") // 8 if bits else parse_size(text.removesuffix("ps"))
-    if speed < 1:
-        raise UsageError(f"bandwidth {value!r} is too small: give bytes per second, such as 25MB or 200Mbit")
-    return speed

@@ -31,6 +31,8 @@ class Price:
     record_bytes: int
     # The time that the rate limit or the bandwidth needs, whichever is longer. Conversion is not included.
     seconds: float
+    # Whether it is the rate limit that needs longer.
+    rate_bound: bool = False
 
     @property
     def times_fewer(self) -> float:
@@ -41,7 +43,8 @@ class Price:
         return self.warc_bytes / self.record_bytes if self.record_bytes else 1.0
 
     def figures(self) -> dict[str, Any]:
-        return {**asdict(self), "times_fewer": self.times_fewer, "amplification": self.amplification}
+        figures = {name: value for name, value in asdict(self).items() if name != "rate_bound"}
+        return {**figures, "times_fewer": self.times_fewer, "amplification": self.amplification}
 
     def __str__(self) -> str:
         return (
@@ -75,7 +78,9 @@ def price(
         record_bytes += int(lengths.sum())
     waits = [count / rate for host, count in requests.items() if (rate := archive.rate_for(host))]
     seconds = max([warc_bytes / bandwidth, *waits])
-    return Price(locations, sum(requests.values()), warc_bytes, record_bytes, seconds)
+    return Price(
+        locations, sum(requests.values()), warc_bytes, record_bytes, seconds, seconds > warc_bytes / bandwidth
+    )
 
 
 def _host(archive: Archive, name: str) -> str:

@@ -11,7 +11,7 @@ from warcio.archiveiterator import ArchiveIterator
 from ccrawl_dask.records.outputs import file_name
 from ccrawl_dask.sample import FlippedByte, ShortBody, Stall, Status, first, matching
 from tests import commands
-from tests.archives import lines, numbered, page, requested, save, shuffled
+from tests.archives import lines, numbered, page, requested, save, shuffled, write_files
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -264,3 +264,35 @@ def test_commas_separate_gaps_unless_they_group_thousands(fetch, locations, type
 def test_a_report_that_cannot_be_written_is_refused_before_the_work(server, locations, tmp_path, report):
     flags = ["--report", tmp_path / report, *commands.flags(server)]
     assert commands.run("fetch", "-", *flags, stdin=lines(locations)).code == 2 and not server.log
+
+
+@pytest.mark.parametrize(("bandwidth", "requests"), [("1kB", 40), ("10GB", 4)])
+def test_gap_auto_follows_the_bandwidth_and_says_why(fetch, locations, bandwidth, requests):
+    flags = ["--batch", "--gap", "auto", "--rate", "500", "--bandwidth", bandwidth]
+    result, report = fetch(locations, *flags)
+    assert "gap auto: " in result.errors and "because" in result.errors
+    assert report["requests"] == fetch(locations, *flags, "--dry-run")[1]["requests"] == requests
+
+
+def test_dir_writes_to_pages_by_default(fetch, locations, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert fetch(locations, "--batch", "--ledger", "fetched.txt", "--dir")[0].code == 0
+    assert len(files(tmp_path / "pages")) == 40
+
+
+def test_raw_is_the_whole_record(fetch, server, locations):
+    stored = [(server.root / r["filename"]).read_bytes()[r["offset"] :][: r["length"]] for r in locations[:2]]
+    assert fetch(locations[:2], "--raw")[0].output == gzip.decompress(b"".join(stored))
+
+
+def test_links_are_absolute_and_given_once(fetch, server):
+    body = """<base href="/dir/"><nav><a href="a?x=1&amp;y=(2)">a</a></nav><a href="#top">top</a><a href>x</a>
+        <a href="mailto:me@site.example">mail</a><a href="javascript:go()">go</a><a href=" //other.example/a b ">b</a>
+        <a href="a?x=1&y=(2)">again</a><map><area href="../caf\xe9"></map><img src="i.png">"""
+    pages = [page(0, body=body.encode()), page(1)]
+    result, _ = fetch(write_files(server.root, {"links.warc.gz": pages}), "--links")
+    assert result.text.splitlines() == [
+        "https://site.example/dir/a?x=1&y=(2)",
+        "https://other.example/a%20b",
+        "https://site.example/café",
+    ]

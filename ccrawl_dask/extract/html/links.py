@@ -20,7 +20,7 @@ class Targets:
     def __init__(self, url: str, base: str = "") -> None:
         self._base = url
         self._origin = ""
-        if base and (joined := self._absolute(base)).startswith(("http:", "https:", "ftp:")):
+        if base and (joined := self.absolute(base)).startswith(("http:", "https:", "ftp:")):
             self._base = joined
         try:
             parts = urlsplit(self._base)
@@ -32,9 +32,9 @@ class Targets:
 
     def resolve(self, target: str | None) -> str:
         """The target as Markdown spells it; empty if it is a script, inline data or no URL at all."""
-        return _UNSAFE.sub(_escape, self._absolute(target or ""))
+        return _UNSAFE.sub(_escape, self.absolute(target or ""))
 
-    def _absolute(self, target: str) -> str:
+    def absolute(self, target: str) -> str:
         target = target.strip()
         if not target.isprintable():
             target = _IGNORED.sub("", target).strip()
