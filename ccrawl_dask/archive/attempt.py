@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Protocol
 
-from ccrawl_dask.errors import UnreadableError
+from ccrawl_dask.errors import CcrawlError, UnreadableError
 
 THROTTLING = (403, 429, 503)
 # Seconds. A host that asks for a longer wait ends the run, which can be resumed.
@@ -15,10 +15,26 @@ LONGEST_PAUSE = 600.0
 class BadReplyError(Exception):
     """This attempt failed, but a retry may succeed."""
 
-    def __init__(self, cause: str, status: int = 0, retry_after: float = 0.0) -> None:
+    def __init__(
+        self,
+        cause: str,
+        status: int = 0,
+        retry_after: float = 0.0,
+        *,
+        denied: bool = False,
+        routine: bool = False,
+    ) -> None:
         super().__init__(cause)
         self.status = status
         self.retry_after = retry_after
+        # The host said that we may not read this, as opposed to that we are too fast.
+        self.denied = denied
+        # The host fails some requests like this in normal operation, and expects a prompt retry.
+        self.routine = routine
+
+
+class AccessDeniedError(CcrawlError):
+    """The host refuses to let us read, so running again would not help."""
 
 
 @dataclass(frozen=True)

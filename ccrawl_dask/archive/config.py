@@ -10,10 +10,10 @@ import re
 import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from ccrawl_dask.archive.hub import hub_token, hub_url
 from ccrawl_dask.errors import UnreadableError, UsageError
 from ccrawl_dask.version import __version__
 
@@ -107,8 +107,8 @@ class Archive:
             raise UsageError(f"timeout is {self.timeout}: give a number of seconds above 0")
         if not (self.user_agent.isascii() and self.user_agent.isprintable()):
             raise UsageError("user_agent must be one line of printable ASCII, since it goes into a header")
-        if self.token is None:
-            object.__setattr__(self, "token", _hub_token(data_url))
+        if self.token is None and origin(data_url) == origin(hub_url()):
+            object.__setattr__(self, "token", hub_token())
 
     def __repr__(self) -> str:
         return (
@@ -159,11 +159,3 @@ def _check_url(name: str, url: str) -> None:
             raise ValueError("it names no host")
     except ValueError as error:
         raise UsageError(f"{name} {redact(url)!r} is not a URL: {error}") from None
-
-
-def _hub_token(data_url: str) -> str | None:
-    if origin(data_url) != origin(os.environ.get("HF_ENDPOINT", "https://huggingface.co")):
-        return None
-    saved = Path(os.environ.get("HF_HOME", "~/.cache/huggingface")).expanduser() / "token"
-    token = os.environ.get("HF_TOKEN") or (saved.read_text() if saved.is_file() else "")
-    return token.strip() or None

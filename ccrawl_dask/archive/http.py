@@ -3,39 +3,28 @@
 from __future__ import annotations
 
 import asyncio
-import atexit
 import contextlib
-import email.utils
-import functools
 import re
 import time
-import urllib.request
 from collections.abc import AsyncIterator, Callable
-from urllib.parse import urljoin
 
 import aiohttp
 from yarl import URL
 
-from ccrawl_dask.archive import loop
 from ccrawl_dask.archive.attempt import LONGEST_PAUSE, THROTTLING, BadReplyError, FileVersion, Sink, past_end
-from ccrawl_dask.archive.config import is_http, origin, redact
+from ccrawl_dask.archive.config import redact
 from ccrawl_dask.archive.requester import Requester
+from ccrawl_dask.archive.send import follow, pause_asked_for, request_file
 from ccrawl_dask.errors import UnreadableError
 
-_REDIRECTS = (301, 302, 303, 307, 308)
-_MOST_REDIRECTS = 8
-# What a signed URL answers once it has expired.
-_EXPIRED = (401, 403, 410)
 # Statuses that are worth a retry. 401 and 407 are, because credentials can be renewed and the file is fine.
 _TEMPORARY = (401, 407, 408, 425, *THROTTLING)
 # A reply that is slower than this many bytes per second counts as stalled.
 _TRICKLE = 256
 # An unfiltered CDX page is under 10 MB.
 _LONGEST_ANSWER = 256 << 20
+_ERROR_BYTES = 4096
 _CONTENT_RANGE = re.compile(r"bytes[ =](\d{1,20})-(\d{1,20})/(\d{1,20}|\*)", re.IGNORECASE)
-
-# Hosts that serve files themselves, so that there is no need to ask the scheduler for a redirect's target.
-_direct: set[str] = set()
 
 
 async def pull(requester: Requester, url: str, sink: Sink, check: Callable[[], None]) -> None:
@@ -121,17 +110,17 @@ async def _reply(
     requester: Requester, url: str, headers: dict[str, str], check: Callable[[], None], *, is_file: bool
 ) -> AsyncIterator[aiohttp.ClientResponse]:
     try:
-        if is_file and origin(url) not in _direct:
-            reply = await _resolve(requester, url, headers, check)
+        if is_file:
+            reply = await request_file(requester, url, headers, check)
         else:
-            reply, final = await _follow(requester, url, headers, check, decompress=not is_file)
-            if final != url:
-                _direct.discard(origin(url))
+            reply, _ = await follow(requester, url, headers, check)
         try:
             if reply.status in _TEMPORARY or reply.status >= 500:
-                pause = _retry_after(reply.headers.get("Retry-After", ""))
+                pause = pause_asked_for(reply.headers)
                 if reply.status in THROTTLING:
                     await requester.slow_down(str(reply.url), min(pause, LONGEST_PAUSE))
+                if reply.status == 403 and await _says_denied(reply):
+                    raise BadReplyError("status 403 (AccessDenied)", 403, pause, denied=True)
                 raise BadReplyError(f"status {reply.status}", reply.status, pause)
             yield reply
         finally:
@@ -150,109 +139,10 @@ async def _reply(
         raise BadReplyError(f"{type(error).__name__}: {error}") from None
 
 
-async def _resolve(
-    requester: Requester, url: str, headers: dict[str, str], check: Callable[[], None]
-) -> aiohttp.ClientResponse:
-    """Request a file from a host that may be a mirror, so that the whole cluster follows its redirect only once."""
-    stale = None
-    while origin(url) not in _direct:
-        target = await requester.budget.call("target", url, stale)
-        if target is None:
-            await asyncio.sleep(0.02)
-            check()
-        elif target != url:
-            reply, _ = await _follow(requester, target, headers, check)
-            if reply.status not in _EXPIRED or stale is not None:
-                return reply
-            reply.close()
-            stale = target
-        else:
-            found = None
-            try:
-                reply, final = await _follow(requester, url, headers, check)
-                if final != url:
-                    found = final
-                elif reply.ok:
-                    _direct.add(origin(url))
-                return reply
-            finally:
-                requester.tell("set_target", url, found)
-    return (await _follow(requester, url, headers, check))[0]
-
-
-async def _follow(
-    requester: Requester,
-    url: str,
-    headers: dict[str, str],
-    check: Callable[[], None],
-    decompress: bool = False,
-) -> tuple[aiohttp.ClientResponse, str]:
-    """Follow redirects here, so that each is rate limited and counted, and no other host gets the token."""
-    archive = requester.archive
-    for _ in range(_MOST_REDIRECTS):
-        await requester.admit(url, check)
-        sent = {**archive.headers.get(origin(url), {}), **headers, "User-Agent": archive.agent}
-        # Encoded already, unless a person typed it; encoding again would break a signature.
-        address = URL(url, encoded=url.isascii() and url.isprintable() and " " not in url)
-        if archive.token and origin(url) == origin(archive.data_url) and address.user is None:
-            sent["Authorization"] = f"Bearer {archive.token}"
-        reply = await _session(asyncio.get_running_loop()).get(
-            address,
-            headers=sent,
-            allow_redirects=False,
-            auto_decompress=decompress,
-            proxy=_proxy(origin(url), archive.run_id),
-            timeout=aiohttp.ClientTimeout(sock_connect=archive.timeout, sock_read=archive.timeout),
-        )
-        if reply.status not in _REDIRECTS:
-            return reply, url
-        reply.release()
-        try:
-            url = urljoin(url, reply.headers.get("Location", ""))
-        except ValueError:
-            raise BadReplyError("a redirect to something that is not a URL") from None
-        if not is_http(url):
-            raise BadReplyError("a redirect away from HTTP")
-    raise BadReplyError(f"more than {_MOST_REDIRECTS} redirects")
-
-
-@functools.lru_cache(maxsize=256)
-def _proxy(host: str, run_id: str) -> str | None:
-    """Looked up once per run: aiohttp's own `trust_env` spends a thread switch on every request."""
-    scheme, _, netloc = host.partition("://")
-    proxies = urllib.request.getproxies()
-    proxy = proxies.get(scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(netloc):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _retry_after(header: str) -> float:
-    with contextlib.suppress(ValueError):
-        return max(0.0, float(header))
-    with contextlib.suppress(ValueError, OverflowError):
-        return max(0.0, email.utils.parsedate_to_datetime(header).timestamp() - time.time())
-    return 0.0
-
-
-async def _no_hidden_retry(
-    request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """aiohttp repeats a request whose connection broke, which would be neither rate limited nor counted."""
+async def _says_denied(reply: aiohttp.ClientResponse) -> bool:
+    """Whether a 403 is S3's or CloudFront's denial. A rate limiter's 403 has another body."""
     try:
-        return await handler(request)
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise BadReplyError(str(error)) from None
-
-
-@functools.cache
-def _session(running: asyncio.AbstractEventLoop) -> aiohttp.ClientSession:
-    session = aiohttp.ClientSession(
-        # Idle connections are dropped before servers commonly drop them (5 s), which would fail a request.
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        middlewares=(_no_hidden_retry,),
-        read_bufsize=1 << 18,
-    )
-    atexit.register(lambda: loop.start(session.close()).result(5))
-    return session
+        start = await reply.content.readexactly(_ERROR_BYTES)
+    except asyncio.IncompleteReadError as short:
+        start = short.partial
+    return b"AccessDenied" in start

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from ccrawl_dask.compute.tasks import POLL_SECONDS, stop_if_cancelled
 
 T = TypeVar("T")
+MOST_BLOCKING_READS = 512
 _starting = threading.Lock()
 
 
@@ -21,6 +22,8 @@ _starting = threading.Lock()
 def _loop(pid: int) -> asyncio.AbstractEventLoop:
     """Kept by process id, because a forked process inherits the loop but not its thread."""
     loop = asyncio.new_event_loop()
+    # Each read through fsspec blocks a thread, and asyncio's default allows only a few. They start on demand.
+    loop.set_default_executor(concurrent.futures.ThreadPoolExecutor(MOST_BLOCKING_READS, "ccrawl-read"))
     threading.Thread(target=loop.run_forever, name="ccrawl-io", daemon=True).start()
     return loop
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ccrawl_dask.archive import loop, retry, stores
+from ccrawl_dask.archive.attempt import AccessDeniedError, Collector, HeadersOnly, past_end
 from ccrawl_dask.archive.attempt import BadReplyError as BadReplyError
-from ccrawl_dask.archive.attempt import Collector, HeadersOnly, past_end
 from ccrawl_dask.archive.config import Archive, is_http, redact
 from ccrawl_dask.archive.requester import Requester
 from ccrawl_dask.errors import UnavailableError, UnreadableError
@@ -96,7 +96,7 @@ def is_served(archive: Archive, name: str) -> bool:
     """Whether the first byte of a file can be read now, within the archive's retries."""
     try:
         read_range(archive, name, 0, 1)
-    except (UnreadableError, UnavailableError):
+    except (UnreadableError, UnavailableError, AccessDeniedError):
         return False
     return True
 

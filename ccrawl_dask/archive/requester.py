@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -13,6 +14,8 @@ from typing import Any
 
 from ccrawl_dask.archive.config import Archive, origin
 from ccrawl_dask.archive.shared import SharedBudget
+
+log = logging.getLogger("ccrawl_dask")
 
 _REPORT_SECONDS = 0.5
 _YIELD_SECONDS = 0.05
@@ -27,6 +30,15 @@ class _Queue:
     free_until: float = 0.0
     # How many callers have requests that go before all others.
     with_priority: int = 0
+    waiting: int = 0
+    # Turns that the budget has granted to those next in line.
+    turns: int = 0
+    # Requests that the budget has not yet been told of.
+    sent: int = 0
+
+    def take_sent(self) -> int:
+        sent, self.sent = self.sent, 0
+        return sent
 
 
 _queues: defaultdict[tuple[str, float], _Queue] = defaultdict(_Queue)
@@ -46,17 +58,24 @@ class Requester:
         """Wait until a request to `url` may go. `check` raises if the request is no longer needed."""
         host, allowed = origin(url), self.archive.rate_for(url)
         queue, has_priority = _queues[host, allowed], _has_priority.get()
-        async with contextlib.nullcontext() if has_priority else queue.lock:
-            check()
-            granted = time.monotonic() < queue.free_until
-            while not granted:
-                delay = _YIELD_SECONDS
-                if has_priority or not queue.with_priority:
-                    granted, delay, lease = await self.budget.call("turn", host, allowed)
-                    queue.free_until = time.monotonic() + lease
-                if delay:
-                    await asyncio.sleep(delay)
-                    check()
+        queue.waiting += 1
+        try:
+            async with contextlib.nullcontext() if has_priority else queue.lock:
+                check()
+                turns, queue.turns = queue.turns or int(time.monotonic() < queue.free_until), 0
+                while not turns:
+                    delay = _YIELD_SECONDS
+                    if has_priority or not queue.with_priority:
+                        asked = host, allowed, queue.waiting, queue.take_sent()
+                        turns, delay, lease = await self.budget.call("turn", *asked)
+                        queue.free_until = time.monotonic() + lease
+                    if delay:
+                        await asyncio.sleep(delay)
+                        check()
+                queue.turns = min(turns, queue.waiting) - 1
+        finally:
+            queue.waiting -= 1
+        queue.sent += 1
         self.count("requests", 1)
 
     @contextlib.contextmanager
@@ -72,8 +91,10 @@ class Requester:
 
     async def slow_down(self, url: str, pause: float) -> None:
         host, allowed = origin(url), self.archive.rate_for(url)
-        _queues[host, allowed].free_until = 0.0
-        await self.budget.call("slow_down", host, allowed, pause)
+        queue = _queues[host, allowed]
+        queue.free_until = 0.0
+        if await self.budget.call("slow_down", host, allowed, pause, queue.take_sent()):
+            log.info("waiting %.0f s, as %s asks", pause, host)
 
     def tell(self, method: str, *arguments: object) -> None:
         """Call the budget without waiting for it. `report` waits."""

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ccrawl_dask.archive import http, stores
-from ccrawl_dask.archive.attempt import LONGEST_PAUSE, BadReplyError, Collector, Sink
+from ccrawl_dask.archive.attempt import LONGEST_PAUSE, AccessDeniedError, BadReplyError, Collector, Sink
 from ccrawl_dask.archive.config import is_http, origin, redact
 from ccrawl_dask.archive.requester import Requester
-from ccrawl_dask.errors import UnavailableError, UnreadableError
+from ccrawl_dask.errors import CcrawlError, UnavailableError, UnreadableError
 
 T = TypeVar("T")
 
@@ -24,6 +24,8 @@ T = TypeVar("T")
 _DOWN_SECONDS = 10.0
 # A file's 403s slow the whole run, so they are investigated after this many retries at most.
 _FORBIDDEN_RETRIES = 3
+# A 403 that says AccessDenied is unlikely to be throttling.
+_DENIED_RETRIES = 1
 _FILES_REMEMBERED = 1024
 
 
@@ -51,7 +53,8 @@ class _Streak:
 @dataclass
 class _File:
     served: bool = False
-    missing: bool = False
+    # The reason and the detail, once it is known that this file alone cannot be read.
+    unreadable: tuple[str, str] | None = None
     failures: int = 0
     forbidden: _Streak = field(default_factory=_Streak)
 
@@ -65,12 +68,16 @@ class _Host:
     last_served: str = ""
     down_until: float = 0.0
     down_because: str = ""
+    down_error: type[CcrawlError] = HostDownError
     examining: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def file(self, url: str) -> _File:
         if url not in self.files and len(self.files) >= _FILES_REMEMBERED:
             self.files.popitem(last=False)
         return self.files.setdefault(url, _File())
+
+    def stop(self, error: type[CcrawlError], because: str) -> None:
+        self.down_until, self.down_error, self.down_because = time.monotonic() + _DOWN_SECONDS, error, because
 
     def served(self, url: str) -> None:
         self.failing, self.last_served = _Streak(), url
@@ -83,6 +90,9 @@ def _host(run_id: str, name: str) -> _Host:
 
 
 def _backoff(attempt: int, error: BadReplyError) -> float:
+    if error.routine:
+        # Records are read in order, so a wait holds up those that follow. s3fs has already waited 0.1 s.
+        return min(0.05 * 4.0 ** min(attempt, 16), 30.0) if attempt else 0.0
     # Common Crawl asks for at most one retry a second after an error status. A broken connection is no load.
     return min((1.0 if error.status else 0.25) * 1.6 ** min(attempt, 16), 30.0)
 
@@ -100,6 +110,13 @@ def _gave_up(url: str, tries: int, error: BadReplyError) -> str:
     return f"{redact(url)} failed {times} {error}{wait}"
 
 
+def _denial(url: str) -> str:
+    return (
+        f"access to {redact(url)} is denied (403 AccessDenied), so running again will not help. Check the "
+        "address, and that your credentials or token may read it"
+    )
+
+
 async def ask(
     requester: Requester, url: str, params: list[tuple[str, str]], parse: Callable[[int, bytes], T]
 ) -> T:
@@ -109,6 +126,8 @@ async def ask(
         try:
             return await asyncio.to_thread(parse, *await http.get(requester, url, params))
         except BadReplyError as error:
+            if error.denied and attempt >= min(requester.archive.retries, _DENIED_RETRIES):
+                raise AccessDeniedError(_denial(url)) from None
             if attempt == requester.archive.retries or error.retry_after > LONGEST_PAUSE:
                 raise UnavailableError(_gave_up(url, attempt + 1, error)) from None
             await _pause(attempt, error, lambda: None)
@@ -122,12 +141,10 @@ async def pull(requester: Requester, url: str, sink: Sink) -> None:
     file = host.file(url)
 
     def check() -> None:
-        if file.missing:
-            raise UnreadableError(
-                "not_found", f"{redact(url)} keeps answering 403 while other files are served"
-            )
+        if file.unreadable:
+            raise UnreadableError(*file.unreadable)
         if time.monotonic() < host.down_until:
-            raise HostDownError(host.down_because)
+            raise host.down_error(host.down_because)
 
     attempt = 0
     while True:
@@ -165,18 +182,29 @@ async def _examine(
     async with host.examining:
         check()
         if error.retry_after <= LONGEST_PAUSE:
-            suspect = not file.served and file.forbidden.outlasts(min(retries, _FORBIDDEN_RETRIES), error)
+            patience = min(retries, _DENIED_RETRIES if error.denied else _FORBIDDEN_RETRIES)
+            suspect = not file.served and file.forbidden.outlasts(patience, error)
             if not suspect and not host.failing.outlasts(retries, error):
                 return
             with requester.priority(url):
                 served = await _find_served_file(requester, url, host)
                 if suspect and served is not None and await _is_missing(requester, url, served, host):
-                    file.missing = True
+                    # S3 also denies a file that does not exist, to those who may not list the bucket.
+                    reason, answer = (
+                        ("refused", "is denied (403 AccessDenied)")
+                        if error.denied
+                        else ("not_found", "keeps answering 403")
+                    )
+                    file.unreadable = reason, f"{redact(url)} {answer} while other files are served"
                     await requester.budget.call("recover", origin(url))
+            if error.denied and served is None:
+                host.stop(AccessDeniedError, _denial(url))
+                return
             if not host.failing.outlasts(retries, error):
                 return
-        host.down_until = time.monotonic() + _DOWN_SECONDS
-        host.down_because = f"nothing on {origin(url)} answers: {_gave_up(url, host.failing.count, error)}"
+        host.stop(
+            HostDownError, f"nothing on {origin(url)} answers: {_gave_up(url, host.failing.count, error)}"
+        )
 
 
 async def _find_served_file(requester: Requester, url: str, host: _Host) -> str | None:
@@ -189,7 +217,7 @@ async def _find_served_file(requester: Requester, url: str, host: _Host) -> str 
     candidates = [
         other
         for other in dict.fromkeys(others)
-        if other != url and origin(other) == origin(url) and not host.file(other).missing
+        if other != url and origin(other) == origin(url) and not host.file(other).unreadable
     ]
     for candidate in sorted(candidates, key=lambda other: host.file(other).failures) or [url]:
         if await _probe(requester, candidate, host) == 206:

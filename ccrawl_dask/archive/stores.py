@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import errno
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ import fsspec
 
 from ccrawl_dask.archive.attempt import THROTTLING, BadReplyError, FileVersion, Sink, past_end
 from ccrawl_dask.archive.config import Archive, redact
+from ccrawl_dask.archive.loop import MOST_BLOCKING_READS
 from ccrawl_dask.archive.requester import Requester
 from ccrawl_dask.archive.storage_options import without_http_options
 from ccrawl_dask.errors import CcrawlError, UnreadableError
@@ -19,6 +21,7 @@ from ccrawl_dask.errors import CcrawlError, UnreadableError
 _STEP = 16 << 20
 _NO_CREDENTIALS = ("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound")
 _BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
+_opening = threading.Lock()
 
 
 async def pull(requester: Requester, url: str, sink: Sink, check: Callable[[], None]) -> None:
@@ -92,13 +95,17 @@ def _open(archive: Archive, url: str) -> tuple[Any, str]:
             "retries": {"total_max_attempts": 1},
             "read_timeout": archive.timeout,
             "user_agent_extra": archive.agent,
-            "max_pool_connections": 32,
+            "max_pool_connections": MOST_BLOCKING_READS,
             **options.get("config_kwargs", {}),
         }
     # fsspec would read "::" in a file's name as a chain of file systems, so it is hidden meanwhile.
-    system, path = fsspec.url_to_fs(f"{protocol}://" + rest.replace("::", "\0"), **options)
-    if is_s3:
-        system.retries = 1
+    hidden = f"{protocol}://" + rest.replace("::", "\0")
+    # Without the lock, each of the first reads would make a client of its own.
+    with _opening:
+        system, path = fsspec.url_to_fs(hidden, **options)
+        if is_s3 and system.retries != 1:
+            system.connect()
+            system.retries = 1
     return system, path.replace("\0", "::")
 
 
@@ -122,7 +129,7 @@ def _explain(error: Exception, url: str) -> Exception:
     if isinstance(error, TypeError):
         return CcrawlError(f"cannot read {name}; check storage_options: {error}")
     if code in ("SlowDown", "ServiceUnavailable", "503"):
-        return BadReplyError("status 503", 503)
+        return BadReplyError("status 503", 503, routine=True)
     if isinstance(error, PermissionError) and not url.startswith("file://"):
-        return BadReplyError("status 403", 403)
+        return BadReplyError("status 403 (AccessDenied)", 403, denied=True)
     return BadReplyError(f"{type(error).__name__}: {error}")

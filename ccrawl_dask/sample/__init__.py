@@ -33,12 +33,17 @@ Any folder can be served, with faults switched on::
         server.reset()                 # an empty log, no fault, no latency
 
 The faults are `Status`, `Redirect`, `WholeFile`, `WrongRange`, `ShortBody`, `Reset`, `Stall`, `FlippedByte`
-and `CutPage`. ``python -m ccrawl_dask.sample`` serves the sample, or a folder, until it is stopped.
+and `CutPage`. `ACCESS_DENIED` and `SLOW_DOWN` are S3's errors, and the rules `hub_mirror` and `signed_only`
+make two servers into the Hugging Face mirror.
+
+``python -m ccrawl_dask.sample`` serves the sample, or a folder, until it is stopped.
 """
 
 from ccrawl_dask.sample.build import build_archive, write_collinfo, write_manifest
 from ccrawl_dask.sample.columnar import COLUMNAR, columnar_name, columnar_table, write_columnar
 from ccrawl_dask.sample.faults import (
+    ACCESS_DENIED,
+    SLOW_DOWN,
     CutPage,
     Fault,
     FlippedByte,
@@ -50,8 +55,11 @@ from ccrawl_dask.sample.faults import (
     Status,
     WholeFile,
     WrongRange,
+    every,
     first,
+    hub_mirror,
     matching,
+    signed_only,
 )
 from ccrawl_dask.sample.handle import Sample, build_sample, open_sample
 from ccrawl_dask.sample.records import Page, response_record, write_warc, write_wet
@@ -60,9 +68,11 @@ from ccrawl_dask.sample.sites import CRAWLS, LOST_URL
 from ccrawl_dask.sample.zipnum import index_line, write_zipnum
 
 __all__ = [
+    "ACCESS_DENIED",
     "COLUMNAR",
     "CRAWLS",
     "LOST_URL",
+    "SLOW_DOWN",
     "CutPage",
     "Fault",
     "FlippedByte",
@@ -81,12 +91,15 @@ __all__ = [
     "build_sample",
     "columnar_name",
     "columnar_table",
+    "every",
     "first",
+    "hub_mirror",
     "index_line",
     "matching",
     "open_sample",
     "response_record",
     "serve",
+    "signed_only",
     "write_collinfo",
     "write_columnar",
     "write_manifest",

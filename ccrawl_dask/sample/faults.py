@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 
 @dataclass
@@ -40,6 +43,17 @@ class Status(Fault):
     code: int
     retry_after: int | str | None = None
     body: bytes | None = None
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+def _s3_error(status: int, code: str, message: str) -> Status:
+    body = f'<?xml version="1.0" encoding="UTF-8"?>\n<Error><Code>{code}</Code><Message>{message}</Message></Error>'
+    return Status(status, body=body.encode(), headers=(("Content-Type", "application/xml"),))
+
+
+# As S3 and CloudFront answer. An S3 client can use the server as its endpoint, with a subfolder as the bucket.
+ACCESS_DENIED = _s3_error(403, "AccessDenied", "Access Denied")
+SLOW_DOWN = _s3_error(503, "SlowDown", "Please reduce your request rate.")
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,7 @@ class Redirect(Fault):
 
     url: str
     code: int = 302
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -116,6 +131,40 @@ def first(times: int, rule: Rule, *, each: bool = False) -> Rule:
         return fault
 
     return limited
+
+
+def every(nth: int, rule: Rule) -> Rule:
+    """Apply `rule` to every `nth` request."""
+    numbers = itertools.count(1)
+    return lambda request: None if next(numbers) % nth else rule(request)
+
+
+def hub_mirror(files_url: str, limit: int = 3000, seconds: int = 300) -> Rule:
+    """Behave like the Hugging Face Hub, in front of another server that has the rule `signed_only`.
+
+    A path, or whatever follows `/resolve/` in it, is redirected to a signed URL under `files_url`. A `Range`
+    on the request is signed into that URL. After `limit` redirects in a window of `seconds` the answer is
+    429. Every reply announces the limit in a `RateLimit` header, and none has `Retry-After`.
+    """
+    window_ends, left = -math.inf, 0
+
+    def resolve(request: Request) -> Fault:
+        nonlocal window_ends, left
+        if request.time >= window_ends:
+            window_ends, left = request.time + seconds, limit
+        left -= 1
+        headers = (("RateLimit", f'"resolvers";r={max(left, 0)};t={math.ceil(window_ends - request.time)}'),)
+        if left < 0:
+            return Status(429, headers=headers)
+        name = request.path.rpartition("/resolve/")[2].lstrip("/")
+        return Redirect(f"{files_url}{name}?{urlencode({'signed': request.range or 'any'})}", headers=headers)
+
+    return resolve
+
+
+def signed_only(request: Request) -> Fault | None:
+    """Serve only the URLs that `hub_mirror` signs, and only for the range that was signed."""
+    return None if request.params.get("signed", "") in ("any", request.range) else ACCESS_DENIED
 
 
 def matching(pattern: str, rule: Rule) -> Rule:

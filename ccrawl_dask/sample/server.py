@@ -84,11 +84,12 @@ class Server:
     def _reply(self, request: Request, fault: Fault | None) -> Reply:
         if isinstance(fault, faults.Status):
             reply = error_page(fault.code)
+            reply.headers.update(fault.headers)
             if fault.retry_after is not None:
                 reply.headers["Retry-After"] = str(fault.retry_after)
             return reply if fault.body is None else replace(reply, body=fault.body)
         if isinstance(fault, faults.Redirect):
-            return Reply(fault.code, {"Location": fault.url})
+            return Reply(fault.code, {"Location": fault.url, **dict(fault.headers)})
         if request.method not in ("GET", "HEAD"):
             return error_page(405)
         if request.path == "/collinfo.json":

@@ -1,5 +1,6 @@
 import pytest
 
+from benchmarks import s3_budget
 from ccrawl_dask.archive.budget import Budget
 
 
@@ -58,3 +59,38 @@ def test_an_unlimited_host_is_slowed_too_and_then_freed():
 def test_hosts_have_budgets_of_their_own():
     budget = Budget(lambda: 0.0)
     assert [budget.turn(host, 1)[0] for host in "aab"] == [True, False, True]
+
+
+def simulated(refuses, host=s3_budget.S3):
+    simulation = s3_budget.Simulation(host, 4, refuses)
+    simulation.run(3)
+    return simulation
+
+
+def test_scattered_503s_cost_s3_little_and_https_as_much_as_ever():
+    offered = simulated(s3_budget.at_random(0)).run(5)[1]
+    assert simulated(s3_budget.at_random(0.001)).run(5)[1] > 0.8 * offered
+    assert simulated(s3_budget.at_random(0.001), s3_budget.HTTPS).run(5)[1] < 0.2 * offered
+
+
+def test_sustained_503s_slow_even_a_worker_that_got_none_until_they_end():
+    simulation = simulated(s3_budget.at_random(0))
+    offered = simulation.run(1)[0]
+    simulation.refuses = s3_budget.at_random(0.5)
+    simulation.run(5)
+    assert simulation.run(2)[0] < offered / 50
+    assert simulation.budget.turn(s3_budget.S3, 0)[2] == 0
+    simulation.refuses = s3_budget.at_random(0)
+    simulation.run(20)
+    assert simulation.run(2)[1] > 0.95 * offered
+
+
+def test_a_claim_to_resolve_a_file_outlasts_a_pause_but_not_a_dead_worker():
+    now, url = [0.0], "https://hub.example/a"
+    budget = Budget(lambda: now[0])
+    assert budget.target(url, None) == (url, True)
+    budget.slow_down("https://hub.example", 0, 300)
+    now[0] = 305
+    assert budget.target(url, None) == (None, False)
+    now[0] = 315
+    assert budget.target(url, None) == (url, True)

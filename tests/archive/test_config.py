@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from ccrawl_dask.archive.config import Archive
@@ -49,3 +53,19 @@ def test_the_hub_token_is_taken_for_the_hub_alone(monkeypatch):
 def test_wrong_settings_are_named(wrong):
     with pytest.raises(UsageError, match=next(iter(wrong))):
         Archive(**wrong)
+
+
+@pytest.mark.parametrize("library", ["", "import sys; sys.modules['huggingface_hub'] = None"])
+def test_the_hub_token_is_found_in_the_cache_folder_with_or_without_its_library(tmp_path, library):
+    (tmp_path / "huggingface").mkdir()
+    (tmp_path / "huggingface/token").write_text("hf_saved\n")
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("HF_", "HUGGING"))
+    }
+    environment |= {
+        "XDG_CACHE_HOME": str(tmp_path),
+        "HF_ENDPOINT": "http://127.0.0.1:1",
+        "HF_HUB_OFFLINE": "1",
+    }
+    code = f"{library}\nfrom ccrawl_dask.archive.config import Archive\nprint(Archive('http://127.0.0.1:1/x').token)"
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"hf_saved\n"
