@@ -23,6 +23,7 @@ _HOST_AND_PORT = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<name>[^:]+))(?
 _HOST = re.compile(r"[a-z0-9_~!$&'*+=-]+(?:\.[a-z0-9_~!$&'*+=-]+)*")
 _WWW = re.compile(r"(?:www\d*\.)*")
 _UNSAFE = re.compile(rb"[\x00-\x20#%\x80-\xff]")
+_NON_ASCII_ESCAPES = re.compile(r"(?:%[89a-f][0-9a-f])+")
 _HEX = frozenset(b"0123456789abcdefABCDEF")
 _BREAKS = str.maketrans("", "", "\t\r\n")
 _PATH_SESSIONS = (
@@ -77,6 +78,24 @@ def general_urlkey(url: str) -> str:
     )
 
 
+def older_key(key: str) -> str:
+    """The key as crawls before 2025 spell it, with every byte that is not valid UTF-8 escaped twice.
+
+    >>> older_key("com,example)/caf%c3%a9?q=caf%e9")
+    'com,example)/caf%c3%a9?q=caf%25e9'
+    """
+    older = _NON_ASCII_ESCAPES.sub(_escape_invalid_twice, key)
+    if older == key:
+        return key
+    path, mark, query = older.partition("?")
+    return path + mark + _sorted_arguments(query)
+
+
+def _escape_invalid_twice(escapes: re.Match[str]) -> str:
+    text = unquote_to_bytes(escapes[0]).decode(errors="backslashreplace")
+    return _escape(text.replace("\\x", "%").encode())
+
+
 def ascii_host(name: str) -> str:
     """A host name in lower-case ASCII, `www` kept. Raises ValueError if it is not a host name."""
     try:
@@ -115,9 +134,13 @@ def _query_key(query: str) -> str:
         for session in _QUERY_SESSIONS:
             query = _without_last(session, query, end=len(query))
     if "&" in query:
-        # By name and then value, which differs from the whole text's order: `a=1` comes before `a-b=1`.
-        query = "&".join(sorted(query.split("&"), key=lambda argument: argument.split("=", 1)))
+        query = _sorted_arguments(query)
     return f"?{query}" if query else ""
+
+
+def _sorted_arguments(query: str) -> str:
+    # By name and then value, which differs from the whole text's order: `a=1` comes before `a-b=1`.
+    return "&".join(sorted(query.split("&"), key=lambda argument: argument.split("=", 1)))
 
 
 def _without_last(pattern: re.Pattern[str], text: str, end: int) -> str:

@@ -8,7 +8,15 @@ import click
 
 from ccrawl_dask.cli.flags import given
 from ccrawl_dask.cli.options import Connection, archive_options
-from ccrawl_dask.cli.search import filter_options, output_options, reduction_options, run_search
+from ccrawl_dask.cli.search import (
+    estimate_option,
+    filter_options,
+    output_options,
+    reduction_options,
+    run_search,
+    show_estimate,
+    warn_of_robots,
+)
 from ccrawl_dask.errors import NoMatchError
 
 
@@ -32,12 +40,15 @@ def locations(connection: Connection, **options: Any) -> None:
 @click.option(
     "-o",
     "--output",
-    type=click.Choice(["table", "jsonl", "csv"]),
-    help="jsonl and csv name the number `count`.  [default: the number alone]",
+    type=click.Choice(["table", "jsonl", "json", "csv", "tsv"]),
+    help="All but table name the number `count`.  [default: the number alone]",
 )
+@estimate_option
 @archive_options
-def count(connection: Connection, output: str | None, **options: Any) -> None:
+def count(connection: Connection, output: str | None, estimate: bool, **options: Any) -> None:
     """Count the captures that pass every filter."""
+    import pyarrow as pa
+
     from ccrawl_dask.index.options import Selection
     from ccrawl_dask.index.paths import check_outputs
     from ccrawl_dask.index.routes.columnar.route import ColumnarRoute
@@ -45,7 +56,15 @@ def count(connection: Connection, output: str | None, **options: Any) -> None:
     selection = Selection.of(via="columnar", **given(options))
     check_outputs(selection, {"--report": connection.report})
     with connection.open(small=True) as run:
-        total = run.figures["captures"] = ColumnarRoute(selection, run.archive, figures=run.figures).count()
-    click.echo({"jsonl": f'{{"count": {total}}}', "csv": f"count\n{total}"}.get(output or "", str(total)))
+        route = ColumnarRoute(selection, run.archive, figures=run.figures)
+        if estimate:
+            show_estimate(route, pa.schema([]), output)
+            return
+        total = run.figures["captures"] = route.count()
+    if not selection.subset:
+        warn_of_robots(route.figures["robots_txt"])
+    as_json, as_csv = f'{{"count": {total}}}', f"count\n{total}"
+    texts = {"jsonl": as_json, "json": as_json, "csv": as_csv, "tsv": as_csv}
+    click.echo(texts.get(output or "", str(total)))
     if not total:
         raise NoMatchError("no captures match")

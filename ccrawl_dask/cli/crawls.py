@@ -8,11 +8,13 @@ from ccrawl_dask.cli.options import Connection, archive_options
 
 
 @click.command("crawls")
-@click.option("-n", "--limit", type=click.IntRange(min=1), help="List only this many of the newest.")
+@click.option(
+    "-n", "--limit", type=click.IntRange(min=0), help="List only this many of the newest. 0 is all."
+)
 @click.option(
     "-o",
     "--output",
-    type=click.Choice(["table", "jsonl", "csv"]),
+    type=click.Choice(["table", "jsonl", "json", "csv", "tsv"]),
     help="[default: table on a terminal, else jsonl]",
 )
 @archive_options
@@ -33,6 +35,6 @@ def command(connection: Connection, limit: int | None, output: str | None) -> No
     with connection.open(small=True) as run, open_rows(output, None, schema) as rows:
         listed = [
             {"id": crawl.id, "from": iso(crawl.first), "to": iso(crawl.last), "name": crawl.name}
-            for crawl in list_crawls(run.archive)[:limit]
+            for crawl in list_crawls(run.archive)[: limit or None]
         ]
         rows.write(pa.Table.from_pylist(listed, schema))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
+import logging
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,26 +13,43 @@ from ccrawl_dask.cli.flags import flags, given, together
 from ccrawl_dask.cli.options import Connection, archive_options
 from ccrawl_dask.errors import CcrawlError, NoMatchError, UsageError
 from ccrawl_dask.index.options import FILTERS, REDUCTIONS, Selection
+from ccrawl_dask.options import words
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ccrawl_dask.index.routes.route import Route
+
+log = logging.getLogger("ccrawl_dask")
 
 _LOCATION = ("url", "filename", "offset", "length", "input_url")
 
 filter_options = flags(Selection, ["crawls", *FILTERS])
 reduction_options = flags(Selection, REDUCTIONS)
+estimate_option = click.option(
+    "--estimate",
+    "--dry-run",
+    "estimate",
+    is_flag=True,
+    help="Only say how much of the index the query would read, and how long that would take.",
+)
 output_options = together(
     flags(Selection, ["limit"]),
     click.option(
         "-o",
         "--output",
-        type=click.Choice(["table", "jsonl", "csv", "parquet", "url"]),
+        type=click.Choice(["table", "jsonl", "json", "csv", "tsv", "parquet", "url"]),
         help="[default: by the suffix of --out; table on a terminal; else jsonl]",
     ),
     click.option("--out", metavar="FILE", help="Write to this file. It appears only when it is complete."),
+    click.option("--fields", multiple=True, metavar="NAMES", help="Give only these columns, in this order."),
     click.option("--locations", is_flag=True, help="Give only url, filename, offset and length."),
     click.option(
         "--strict",
         is_flag=True,
         help="Stop at the first index page or block that cannot be read, and fail on cut-off input lines.",
     ),
+    estimate_option,
 )
 
 
@@ -65,14 +84,17 @@ def run_search(
     output: str | None,
     out: str | None,
     locations: bool,
+    fields: tuple[str, ...],
     strict: bool,
+    estimate: bool,
     **options: Any,
 ) -> None:
     """Write the captures that the flags of this module's option groups ask for."""
-    import pyarrow as pa
+    import pyarrow.compute as pc
 
     from ccrawl_dask.cli.rows import open_rows
     from ccrawl_dask.formats.reading import reading_inputs
+    from ccrawl_dask.formats.writers import format_of
     from ccrawl_dask.index.gaps import Gaps
     from ccrawl_dask.index.paths import check_outputs
     from ccrawl_dask.index.search import open_route, search_tables
@@ -80,19 +102,32 @@ def run_search(
     selection = Selection.of(**given(options))
     if out == "":
         raise UsageError("out: the path is empty; give one or leave the option out")
+    if fields and locations:
+        raise UsageError("--fields and --locations each choose the columns: give only one")
     check_outputs(selection, {"--out": out, "--report": connection.report})
     with reading_inputs() as inputs, connection.open(small=True) as run:
+        gaps = Gaps(strict or estimate)
         route = open_route(
-            selection, run.archive, gaps=Gaps(strict), start_cluster=run.start_cluster, figures=run.figures
+            selection, run.archive, gaps=gaps, start_cluster=run.start_cluster, figures=run.figures
         )
-        schema = pa.schema(field for field in route.schema if not locations or field.name in _LOCATION)
+        schema = needed = _chosen_columns(route.schema, fields, locations)
+        if (output or format_of(out or "")) == "url" and "url" not in schema.names:
+            raise UsageError("the output is a list of URLs, so --fields must include url")
+        if estimate:
+            show_estimate(route, schema, output)
+            return
+        robots, counts_robots = 0, selection.route == "columnar" and not selection.subset
+        if counts_robots and "filename" not in schema.names:
+            needed = schema.append(route.schema.field("filename"))
         with (
             open_rows(output, out, schema) as rows,
-            contextlib.closing(search_tables(route, schema)) as tables,
+            contextlib.closing(search_tables(route, needed)) as tables,
         ):
             try:
                 for table in tables:
                     rows.write(table)
+                    if counts_robots:
+                        robots += pc.sum(pc.match_substring(table["filename"], "/robotstxt/")).as_py() or 0
             finally:
                 run.figures.update(
                     captures=rows.rows, skipped_lines=inputs.skipped_lines, damaged_lines=inputs.damaged_lines
@@ -102,5 +137,52 @@ def run_search(
                     f"--strict: input lines that were cut off: {inputs.damaged_lines:,}. "
                     f"The first is {inputs.first_damaged}"
                 )
+    warn_of_robots(robots)
     if not rows.rows:
         raise NoMatchError("no captures match")
+
+
+def _chosen_columns(schema: pa.Schema, fields: tuple[str, ...], locations: bool) -> pa.Schema:
+    import pyarrow as pa
+
+    from ccrawl_dask.index.query import capture_field
+
+    if not fields:
+        return pa.schema(field for field in schema if not locations or field.name in _LOCATION)
+    names = (capture_field("--fields", name, schema.names) for name in words(fields) or ())
+    return pa.schema(map(schema.field, dict.fromkeys(names)))
+
+
+def warn_of_robots(count: int) -> None:
+    if count:
+        log.warning(
+            "captures of robots.txt in the result: %s. The columnar index is read in all three subsets; "
+            "add --subset warc for pages only",
+            f"{count:,}",
+        )
+
+
+def show_estimate(route: Route, schema: pa.Schema, output: str | None) -> None:
+    """Write each crawl's cost as a row to standard output, and the total to standard error."""
+    import pyarrow as pa
+
+    from ccrawl_dask.cli.rows import open_rows
+    from ccrawl_dask.index.cost import Cost
+    from ccrawl_dask.schema import TEXT
+
+    try:
+        costs = route.costs(schema)
+    finally:
+        if route.cache:
+            route.cache.clear_unless_incomplete()
+
+    def figures(cost: Cost) -> dict[str, int]:
+        return {**asdict(cost), "seconds": round(cost.seconds(route.rate))}
+
+    total = sum(costs.values(), Cost())
+    route.figures["estimate"] = figures(total)
+    columns = pa.schema({"crawl": TEXT} | dict.fromkeys(figures(total), pa.int64()))
+    with open_rows(None if output in ("url", "parquet") else output, None, columns) as rows:
+        listed = [{"crawl": crawl, **figures(cost)} for crawl, cost in costs.items()]
+        rows.write(pa.Table.from_pylist(listed, columns))
+    log.info("Estimate: the whole query would read %s", total.describe(route.rate))

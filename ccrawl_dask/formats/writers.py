@@ -1,4 +1,4 @@
-"""Tables as JSON Lines, CSV, Parquet, bare URLs, or columns for a terminal."""
+"""Tables as JSON Lines, JSON, CSV, TSV, Parquet, bare URLs, or columns for a terminal."""
 
 from __future__ import annotations
 
@@ -17,14 +17,21 @@ import pyarrow.compute as pc
 from ccrawl_dask.archive.config import is_url, redact
 from ccrawl_dask.archive.storage_options import without_http_options
 from ccrawl_dask.errors import IncompleteError, UsageError
-from ccrawl_dask.schema import TEXT
+from ccrawl_dask.schema import CAPTURES, TEXT
 
 log = logging.getLogger("ccrawl_dask")
 
 # Added to the name of a file that holds the rows of an incomplete run.
 PARTIAL = ".partial"
 
-_SUFFIXES = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet", ".txt": "url"}
+_SUFFIXES = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".json": "json",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".txt": "url",
+}
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd"}
 _BATCH_ROWS = 20_000
 _ROW_GROUP_ROWS = 100_000
@@ -73,11 +80,7 @@ class _JsonLines(Writer):
     _CUT_LINE = b'\n{"incomplete": "'
 
     def _write(self, table: pa.Table) -> None:
-        pieces: list[Any] = []
-        for name in table.column_names:
-            opening = "," if pieces else "\n{"
-            pieces += [f"{opening}{json.dumps(name)}:", _json_values(table[name].combine_chunks())]
-        self.stream.write(_content(_joined(*pieces, "}"))[0 if self.rows else 1 :])
+        self.stream.write(_json_objects(table, "\n")[0 if self.rows else 1 :])
 
     def finish(self, whole: bool = True) -> None:
         if self.rows:
@@ -85,10 +88,25 @@ class _JsonLines(Writer):
             self.stream.write(b"\n" if whole else b" \t")
 
 
-class _Csv(Writer):
-    def _write(self, table: pa.Table) -> None:
-        from pyarrow import csv
+class _Json(Writer):
+    """One array. That of an incomplete run is left open, so that no reader takes it for whole."""
 
+    _CUT_LINE = b","
+
+    def _write(self, table: pa.Table) -> None:
+        objects = _json_objects(table, ",\n")
+        self.stream.write(objects if self.rows else b"[" + objects[1:])
+
+    def finish(self, whole: bool = True) -> None:
+        if whole:
+            self.stream.write(b"\n]\n" if self.rows else b"[]\n")
+        super().finish(whole)
+
+
+class _Csv(Writer):
+    _DELIMITER = ","
+
+    def _write(self, table: pa.Table) -> None:
         # A spreadsheet shows a cell that starts with an apostrophe as text.
         columns = [
             pc.replace_substring_regex(column, r"^(\s*[-=+@]|[\t\r])", r"'\1")
@@ -96,17 +114,37 @@ class _Csv(Writer):
             else column
             for column in table.columns
         ]
+        lines = self._lines(pa.table(columns, schema=table.schema))
+        self.stream.write((b"" if self.rows else self._header()) + lines)
+
+    def _lines(self, table: pa.Table) -> bytes:
+        from pyarrow import csv
+
         sink = pa.BufferOutputStream()
-        csv.write_csv(pa.table(columns, schema=table.schema), sink, csv.WriteOptions(include_header=False))
-        self.stream.write((b"" if self.rows else self._header()) + sink.getvalue().to_pybytes())
+        csv.write_csv(table, sink, csv.WriteOptions(include_header=False))
+        return sink.getvalue().to_pybytes()
 
     def _header(self) -> bytes:
-        return ",".join(self.schema.names).encode() + b"\n"
+        return self._DELIMITER.join(self.schema.names).encode() + b"\n"
 
     def finish(self, whole: bool = True) -> None:
         if not self.rows:
             self.stream.write(self._header())
         super().finish(whole)
+
+
+class _Tsv(_Csv):
+    """Cells are bare, for `cut` and `awk`. Only one with a tab, a line break or a quote is quoted as in CSV."""
+
+    _DELIMITER = "\t"
+
+    def _lines(self, table: pa.Table) -> bytes:
+        cells: list[Any] = []
+        for column in table.columns:
+            text = column.combine_chunks().cast(TEXT).fill_null("")
+            quoted = _joined('"', pc.replace_substring(text, '"', '""'), '"')
+            cells += [pc.if_else(pc.match_substring_regex(text, r'["\t\r\n]'), quoted, text), "\t"]
+        return _content(_joined(*cells[:-1], "\n"))
 
 
 class _Parquet(Writer):
@@ -167,7 +205,9 @@ class _Columns(Writer):
     """Aligned columns. Rows are shown as they come, so a column can widen on the way down."""
 
     def _write(self, table: pa.Table) -> None:
-        names = _TERMINAL_COLUMNS if "timestamp" in table.column_names else table.column_names
+        # All the columns of a capture are too wide for a terminal. A choice of columns is shown as it is.
+        everything = table.column_names[: len(CAPTURES)] == CAPTURES.names
+        names = _TERMINAL_COLUMNS if everything else table.column_names
         if not self.rows:
             self._widths = dict.fromkeys(names, 0)
         cells: list[Any] = []
@@ -182,7 +222,9 @@ class _Columns(Writer):
 WRITERS: dict[str, type[Writer]] = {
     "table": _Columns,
     "jsonl": _JsonLines,
+    "json": _Json,
     "csv": _Csv,
+    "tsv": _Tsv,
     "parquet": _Parquet,
     "url": _Urls,
 }
@@ -200,6 +242,15 @@ def _content(texts: pa.Array) -> bytes:
     return bytes(memoryview(data or b"")[edges[texts.offset] : edges[texts.offset + len(texts)]])
 
 
+def _json_objects(table: pa.Table, separator: str) -> bytes:
+    """Each row as a JSON object, with `separator` before it."""
+    pieces: list[Any] = []
+    for name in table.column_names:
+        opening = "," if pieces else separator + "{"
+        pieces += [f"{opening}{json.dumps(name)}:", _json_values(table[name].combine_chunks())]
+    return _content(_joined(*pieces, "}"))
+
+
 def _json_values(column: pa.Array) -> pa.Array:
     if pa.types.is_integer(column.type):
         return column.cast(TEXT).fill_null("null")
@@ -215,6 +266,12 @@ def _json_values(column: pa.Array) -> pa.Array:
 def _printable(column: pa.Array) -> pa.Array:
     """Replace control characters, so that a crawled URL cannot send escape codes or start a new line."""
     return pc.replace_substring_regex(column.cast(TEXT).fill_null("-"), _CONTROLS, "\ufffd")
+
+
+def format_of(path: str) -> str:
+    """The format that a file's suffix names, before any suffix for compression."""
+    stem, suffix = os.path.splitext(path.lower())
+    return _SUFFIXES.get(os.path.splitext(stem)[1] if suffix in _COMPRESSIONS else suffix, "jsonl")
 
 
 def is_stream(path: str) -> bool:
@@ -240,10 +297,8 @@ def open_file(
     """
     import fsspec
 
-    stem, suffix = os.path.splitext(path.lower())
-    if compression := _COMPRESSIONS.get(suffix):
-        suffix = os.path.splitext(stem)[1]
-    make = WRITERS[format or _SUFFIXES.get(suffix, "jsonl")]
+    compression = _COMPRESSIONS.get(os.path.splitext(path.lower())[1])
+    make = WRITERS[format or format_of(path)]
     if is_stream(path):
         with open(path, "ab") as direct:
             writer = make(direct, schema)

@@ -22,7 +22,7 @@ from ccrawl_dask.errors import IncompleteError
 
 EXPIRY_SECONDS = 7 * 24 * 3600
 
-_VERSION = 1
+_VERSION = 2
 _INCOMPLETE = "incomplete"
 # The suffix of a cached result that is complete.
 WHOLE = ".whole"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, field_validator, model_validator
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.options import Flag, OptionalPath, Texts, option, path_text, texts, validated
@@ -49,9 +49,9 @@ Date = Annotated[str | None, BeforeValidator(_date), Flag("DATE")]
 
 FILTERS = (
     *("status", "mime", "lang", "main_lang", "from_", "to", "url_contains", "url_not_contains"),
-    *("domain", "host", "tld", "subset", "hosts_file", "domains_file", "sample"),
+    *("filter", "domain", "host", "tld", "subset", "hosts_file", "domains_file", "sample"),
 )
-REDUCTIONS = ("missing_from", "at", "not_after", "latest_only", "per", "dedup", "max_buffer")
+REDUCTIONS = ("missing_from", "at", "not_after", "latest_only", "per", "dedup", "sort", "max_buffer")
 
 
 class Selection(BaseModel):
@@ -89,6 +89,9 @@ class Selection(BaseModel):
     to: Date = option(None, "Captures up to the end of this date.")
     url_contains: Phrases = option(None, "Text that the URL must contain.")
     url_not_contains: Phrases = option(None, "Text that the URL must not contain.")
+    filter: Annotated[Texts, Flag("FIELD:REGEX", several=True)] = option(
+        None, "A regular expression that a field must contain, as in mime:html. A leading ! negates it."
+    )
     domain: Names = option(None, "Domains, with their subdomains.")
     host: Names = option(None, "Exact host names, including any www.")
     tld: Names = option(None, "Top-level domains.")
@@ -108,15 +111,21 @@ class Selection(BaseModel):
         "url", "With urlkey, the http, https and www variants of a URL count as one page."
     )
     dedup: bool = option(False, "For each payload digest, keep its newest capture.")
+    sort: Literal["newest", "oldest"] | None = option(None, "Order the captures by time.")
     max_buffer: Count = option(5_000_000, "Records in memory at once, for all workers together.", ge=1)
     limit: Annotated[Count | None, Flag("COUNT", ("-n",))] = option(
-        None, "Stop after this many captures.", ge=1
+        None, "Stop after this many captures. 0 is no limit.", ge=0
     )
 
     @classmethod
     def of(cls, **options: Any) -> Self:
         """As the constructor, but a wrong option is a `UsageError`."""
         return validated(cls, options)
+
+    @field_validator("limit")
+    @classmethod
+    def _zero_is_no_limit(cls, limit: int | None) -> int | None:
+        return limit or None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -169,7 +178,7 @@ class Selection(BaseModel):
     @property
     def reduces(self) -> bool:
         """Whether every capture must be read before the first can be returned."""
-        return bool(self.missing_from or self.at or self.latest_only or self.dedup)
+        return bool(self.missing_from or self.at or self.latest_only or self.dedup or self.sort)
 
     def query(self, storage_options: dict[str, Any] | None = None) -> Query:
         # Imported here so that `--help` need not load Arrow.

@@ -1,28 +1,73 @@
-"""A URL or wildcard pattern as a range of urlkeys, the same range that the CDX server would read."""
+"""A URL or wildcard pattern as ranges of urlkeys."""
 
 from __future__ import annotations
 
+import codecs
+import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from urllib.parse import unquote_to_bytes
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.urlkey import ascii_host, host_key, urlkey
+from ccrawl_dask.urlkey import ascii_host, host_key, older_key, urlkey
 
 _SHAPE = re.compile(r"(?:https?://)?(?P<star>\*\.)?(?P<host>[^/?#]*)(?P<path>.*)", re.IGNORECASE | re.DOTALL)
+
+# The urlkeys from the first up to but not including the second.
+KeyRange = tuple[str, str]
 
 
 @dataclass(frozen=True)
 class Pattern:
-    """The urlkeys from `start` up to but not including `end`. `url` holds no wildcard."""
+    """`url` has no wildcard. `ranges` are sorted and disjoint, and hold the urlkey of every match."""
 
     url: str
     match: str
-    start: str
-    end: str
+    ranges: tuple[KeyRange, ...]
+
+    @property
+    def host_key(self) -> str:
+        """The host as urlkeys spell it, with its port if it has one."""
+        return self.ranges[0][0].partition(")")[0]
+
+    def cdx_queries(self) -> list[tuple[str, str]]:
+        """The `url` and `matchType` of queries to the CDX server that cover the ranges without overlap."""
+        if self.match == "domain" and "," not in self.host_key:
+            # The server's range for a top-level domain leaves out the key of hosts such as www123.com.
+            return [(f"www.{self.host_key}", "host"), (self.host_key, "domain")]
+        if self.match == "domain" or len(self.ranges) == 1:
+            return [(self.url, self.match)]
+        # No URL gives the older spelling of a key, so ask for the prefix that all spellings share.
+        shared = os.path.commonprefix([start for start, _ in self.ranges])  # noqa: RUF071
+        path, mark, query = shared.partition(")")[2].removesuffix("%").partition("?")
+        shape = _SHAPE.fullmatch(self.url)
+        assert shape is not None
+        return [(self.url[: shape.end("host")] + path + mark + query.partition("&")[0], "prefix")]
+
+
+def merged(ranges: Iterable[KeyRange]) -> tuple[KeyRange, ...]:
+    """The same keys as sorted, disjoint ranges."""
+    result: list[KeyRange] = []
+    for start, end in sorted(ranges):
+        if result and start < result[-1][1]:
+            result[-1] = result[-1][0], max(end, result[-1][1])
+        else:
+            result.append((start, end))
+    return tuple(result)
+
+
+def domain_ranges(name: str) -> list[KeyRange]:
+    """The keys of a domain and its subdomains. In a key, `)` ends the host and `,` starts a subdomain."""
+    key, whole = host_key(name), ",".join(reversed(ascii_host(name).split(".")))
+    if key == whole:
+        return [(key + ")/", key + "-")]
+    # The key of www123.com has lost its first label, but the keys of its subdomains keep it.
+    return [(key + ")/", key + "*"), (whole + ",", whole + "-")]
 
 
 def parse_pattern(text: str, match: str | None = None) -> Pattern:
-    """Read `a.com/page`, `a.com/blog/*` or `*.a.com`. What one range cannot express is refused."""
+    """Read `a.com/page`, `a.com/blog/*` or `*.a.com`. What ranges of keys cannot express is refused."""
     try:
         return _parse(text.strip(), match)
     except ValueError as error:
@@ -52,11 +97,14 @@ def _parse(text: str, match: str | None) -> Pattern:
                 f"a whole {match} cannot be narrowed by a path; "
                 f"leave it out and add --url-contains {path.strip('*')}"
             )
-        return _domain(host) if match == "domain" else _host(text.removesuffix("*"))
+        if match == "domain":
+            return Pattern(ascii_host(host), "domain", merged(domain_ranges(host)))
+        key = urlkey(text := text.removesuffix("*")).partition(")")[0]
+        return Pattern(text, "host", ((key + ")/", key + "*"),))
     if match == "prefix":
         return _prefix(text, path)
     key = urlkey(text)
-    return Pattern(text, "exact", key, key + "!")
+    return Pattern(text, "exact", merged((one, one + "!") for one in (key, older_key(key))))
 
 
 def _prefix(url: str, path: str) -> Pattern:
@@ -67,14 +115,9 @@ def _prefix(url: str, path: str) -> Pattern:
         )
     # One more letter keeps a typed trailing `/`, `?` or `.`, which the key of a whole URL would drop.
     start = urlkey(url + ("x" if path else "/x"))[:-1]
-    return Pattern(url, "prefix", start, start[:-1] + chr(ord(start[-1]) + 1))
-
-
-def _host(url: str) -> Pattern:
-    host = urlkey(url).partition(")")[0]
-    return Pattern(url, "host", host + ")/", host + "*")
-
-
-def _domain(name: str) -> Pattern:
-    key = host_key(name)
-    return Pattern(ascii_host(name), "domain", key + (")/" if "," in key else ","), key + "-")
+    # Bytes at the end that are not valid UTF-8 may become valid with the bytes that follow them.
+    decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+    decoder.decode(unquote_to_bytes(start))
+    cut = len(start) - len("%e4") * len(decoder.getstate()[0])
+    starts = {start, older_key(start), older_key(start[:cut]) + start[cut:]}
+    return Pattern(url, "prefix", merged((one, one[:-1] + chr(ord(one[-1]) + 1)) for one in starts))

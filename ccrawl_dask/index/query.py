@@ -18,8 +18,9 @@ from ccrawl_dask.extract.language import language_code
 from ccrawl_dask.formats.fields import DOMAINS, HOSTS, Kind
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.paths import split_paths
-from ccrawl_dask.index.pattern import Pattern, parse_pattern
+from ccrawl_dask.index.pattern import KeyRange, Pattern, domain_ranges, merged, parse_pattern
 from ccrawl_dask.options import words
+from ccrawl_dask.schema import CAPTURES, TEXT
 from ccrawl_dask.spellings import parse_date
 from ccrawl_dask.urlkey import ascii_host, host_key
 
@@ -32,6 +33,13 @@ Condition = tuple[tuple[str, ...], Callable[..., Any]]
 
 _UNDECODED = re.compile(r"[\ud800-\udfff]")
 _URL_HOST = r"^\s*(?:[A-Za-z][A-Za-z0-9+.-]*:/+)?(?:[^/?#]*@)?(?P<host>[^/?#:]*)"
+# A top-level domain, or a usual second level under a country's: names are registered directly below these.
+_SUFFIX = r"(?:(?:ac|co|com|edu|go|gob|gov|ne|net|or|org)\.[a-z]{2}|[^./?#:]+)"
+_WWW_NAME = (
+    r"(?i)^\s*(?:[a-z][a-z0-9+.-]*:/+|//)?(?:[^/?#]*@)?(?:www\d*\.)*"
+    rf"www(?P<number>\d+)\.{_SUFFIX}\.?(?:[:/?#]|$)"
+)
+_FIELD_FILTER = re.compile(r"(?P<negated>!?)(?P<kind>[=~]?)(?P<field>[\w-]+):(?P<regex>.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,7 @@ class Query:
     to: str | None = None
     url_contains: tuple[str, ...] = ()  # all of them
     url_not_contains: tuple[str, ...] = ()  # none of them
+    field_filters: tuple[tuple[str, str, bool], ...] = ()  # field, regex, negated; all of them
     domains: frozenset[str] = frozenset()  # these hosts and all below them
     hosts: frozenset[str] = frozenset()  # exactly, `www` included
     tlds: frozenset[str] = frozenset()
@@ -65,27 +74,28 @@ class Query:
         """The columns of a captures table that the filters read."""
         return {name for names, _ in self.conditions() for name in names}
 
-    def key_ranges(self) -> list[tuple[str, str]] | None:
-        """Sorted, disjoint, half-open ranges that hold every match's urlkey, or None if any key may match."""
+    def key_ranges(self) -> tuple[KeyRange, ...]:
+        """Sorted, disjoint ranges that hold every match's urlkey. There are none if any key may match."""
         if self.pattern:
-            return [(self.pattern.start, self.pattern.end)]
-        names = self.hosts or self.domains or self.tlds
-        # `)` ends a host, `,` leads to its subdomains, and `:` to a port.
-        edges = [(")", "*" if self.hosts else "-"), (":", ";")]
-        merged: list[tuple[str, str]] = []
-        for start, end in sorted((key + a, key + b) for key in map(host_key, names) for a, b in edges):
-            if not merged or start >= merged[-1][1]:
-                merged.append((start, end))
-        return merged or None
+            return self.pattern.ranges
+        keys = [host_key(name) for name in self.hosts or self.domains or self.tlds]
+        if self.hosts:
+            ranges = [(key + ")", key + "*") for key in keys]
+        else:
+            ranges = [one for name in self.domains or self.tlds for one in domain_ranges(name)]
+        with_ports = [(key + ":", key + ";") for key in keys]
+        return merged(ranges + with_ports)
 
     def conditions(self) -> Iterator[Condition]:
-        """Each filter that is set, the cheap ones first. A null fails every one."""
-        if self.pattern:
-            yield ("urlkey",), partial(pc.less_equal, self.pattern.start)
-            yield ("urlkey",), partial(pc.greater, self.pattern.end)
-            if self.pattern.match == "domain" and self.pattern.url.startswith("www"):
-                # The key has lost the `www`, so its range alone would be the whole parent domain.
-                yield ("url",), partial(_within, frozenset([self.pattern.url]))
+        """Each filter that is set, the cheap ones first. A null fails all but `field_filters`."""
+        if pattern := self.pattern:
+            yield ("urlkey",), partial(_in_ranges, pattern.ranges)
+            if pattern.match == "domain":
+                if pattern.url.startswith("www"):  # the first range also holds the domain without its `www`
+                    yield ("url",), partial(_within, frozenset([pattern.url]))
+            elif re.fullmatch(_SUFFIX, ".".join(reversed(pattern.host_key.partition(":")[0].split(",")))):
+                name = www_names(pa.array([pattern.url]))[0]
+                yield ("url",), lambda urls: pc.equal(www_names(urls), name)
         if self.status:
             yield ("status",), lambda status: pc.is_in(status, pa.array(self.status, status.type))
         if self.from_:
@@ -104,12 +114,33 @@ class Query:
             yield ("url",), partial(pc.match_substring, pattern=text)
         for text in self.url_not_contains:
             yield ("url",), lambda urls, text=text: pc.invert(pc.match_substring(urls, text))
+        for field, regex, negated in self.field_filters:
+            yield (field,), partial(_field_matches, regex, negated)
         if self.hosts:
             yield ("url",), lambda urls: _by_host(urls, self.hosts.__contains__)
         for parents in filter(None, (self.domains, self.tlds)):
             yield ("url",), partial(_within, parents)
         if self.sample is not None:
             yield ("urlkey",), partial(_sampled, self.sample)
+
+
+def www_names(urls: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """For each URL, the number in a host such as www123.com or www123.co.uk, and otherwise "".
+
+    A urlkey drops `www123` even where it is the site's name, so only this tells such sites apart.
+    """
+    return pc.struct_field(pc.extract_regex(urls, _WWW_NAME), "number").cast(TEXT).fill_null("")
+
+
+def _in_ranges(ranges: tuple[KeyRange, ...], keys: pa.ChunkedArray) -> pa.ChunkedArray:
+    return reduce(
+        pc.or_, (pc.and_(pc.greater_equal(keys, start), pc.less(keys, end)) for start, end in ranges)
+    )
+
+
+def _field_matches(regex: str, negated: bool, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    matches = _matches(regex, column.cast(TEXT).fill_null(""))
+    return pc.invert(matches) if negated else matches
 
 
 def _matches(expression: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -171,7 +202,12 @@ def make_query(options: Selection, storage_options: dict[str, Any] | None = None
     last = options.to and parse_date(options.to, end=True)
     if first and last and first > last:
         raise UsageError(f"the date range is reversed: from {options.from_} is after to {options.to}")
-    for text in (*(options.url_contains or ()), *(options.url_not_contains or ()), *(options.mime or ())):
+    for text in (
+        *(options.url_contains or ()),
+        *(options.url_not_contains or ()),
+        *(options.mime or ()),
+        *(options.filter or ()),
+    ):
         if _UNDECODED.search(text):
             raise UsageError(f"{text!r} is not UTF-8 text")
     statuses = _checked("status", options.status, r"[1-9](\d\d|xx)", "an HTTP status such as 200 or 3xx")
@@ -188,6 +224,7 @@ def make_query(options: Selection, storage_options: dict[str, Any] | None = None
         to=last,
         url_contains=options.url_contains or (),
         url_not_contains=options.url_not_contains or (),
+        field_filters=tuple(map(_field_filter, options.filter or ())),
         domains=_names("domain", words(options.domain)).union(*listed(options.domains_file, DOMAINS)),
         hosts=_names("host", words(options.host)).union(*listed(options.hosts_file, HOSTS)),
         tlds=_names("tld", words(options.tld)),
@@ -215,6 +252,28 @@ def _languages(value: Any) -> tuple[str, ...]:
                 raise
             codes.add(word.lower())
     return tuple(sorted(codes))
+
+
+def capture_field(option: str, name: str, fields: list[str]) -> str:
+    """One of `fields`, from its name in any case, with `_` for `-`, or as the index files spell it."""
+    known = {field.replace("_", "-"): field for field in fields} | {"charset": "encoding"}
+    if (field := known.get(name.lower().replace("_", "-"))) is None:
+        raise UsageError(f"{option}: {name!r} is not one of the fields {', '.join(fields)}")
+    return field
+
+
+def _field_filter(text: str) -> tuple[str, str, bool]:
+    if not (given := _FIELD_FILTER.fullmatch(text)):
+        raise UsageError(f"filter: {text!r} is not field:regex, as in 'mime:html' or '!url:\\.pdf$'")
+    field = capture_field("filter", given["field"], [name for name in CAPTURES.names if name != "crawl"])
+    # As on the CDX server, `=` compares the whole value and `~` matches from its start.
+    regex = given["regex"]
+    regex = {"": regex, "~": f"^(?:{regex})", "=": f"^{re.escape(regex)}$"}[given["kind"]]
+    try:
+        _matches(regex, pa.array([""]))
+    except pa.ArrowInvalid as error:
+        raise UsageError(f"filter: {text!r}: {error}. RE2 has no lookaround; put ! first to negate") from None
+    return field, regex, bool(given["negated"])
 
 
 def _status_codes(word: str) -> range:

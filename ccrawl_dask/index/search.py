@@ -115,6 +115,7 @@ def search_tables(route: Route, schema: pa.Schema) -> Generator[pa.Table]:
 def _reduced(route: Route) -> dd.DataFrame:
     from ccrawl_dask.reduce.choose import dedup, latest, nearest
     from ccrawl_dask.reduce.missing import missing_from
+    from ccrawl_dask.reduce.order import by_time
 
     chosen, budget, frame = route.selection, route.selection.max_buffer, route.frame()
     if datasets := split_paths(chosen.missing_from, route.storage_options):
@@ -123,4 +124,8 @@ def _reduced(route: Route) -> dd.DataFrame:
         frame = nearest(frame, chosen.at, not_after=chosen.not_after, per=chosen.per, max_buffer=budget)
     if chosen.latest_only:
         frame = latest(frame, per=chosen.per, max_buffer=budget)
-    return dedup(frame, max_buffer=budget) if chosen.dedup else frame
+    if chosen.dedup:
+        frame = dedup(frame, max_buffer=budget)
+    if chosen.sort:
+        frame = by_time(frame, route.schema, chosen.sort, limit=chosen.limit, max_buffer=budget)
+    return frame

@@ -18,7 +18,7 @@ from ccrawl_dask.sample.records import (
     write_wet,
 )
 from ccrawl_dask.sample.zipnum import index_line, write_zipnum
-from ccrawl_dask.urlkey import urlkey
+from ccrawl_dask.urlkey import older_key, urlkey
 
 Capture = dict[str, Any]
 
@@ -29,6 +29,9 @@ _LANGUAGES_SINCE = "CC-MAIN-2018-39"
 _REDIRECTS_SINCE = "CC-MAIN-2019-47"
 _STATISTICS_SINCE = "CC-MAIN-2020"
 _SORTED_SINCE = "CC-MAIN-2022-27"
+_ESCAPED_ONCE_SINCE = "CC-MAIN-2025"
+# The crawls before this one are ARC files, and have no columnar index.
+_COLUMNAR_SINCE = "CC-MAIN-2013"
 
 
 def build_archive(
@@ -66,7 +69,8 @@ def build_archive(
         captures = sorted(_write_records(root, crawl, pages, min(times), files, wet), key=index_line)
         lines = map(index_line, captures)
         write_zipnum(root, crawl, lines, block_lines=block_lines, shard_blocks=shard_blocks)
-        _write_table(root, crawl, captures, parquet_files, row_group_rows)
+        if crawl >= _COLUMNAR_SINCE:
+            _write_table(root, crawl, captures, parquet_files, row_group_rows)
         everything += captures
     write_collinfo(root, periods)
     return everything
@@ -128,10 +132,14 @@ def _warc_name(crawl: str, start: str, subset: str, number: int) -> str:
     return f"crawl-data/{crawl}/segments/{segment}/{subset}/{name}"
 
 
+def _key(crawl: str, url: str) -> str:
+    return urlkey(url) if crawl >= _ESCAPED_ONCE_SINCE else older_key(urlkey(url))
+
+
 def _capture(crawl: str, page: Page, filename: str, offset: int, length: int) -> Capture:
     return {
         "crawl": crawl,
-        "urlkey": urlkey(page.url),
+        "urlkey": _key(crawl, page.url),
         "timestamp": page.timestamp,
         "url": page.url,
         "mime": page.mime or "unk",

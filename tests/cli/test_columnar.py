@@ -1,6 +1,9 @@
 import json
+import re
 
-from ccrawl_dask.sample import CRAWLS
+import pytest
+
+from ccrawl_dask.sample import CRAWLS, Page, build_archive
 from tests.commands import flags, run
 
 
@@ -27,3 +30,44 @@ def test_no_match_and_a_missing_column_have_their_exit_codes(sample):
         refused = run("columnar", name, "-c", CRAWLS[-1], "--lang", "vie", *flags(sample.server))
         assert (refused.code, refused.text) == (2, "")
         assert "content_languages" in refused.errors
+
+
+def test_the_arc_crawls_are_left_out_with_a_warning(tmp_path, served):
+    times = {"CC-MAIN-2012": "20120301000000", CRAWLS[0]: "20260710000000"}
+    build_archive(
+        tmp_path, {crawl: [Page("http://a.test/", timestamp=time)] for crawl, time in times.items()}
+    )
+    query = ["columnar", "locations", "--tld", "test", *flags(served(tmp_path))]
+    for crawls in (["-c", "all"], ["--from", "2008"]):
+        result = run(*query, *crawls)
+        assert (result.code, [row["crawl"] for row in result.rows]) == (0, [CRAWLS[0]])
+        assert "left out CC-MAIN-2012" in result.errors
+    only = run(*query, "-c", "2012")
+    assert (only.code, "--via zipnum" in only.errors) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("filters", "subsets"),
+    [
+        ("--lang vie", {"warc"}),
+        ("--status 200", {"warc", "robotstxt"}),
+        ("--status 3xx,404", {"crawldiagnostics", "robotstxt"}),
+        ("--status 200,404", {"warc", "crawldiagnostics", "robotstxt"}),
+    ],
+)
+def test_a_subset_that_cannot_match_is_not_requested(sample, filters, subsets):
+    query = ["columnar", "locations", "-c", CRAWLS[0], *filters.split(), *flags(sample.server)]
+    rows = run(*query).rows
+    assert set(re.findall(r"subset=(\w+)", " ".join(one.path for one in sample.server.log))) == subsets
+    assert rows == run(*query, "--subset", "warc,crawldiagnostics,robotstxt").rows != []
+
+
+@pytest.mark.parametrize("command", ["count", "locations --fields url", "locations --latest-only"])
+def test_robots_txt_in_the_result_is_pointed_out(sample, command):
+    query = ["columnar", *command.split(), "-c", CRAWLS[0], "--status", 200, *flags(sample.server)]
+    robots = [row for row in sample.captures if "/robotstxt/" in row["filename"] and row["status"] == 200]
+    count = sum(row["crawl"] == CRAWLS[0] for row in robots)
+    assert f"robots.txt in the result: {count}." in run(*query).errors
+    assert (
+        "robots.txt" not in run(*query, "--subset", "warc").errors + run(*query, "--mime", "text/html").errors
+    )

@@ -205,7 +205,7 @@ def test_counts_take_the_usual_spellings_but_not_bytes(saved):
     for spelling in ("5M", "5e6", "5,000,000"):
         assert Selection.of(pattern="a.test", max_buffer=spelling).max_buffer == 5_000_000
     assert "number of records" in run("search", "--input", saved, "--max-buffer", "1GB").errors
-    assert run("search", "--input", saved, "-n", "0").code == 2
+    assert run("search", "--input", saved, "-n", "-1").code == 2
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from ccrawl_dask.sample import (
 )
 from ccrawl_dask.schema import CAPTURES, to_table
 from ccrawl_dask.urlkey import urlkey
-from tests.commands import wait_until
+from tests.commands import flags, run, wait_until
 
 CRAWL = "CC-MAIN-2026-30"
 HOSTS = [
@@ -120,7 +120,10 @@ def columns_requested(root, server):
         ({"domain": "a.example"}, lambda row: host(row) in ("a.example", "www.a.example", "sub.a.example")),
         ({"host": "a.example"}, lambda row: host(row) == "a.example"),
         ({"host": "WWW.a.example,bücher.test"}, lambda row: host(row).startswith(("www", "xn--"))),
-        ({"tld": "test", "status": 404}, lambda row: host(row).endswith(".test") and row["status"] == 404),
+        (
+            {"tld": "test", "status": 404, "subset": "warc"},
+            lambda row: host(row).endswith(".test") and row["status"] == 404,
+        ),
         ({"lang": "vie"}, lambda row: row["languages"] in ("vie", "eng,vie")),
         ({"main_lang": "vie,nan"}, lambda row: row["languages"] in ("vie", "nan")),
         ({"mime": "text/html"}, lambda row: row["mime"] in ("text/html", "TEXT/HTML")),
@@ -178,7 +181,7 @@ def test_a_large_row_group_is_streamed_and_split_into_partitions(rows, old_index
 
 
 def test_the_frame_runs_on_a_cluster_and_may_be_empty(rows, new_index, client):
-    frame = searching(Archive(new_index), status=404).frame()
+    frame = searching(Archive(new_index), status=404, subset="warc").frame()
     assert frame["url"].compute().tolist() == [row["url"] for row in rows if row["status"] == 404]
     nothing = searching(Archive(new_index), status=599).frame().compute()
     assert (len(nothing), list(nothing.columns)) == (0, CAPTURES.names)
@@ -259,3 +262,26 @@ def test_a_rerun_after_an_outage_requests_only_what_is_missing(rows, new_index, 
     assert {path for path, _ in again} == {last.path}
     assert again < healthy
     assert not list(private_cache.glob("*/*/*"))
+
+
+@pytest.mark.parametrize("command", ["count --lang eng", "locations --lang vie", "locations --status 200"])
+def test_a_dry_run_reads_only_footers_and_brackets_the_real_run(new_index, served, command):
+    server = served(new_index)
+    query = ["columnar", *command.split(), "-c", CRAWL, *flags(server)]
+    (estimate,) = run(*query, "--dry-run", "--rate", 1000).rows
+    assert len(server.log) == 4  # the manifest and the footers
+    server.reset()
+    assert "The whole query reads" in run(*query).errors
+    reads = [request for request in server.log if request.path.endswith(".parquet")]
+    assert estimate["min_bytes"] <= sum(request.sent for request in reads) <= 1.25 * estimate["bytes"]
+    assert len(reads) <= estimate["requests"]
+    if "--status" in command:  # every row group has a match
+        assert sum(request.sent for request in reads) >= estimate["bytes"]
+
+
+def test_the_cost_is_said_before_any_row_group_is_read(new_index, served, monkeypatch, caplog):
+    monkeypatch.setattr(route, "_WARN_ABOVE_BYTES", 1000)
+    server = served(new_index)
+    searching(Archive(server.data_url), lang="vie").frame()
+    (warning,) = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    assert ("The whole query reads between" in warning, len(server.log)) == (True, 4)

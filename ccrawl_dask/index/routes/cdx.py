@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
+import logging
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -19,14 +20,17 @@ from ccrawl_dask.archive.reads import ask
 from ccrawl_dask.compute.tasks import current_worker, stop_if_cancelled
 from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.formats.json_lines import parse_index_lines
+from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.crawls import absent_crawl
 from ccrawl_dask.index.query import Query
-from ccrawl_dask.index.routes.slices import Reader, SlicedRoute
+from ccrawl_dask.index.routes.slices import BLOCK_LINES, Reader, SlicedRoute
 from ccrawl_dask.schema import CAPTURES, TEXT
+
+log = logging.getLogger("ccrawl_dask")
 
 T = TypeVar("T")
 
-BLOCK_LINES = 3000
+_ROW_BYTES = 500  # about the length of a row as JSON
 _ROWS_PER_SLICE = 100_000
 _MAX_PAGES = 10_000_000  # a whole crawl has about 200,000
 # When this many requests in a row have run out of retries, the server is down and gets no more.
@@ -39,18 +43,35 @@ _failures: Counter[str] = Counter()
 
 
 class CdxRoute(SlicedRoute):
+    @property
+    def address(self) -> str:
+        return self.archive.index_url
+
     def plan(self, crawl: str) -> pa.Table:
-        """Each unit is a page's number, the number of pages, and the number of blocks in a page."""
-        count_pages = [*_scope(self.query), ("showNumPages", "true")]
-        try:
-            pages, size = _ask(self.archive, crawl, count_pages, _parse_count)
-        except UnreadableError as error:
-            raise absent_crawl(self.archive, crawl, error.detail) from None
-        # Slices of equal size, so that each has other pages to compare a short one with.
-        count = -(-pages // max(1, _ROWS_PER_SLICE // (size * BLOCK_LINES)))
-        edges = [pages * number // count for number in range(count)] + [pages]
-        slices = [[(page, pages, size) for page in range(*edge)] for edge in itertools.pairwise(edges)]
+        """Each unit is a page's number, the number of pages, the blocks in a page, and its query's number."""
+        pattern = self.query.pattern
+        assert pattern is not None
+        if pattern.match == "domain" and pattern.url != pattern.host_key and "," not in pattern.host_key:
+            log.warning(
+                "the CDX server can find the subdomains of %s only by listing all of .%s; "
+                "--via zipnum reads far less",
+                *(pattern.url, pattern.host_key),
+            )
+        slices = []
+        for number, scope in enumerate(_scopes(self.query)):
+            try:
+                pages, size = _ask(self.archive, crawl, [*scope, ("showNumPages", "true")], _parse_count)
+            except UnreadableError as error:
+                raise absent_crawl(self.archive, crawl, error.detail) from None
+            # Slices of equal size, so that each has other pages to compare a short one with.
+            count = -(-pages // max(1, _ROWS_PER_SLICE // (size * BLOCK_LINES)))
+            edges = itertools.pairwise([pages * one // count for one in range(count)] + [pages])
+            slices += [[(page, pages, size, number) for page in range(*edge)] for edge in edges]
         return pa.table({"units": pa.array(map(json.dumps, slices), TEXT)})
+
+    def cost(self, units: list[Any]) -> Cost:
+        rows = sum(size for _, _, size, _ in units) * BLOCK_LINES
+        return Cost(rows, len(units), 0, rows * _ROW_BYTES)
 
     def reader(self, crawl: str) -> Reader:
         return partial(read, self.archive, self.query, crawl, gradually=bool(self.limit))
@@ -61,7 +82,7 @@ def read(
 ) -> Iterator[tuple[list[Any], pa.Table | str]]:
     """The captures on these pages. With `gradually`, each page is yielded before the next is requested."""
     filters = _filters(query)
-    params = [*_scope(query), ("output", "json"), *filters]
+    params = [*_scopes(query)[units[0][3]], ("output", "json"), *filters]
     fullest = 0
     parse = partial(_parse_page, crawl)
     empty_is_whole = cache(partial(_sends_empty_pages, archive, crawl))
@@ -82,13 +103,13 @@ def read(
         # A page cut at the end of a line looks whole, so an unfiltered page with few rows is requested again.
         # A page in which a shard ends also has few rows, but it has the same number every time.
         retries = 0 if filters else archive.retries + 1
-        while retries and not isinstance(page, str) and _is_short(len(page), fullest, *unit):
+        while retries and not isinstance(page, str) and _is_short(len(page), fullest, *unit[:3]):
             again, retries = fetch(unit), retries - 1
             same = not isinstance(again, str) and len(again) == len(page)
             if same and not _is_cut(len(page), fullest, unit[2]):
                 break
             page = again
-            if not retries and not isinstance(page, str) and _is_short(len(page), fullest, *unit):
+            if not retries and not isinstance(page, str) and _is_short(len(page), fullest, *unit[:3]):
                 page = f"{crawl}, page {unit[0]}: it keeps arriving cut short, last with {len(page)} rows"
         return [unit], page if isinstance(page, str) else query.keep(page)
 
@@ -116,9 +137,10 @@ def _is_cut(rows: int, fullest: int, size: int) -> bool:
     return fullest >= BLOCK_LINES and rows < (size - 2) * BLOCK_LINES
 
 
-def _scope(query: Query) -> list[tuple[str, str]]:
+def _scopes(query: Query) -> list[list[tuple[str, str]]]:
     assert query.pattern is not None
-    return [("url", query.pattern.url), ("matchType", query.pattern.match), ("allowFuzzy", "false")]
+    queries = query.pattern.cdx_queries()
+    return [[("url", url), ("matchType", match), ("allowFuzzy", "false")] for url, match in queries]
 
 
 def _filters(query: Query) -> list[tuple[str, str]]:

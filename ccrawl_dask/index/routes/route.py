@@ -14,6 +14,7 @@ import pyarrow as pa
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.tasks import partitions
 from ccrawl_dask.index.cache import Cache
+from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.crawls import choose_crawls
 from ccrawl_dask.index.gaps import Gaps, incomplete
 from ccrawl_dask.index.options import Selection
@@ -56,6 +57,23 @@ class Route(ABC):
     def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
         """The same captures, one table at a time, with at least these columns."""
         return partitions(self.frame(), partial(to_table, schema=schema), ahead=1 if self.limit else None)
+
+    @abstractmethod
+    def costs(self, schema: pa.Schema) -> dict[str, Cost]:
+        """What reading these columns would cost in each crawl. No captures are read."""
+
+    def take_sample(self) -> float:
+        """If the index is large, limit `frame` to a sample. Returns how many captures each one stands for."""
+        return 1.0
+
+    @property
+    def address(self) -> str:
+        """The URL of the host that is read."""
+        return self.archive.data_url
+
+    @property
+    def rate(self) -> float:
+        return self.archive.rate_for(self.address)
 
     @property
     def schema(self) -> pa.Schema:

@@ -8,7 +8,9 @@ import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
+from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.read import read_captures
+from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.query import Query
 from ccrawl_dask.index.routes.route import FEW_PARTITIONS, Route
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, empty_frame, to_frame, to_table
@@ -22,6 +24,9 @@ class SavedRoute(Route):
     @property
     def schema(self) -> pa.Schema:
         return CAPTURES.append(INPUT_URL) if INPUT_URL.name in self._saved.columns else CAPTURES
+
+    def costs(self, schema: pa.Schema) -> dict[str, Cost]:
+        raise UsageError("--input reads saved files and no index, so there is nothing to estimate")
 
     def frame(self) -> dd.DataFrame:
         if self._saved.npartitions > FEW_PARTITIONS and not self.limit:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from ccrawl_dask.archive.config import redact
 from ccrawl_dask.errors import UnavailableError
 from ccrawl_dask.index.cache import WHOLE, Cache
+from ccrawl_dask.index.cost import SAMPLE_BYTES, Cost, evenly_spaced
 from ccrawl_dask.index.gaps import Gaps
 from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.schema import CAPTURES, empty_frame, to_frame
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("ccrawl_dask")
 
+BLOCK_LINES = 3000
 _PARTIAL = ".short"
 _FIRST_WITH_LANGUAGES = "CC-MAIN-2018-34"
 
@@ -75,6 +77,9 @@ class IndexSlice:
 class SlicedRoute(Route):
     """A route that splits each crawl's index into slices, and caches each slice that it has read."""
 
+    # Set by `take_sample`.
+    sample: list[tuple[IndexSlice, dict[str, Any]]] | None = None
+
     @abstractmethod
     def plan(self, crawl: str) -> pa.Table:
         """One row for each slice of the crawl. The column `units` has its pages or blocks, as JSON."""
@@ -83,17 +88,38 @@ class SlicedRoute(Route):
     def reader(self, crawl: str) -> Reader:
         """The function that reads the crawl's slices. It is sent to workers, so it must not hold the route."""
 
-    def slices(self, *identity: Any) -> Iterator[tuple[IndexSlice, dict[str, Any]]]:
-        """Each slice with its row of the plan. A crawl is planned only when the caller gets to it.
+    @abstractmethod
+    def cost(self, units: list[Any]) -> Cost:
+        """The cost of one slice."""
 
-        `identity` is anything besides the query that decides the result, for the name of the cache.
-        """
+    def identity(self) -> Any:
+        """Anything besides the query that decides the result, for the name of the cache."""
+        return None
+
+    def costs(self, schema: pa.Schema) -> dict[str, Cost]:
+        costs = dict.fromkeys(self.crawls, Cost())
+        for one, row in self.slices():
+            costs[row["crawl"]] += self.cost(json.loads(one.units))
+        return costs
+
+    def take_sample(self) -> float:
+        def size(slices: list[tuple[IndexSlice, Any]]) -> int:
+            return max(1, sum(self.cost(json.loads(one.units)).bytes for one, _ in slices))
+
+        total = size(slices := list(self.slices()))
+        self.sample = evenly_spaced(slices, SAMPLE_BYTES / total)
+        return total / size(self.sample)
+
+    def slices(self) -> Iterator[tuple[IndexSlice, dict[str, Any]]]:
+        """Each slice with its row of the plan. A crawl is planned only when the caller gets to it."""
+        if self.sample is not None:
+            yield from self.sample
+            return
         early = ", ".join(crawl for crawl in self.crawls if crawl < _FIRST_WITH_LANGUAGES)
         if early and (self.query.lang or self.query.main_lang):
             log.warning("The index names no languages, so the language filter keeps nothing, in %s", early)
-        route = self.selection.route
-        address = redact(self.archive.index_url if route == "cdx" else self.archive.data_url)
-        self.cache = Cache.open(route, address, self.crawls, asdict(self.query), self.limit, *identity)
+        asked = self.crawls, asdict(self.query), self.limit, self.identity()
+        self.cache = Cache.open(self.selection.route, redact(self.address), *asked)
         for order, crawl in enumerate(self.crawls):
             try:
                 plan = self.cache.remember(f"{order}.plan", partial(self.plan, crawl))
@@ -102,7 +128,8 @@ class SlicedRoute(Route):
                 continue
             reader = self.reader(crawl)
             for number, row in enumerate(plan.to_pylist()):
-                yield IndexSlice(f"{order}-{number}", row["units"], reader, self.cache, self.gaps), row
+                name = f"{order}-{number}"
+                yield IndexSlice(name, row["units"], reader, self.cache, self.gaps), {**row, "crawl": crawl}
 
     def all_slices(self) -> list[IndexSlice]:
         return [index_slice for index_slice, _ in self.slices()]

@@ -26,12 +26,13 @@ from ccrawl_dask.compute.tasks import computed
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.read import read_urls
 from ccrawl_dask.formats.writers import open_file
+from ccrawl_dask.index.query import www_names
 from ccrawl_dask.index.routes import zipnum
 from ccrawl_dask.index.routes.cluster_idx import Block
 from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.index.routes.slices import IndexSlice
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT, to_frame, to_table
-from ccrawl_dask.urlkey import urlkey
+from ccrawl_dask.urlkey import older_key, urlkey
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -43,6 +44,8 @@ UNMATCHED = pa.schema([("line", pa.int64()), INPUT_URL, ("outcome", TEXT)])
 
 # The key of an invalid line is this and its number, so such lines sort last and can span partitions.
 _INVALID = "\x7f"
+# Only the older spelling of a key has this.
+_ESCAPED_TWICE = "%25[89a-f][0-9a-f]"
 _BATCH_ROWS = 50_000
 _PARTITION_ROWS = 200_000
 # Looking one key up in `cluster.idx` takes about ten requests, and reading all of it about sixty.
@@ -60,7 +63,10 @@ class UrlListRoute(zipnum.ZipNumRoute):
 
     @cached_property
     def lines(self) -> StoredTable:
-        """The lines of the list in the order of their keys, with the invalid ones last."""
+        """The lines of the list in the order of their keys, with the invalid ones last.
+
+        A line whose key was spelled differently in older crawls has a second row, with that spelling.
+        """
         lines = _numbered(self.selection.urls, self.storage_options)
         if self.crawls and (lines.npartitions > 1 or len(lines) > _FEW_URLS):
             self.start_cluster()
@@ -76,12 +82,12 @@ class UrlListRoute(zipnum.ZipNumRoute):
                 file = stack.enter_context(open_file(path, UNMATCHED, None, self.storage_options))
                 write = file.write
             matches = store(list(self._tasks()), MATCHES, max_buffer=self.selection.max_buffer)
-            if not self.gaps.named():
-                self.figures.update(_account(self.lines, matches, write))
-            else:
+            if self.gaps.named():
                 log.warning("some of the index could not be read, so no URL is counted or listed as absent")
                 if path:
                     file.discarded = True
+            elif self.sample is None:
+                self.figures.update(_account(self.lines, matches, write))
         return matches.to_frame()[self.schema.names]
 
     def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
@@ -89,11 +95,13 @@ class UrlListRoute(zipnum.ZipNumRoute):
 
     def _tasks(self) -> Iterator[Delayed]:
         """For each slice, a task that gives a row for each capture and each spelling of its URL in the list."""
-        fingerprint = [self.lines.num_rows, sum(self.lines.map("hash-urls", _key_sum, ["urlkey"])) % 2**64]
-        for index_slice, row in self.slices(fingerprint):
+        for index_slice, row in self.slices():
             match = partial(_match, index_slice, self.limit, row["low"])
             columns = ["urlkey", "input_url", "repeat"]
             yield self.lines.range_task("match-urls", match, row["low"], row["high"], columns)
+
+    def identity(self) -> list[int]:
+        return [self.lines.num_rows, sum(self.lines.map("hash-urls", _key_sum, ["urlkey"])) % 2**64]
 
     def plan(self, crawl: str) -> pa.Table:
         """Besides its blocks, a slice has the ranks from `low` to `high` of the URLs that they may hold."""
@@ -128,8 +136,11 @@ class UrlListRoute(zipnum.ZipNumRoute):
 def _account(listed: StoredTable, matches: StoredTable, write: Callable[[pa.Table], Any]) -> dict[str, int]:
     """How many lines were found, absent and invalid. The last two go to `write` as `UNMATCHED`."""
     found = np.zeros(listed.num_rows, bool)
-    for ranks in matches.map("found-urls", _ranks, ["rank"]):
+    by_older_key = []
+    for ranks, hashes in matches.map("found-urls", _found, ["rank", "urlkey", "input_url"]):
         found[ranks] = True
+        by_older_key.append(hashes)
+    found_by_older_key = pd.Index(np.unique(np.concatenate(by_older_key)))
     counts = Counter({"found": 0, "absent": 0, "invalid": 0})
     original = start = 0
     for lines in listed.tables(rows=_BATCH_ROWS):
@@ -138,10 +149,13 @@ def _account(listed: StoredTable, matches: StoredTable, write: Callable[[pa.Tabl
         own = np.where(lines["repeat"].to_numpy(), original, np.arange(start, start + len(lines)))
         originals = np.maximum.accumulate(own)
         original, start = originals[-1], start + len(lines)
-        rest = lines.filter(pa.array(~found[originals]))
+        is_line = pc.invert(pc.match_substring_regex(lines["urlkey"], _ESCAPED_TWICE)).to_numpy()
+        rest = lines.filter(pa.array(is_line & ~found[originals]))
+        if len(found_by_older_key):
+            rest = rest.filter(pa.array(found_by_older_key.get_indexer(_hashes(rest["input_url"])) < 0))
         is_invalid = pc.starts_with(rest["urlkey"], _INVALID)
         invalid = pc.sum(is_invalid, min_count=0).as_py()
-        counts.update(found=len(lines) - len(rest), absent=len(rest) - invalid, invalid=invalid)
+        counts.update(found=int(is_line.sum()) - len(rest), absent=len(rest) - invalid, invalid=invalid)
         outcomes = pc.if_else(is_invalid, "invalid", "absent").cast(TEXT)
         write(pa.table([rest["line"], rest["input_url"], outcomes], schema=UNMATCHED))
     log.info("Lines of the URL list: %s", ", ".join(f"{n:,} {name}" for name, n in counts.items()))
@@ -189,13 +203,18 @@ def _with_keys(partition: Any) -> pa.Table:
     starts = range(0, len(urls), _BATCH_ROWS)
     keys = [pa.array(map(key, urls.slice(start, _BATCH_ROWS).to_pylist()), TEXT) for start in starts]
     filled = pc.coalesce(pa.chunked_array(keys, TEXT), pc.utf8_replace_slice(numbers, 0, 0, _INVALID))
-    return lines.set_column(2, "urlkey", filled)
+    lines = lines.set_column(2, "urlkey", filled)
+    escaped = lines.filter(pc.match_substring_regex(filled, "%[89a-f]"))
+    older = pa.array(map(older_key, escaped["urlkey"].to_pylist()), TEXT)
+    again = escaped.set_column(2, "urlkey", older).filter(pc.not_equal(escaped["urlkey"], older))
+    return pa.concat_tables([lines, again])
 
 
 def _mark_repeats(lines: pa.Table) -> pa.Table:
     repeats = np.zeros(len(lines), bool)
     if len(lines) > 1:
-        repeats[1:] = pc.equal(lines["input_url"][1:], lines["input_url"][:-1]).fill_null(False).to_numpy()
+        same = (pc.equal(lines[name][1:], lines[name][:-1]) for name in ("urlkey", "input_url"))
+        repeats[1:] = pc.and_(*same).fill_null(False).to_numpy()
     return lines.set_column(3, "repeat", pa.array(repeats))
 
 
@@ -203,12 +222,18 @@ def _keys(lines: pa.Table) -> pa.ChunkedArray:
     return lines["urlkey"].filter(pc.less(lines["urlkey"], _INVALID)).cast(pa.large_binary())
 
 
+def _hashes(texts: pa.ChunkedArray) -> np.ndarray:
+    return pd.util.hash_array(texts.fill_null("").to_numpy(), categorize=False)
+
+
 def _key_sum(lines: pa.Table) -> int:
-    return int(pd.util.hash_array(lines["urlkey"].to_numpy(), categorize=False).sum())
+    return int(_hashes(lines["urlkey"]).sum())
 
 
-def _ranks(matches: pa.Table) -> np.ndarray:
-    return np.unique(matches["rank"].to_numpy())
+def _found(matches: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    """The ranks of these matches, and hashes of the URLs that were found by the older spelling of their key."""
+    older = matches["input_url"].filter(pc.match_substring_regex(matches["urlkey"], _ESCAPED_TWICE))
+    return np.unique(matches["rank"].to_numpy()), np.unique(_hashes(older))
 
 
 def _match(
@@ -234,6 +259,9 @@ def _match(
     places = pa.table({"urlkey": captures["urlkey"], "place": np.arange(len(captures))})
     pairs = places.join(wanted, "urlkey", join_type="inner", use_threads=False)
     pairs = pairs.sort_by([("place", "ascending"), ("rank", "ascending")])
-    return pa.table(
-        [*captures.take(pairs["place"]).columns, pairs["input_url"], pairs["rank"]], schema=MATCHES
-    )
+    columns = [*captures.take(pairs["place"]).columns, pairs["input_url"], pairs["rank"]]
+    matches = pa.table(columns, schema=MATCHES)
+    matches = matches.filter(pc.equal(www_names(matches["url"]), www_names(matches["input_url"])))
+    if limit and len(matches) < limit <= len(captures):  # other sites' captures used up the limit
+        return _match(index_slice, None, low, read_lines)
+    return matches

@@ -20,11 +20,12 @@ from ccrawl_dask.archive.reads import read_range, read_window
 from ccrawl_dask.compute.tasks import Task, in_order, progress_bar, stop_if_cancelled, thread_count
 from ccrawl_dask.errors import CcrawlError, UnavailableError, UnreadableError, UsageError
 from ccrawl_dask.formats.json_lines import parse_index_lines
+from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.crawls import absent_crawl
 from ccrawl_dask.index.query import Query
 from ccrawl_dask.index.routes.cluster_idx import Block, ClusterIndex
 from ccrawl_dask.index.routes.route import FEW_PARTITIONS
-from ccrawl_dask.index.routes.slices import IndexSlice, Reader, SlicedRoute
+from ccrawl_dask.index.routes.slices import BLOCK_LINES, IndexSlice, Reader, SlicedRoute
 from ccrawl_dask.schema import TEXT
 
 T = TypeVar("T")
@@ -43,12 +44,21 @@ KeyRanges = Callable[[], Iterable[tuple[bytes, bytes]]]
 
 class ZipNumRoute(SlicedRoute):
     def plan(self, crawl: str) -> pa.Table:
-        entries = open_index(self.archive, crawl).between(*_pattern_range(self.query)[0])
-        slices = batches((entry.block for entry in entries), itertools.repeat(BLOCKS_PER_SLICE))
+        index = open_index(self.archive, crawl)
+        blocks = (entry.block for keys in _pattern_ranges(self.query) for entry in index.between(*keys))
+        # Two ranges can share a block.
+        slices = batches(
+            (block for block, _ in itertools.groupby(blocks)), itertools.repeat(BLOCKS_PER_SLICE)
+        )
         return pa.table({"units": pa.array(map(json.dumps, slices), TEXT)})
 
     def reader(self, crawl: str) -> Reader:
         return partial(read, self.archive, self.query, crawl, gradually=bool(self.limit))
+
+    def cost(self, units: list[Any]) -> Cost:
+        blocks = list(itertools.starmap(Block, units))
+        size = sum(block.length for block in blocks)
+        return Cost(len(blocks) * BLOCK_LINES, len(_spans(blocks)), size, size)
 
     def all_slices(self) -> list[IndexSlice]:
         slices = super().all_slices()
@@ -117,15 +127,15 @@ def read(
                     lines += content.rstrip(b"\n").split(b"\n")
                 else:
                     gaps.append(f"{crawl}, the block at byte {block.offset} of {block.shard}: {content}")
-        wanted = _within(lines, ranges() if ranges else _pattern_range(query))
+        wanted = _within(lines, ranges() if ranges else _pattern_ranges(query))
         del lines
         yield arrived, query.keep(_parse(wanted, crawl, batch[0]))
         yield from (([], gap) for gap in gaps)
 
 
-def _pattern_range(query: Query) -> list[tuple[bytes, bytes]]:
+def _pattern_ranges(query: Query) -> list[tuple[bytes, bytes]]:
     assert query.pattern is not None
-    return [(query.pattern.start.encode(), query.pattern.end.encode())]
+    return [(start.encode(), end.encode()) for start, end in query.pattern.ranges]
 
 
 def _spans(blocks: list[Block]) -> list[list[Block]]:

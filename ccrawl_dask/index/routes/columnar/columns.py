@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ccrawl_dask.errors import UsageError
@@ -33,14 +33,24 @@ _WIDE = {"urlkey", "url"}
 def check_columns(query: Query, crawl: str, name: str, present: Collection[str]) -> None:
     """Refuse a filter that the file cannot answer, which would otherwise match nothing."""
     # Without detected media types, the filter uses the declared ones, as it does by the other routes.
-    for field in sorted(query.columns - {"mime-detected"}):
+    for field in sorted(replace(query, field_filters=()).columns - {"mime-detected"}):
         if COLUMN_OF[field] not in present:
             raise UsageError(
                 f"{crawl} has no column {COLUMN_OF[field]}, so it cannot be filtered by {field}; "
-                "leave out that filter or that crawl"
+                "leave out that filter, or choose later crawls with -c or --from"
             )
     if lacking := [COLUMN_OF[field] for field in _ALWAYS if COLUMN_OF[field] not in present]:
         raise UsageError(f"{name} is not a file of the columnar index: it has no column {', '.join(lacking)}")
+
+
+def present_columns(present: Collection[str], fields: Iterable[str]) -> list[str]:
+    """The index's columns for these fields of a capture, as far as a file has them."""
+    columns = dict.fromkeys(COLUMN_OF[field] for field in fields if field in COLUMN_OF)
+    return [column for column in columns if column in present]
+
+
+def fields_of(conditions: list[Condition]) -> list[str]:
+    return [field for fields, _ in conditions for field in fields]
 
 
 def filter_steps(query: Query, present: Collection[str]) -> list[list[Condition]]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import gzip
 import hashlib
 import itertools
+import logging
 import re
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 import pyarrow as pa
@@ -19,17 +21,21 @@ from ccrawl_dask.compute.engine import task
 from ccrawl_dask.compute.tasks import computed
 from ccrawl_dask.errors import CcrawlError, UnreadableError
 from ccrawl_dask.index.cache import WHOLE, Cache
+from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.crawls import absent_crawl
 from ccrawl_dask.index.query import Query
-from ccrawl_dask.index.routes.columnar.columns import check_columns
-from ccrawl_dask.index.routes.columnar.remote import Footer, read_footer
+from ccrawl_dask.index.routes.columnar.columns import check_columns, fields_of, filter_steps, present_columns
+from ccrawl_dask.index.routes.columnar.remote import Footer, read_footer, row_group_cost
 from ccrawl_dask.index.routes.columnar.statistics import Pruner
+
+log = logging.getLogger("ccrawl_dask")
 
 # Small row groups are read together up to this many rows, which are about 100 MB if every one matches.
 SCAN_ROWS = 250_000
 # A sample skips row groups, but reads at least as many as there are in this many files.
 SAMPLE_FILES = 30
 _FOOTERS_AT_ONCE = 16
+_MANY_FILES = 100
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class Scan:
     crawl: str
     footer: Footer
     groups: tuple[int, ...]
-    rows: int
+    cost: Cost
     query: Query
 
     @property
@@ -48,17 +54,73 @@ class Scan:
         return f"{_key(self.footer.name)}-{self.groups[0]}-{self.groups[-1]}{WHOLE}"
 
 
-def plan_scans(query: Query, crawls: Sequence[str], archive: Archive, cache: Cache) -> Iterator[Scan]:
-    """Every scan, in the manifests' order. If a crawl lacks a filter's column, it raises at once."""
-    subsets = []
-    for crawl in crawls:
-        manifest = cache.remember(f"{_key(crawl)}.manifest", partial(_manifest, archive, crawl))
-        for names in _files_by_subset(manifest, query.subsets):
-            first = _footer(archive, cache, names[0])
-            check_columns(query, crawl, first.name, first.metadata().schema.names)
-            subsets.append((crawl, first, names[1:]))
-    pruner = Pruner(query)
-    return (scan for one in subsets for scan in _subset_scans(query, pruner, archive, cache, *one))
+@dataclass
+class ScanPlanner:
+    """Plans a query that returns `fields`. Planning adds each crawl's cost, footers included, to `costs`."""
+
+    query: Query
+    fields: Sequence[str]
+    archive: Archive
+    cache: Cache
+    costs: defaultdict[str, Cost] = field(default_factory=lambda: defaultdict(Cost))
+
+    def scans(self, crawls: Sequence[str]) -> Iterator[Scan]:
+        """Every scan, in the manifests' order. If a crawl lacks a filter's column, it raises at once."""
+        subsets = []
+        for crawl in crawls:
+            manifest = self.cache.remember(f"{_key(crawl)}.manifest", partial(_manifest, self.archive, crawl))
+            for subset, names in _files_by_subset(manifest).items():
+                if _may_match(self.query, subset):
+                    first = _footer(self.archive, self.cache, names[0])
+                    check_columns(self.query, crawl, first.name, first.metadata().schema.names)
+                    subsets.append((crawl, first, names[1:]))
+        if (files := sum(len(others) + 1 for *_, others in subsets)) > _MANY_FILES:
+            log.info("Planning from the footers of up to %s files of the columnar index", f"{files:,}")
+        pruner = Pruner(self.query)
+        return (scan for subset in subsets for scan in self._subset_scans(pruner, *subset))
+
+    def _subset_scans(self, pruner: Pruner, crawl: str, first: Footer, others: list[str]) -> Iterator[Scan]:
+        query, stride = self.query, 1
+        if query.sample and not pruner.has_key_ranges:
+            # Every `stride`-th row group, and a larger share of its rows, so that fewer bytes are read.
+            stride = max(1, min(int(1 / query.sample), (len(others) + 1) // SAMPLE_FILES))
+            query = replace(query, sample=min(1.0, query.sample * stride))
+        counter = itertools.count(stride // 2)
+        # The files of a subset are alike, so guessing a footer's length from the first saves a request.
+        read = partial(_footer, self.archive, self.cache, guess=first.length * 5 // 4)
+        reads = (task("read-columnar-footer", partial(read, name)) for name in others)
+        self.costs[crawl] += Cost(requests=1)  # the first footer takes two
+        for footer in itertools.chain([first], computed(reads, _FOOTERS_AT_ONCE)):
+            self.costs[crawl] += Cost(0, 1, footer.length, footer.length)
+            metadata = footer.metadata()
+            positions = {metadata.schema.column(n).path: n for n in range(metadata.num_columns)}
+            check_columns(query, crawl, footer.name, positions)
+            steps = [present_columns(positions, fields_of(step)) for step in filter_steps(query, positions)]
+            steps.append(present_columns(positions, self.fields))
+            groups: list[int] = []
+            cost = Cost()
+            for number in range(metadata.num_row_groups):
+                group = metadata.row_group(number)
+                if next(counter) % stride or not pruner.may_match(group, positions):
+                    continue
+                if groups and cost.index_rows + group.num_rows > SCAN_ROWS:
+                    yield Scan(crawl, footer, tuple(groups), cost, query)
+                    groups, cost = [], Cost()
+                groups.append(number)
+                cost += (added := row_group_cost(group, [[positions[one] for one in step] for step in steps]))
+                self.costs[crawl] += added
+            if groups:
+                yield Scan(crawl, footer, tuple(groups), cost, query)
+
+
+def _may_match(query: Query, subset: str) -> bool:
+    """Whether to read a subset. If the query names subsets, those are read."""
+    if query.subsets:
+        return subset in query.subsets
+    if subset == "warc":
+        return not query.status or 200 in query.status
+    # The crawler identifies languages only in `warc`, and `crawldiagnostics` has the failed fetches.
+    return not (query.lang or query.main_lang or (subset == "crawldiagnostics" and query.status == (200,)))
 
 
 def _key(name: str) -> str:
@@ -87,40 +149,9 @@ def _manifest(archive: Archive, crawl: str) -> pa.Table:
     return pa.table({"file": files})
 
 
-def _files_by_subset(manifest: pa.Table, wanted: Sequence[str]) -> list[list[str]]:
+def _files_by_subset(manifest: pa.Table) -> dict[str, list[str]]:
     subsets: dict[str, list[str]] = {}
     for name in manifest["file"].to_pylist():
         named = re.search(r"/subset=([^/]+)/", name)
         subsets.setdefault(named[1] if named else "warc", []).append(name)
-    return [files for subset, files in subsets.items() if not wanted or subset in wanted]
-
-
-def _subset_scans(
-    query: Query, pruner: Pruner, archive: Archive, cache: Cache, crawl: str, first: Footer, others: list[str]
-) -> Iterator[Scan]:
-    stride = 1
-    if query.sample and not pruner.has_key_ranges:
-        # Every `stride`-th row group, and a larger share of its rows, so that fewer bytes are read.
-        stride = max(1, min(int(1 / query.sample), (len(others) + 1) // SAMPLE_FILES))
-        query = replace(query, sample=min(1.0, query.sample * stride))
-    counter = itertools.count(stride // 2)
-    # The files of a subset are alike, so guessing a footer's length from the first saves a request.
-    read = partial(_footer, archive, cache, guess=first.length * 5 // 4)
-    reads = (task("read-columnar-footer", partial(read, name)) for name in others)
-    for footer in itertools.chain([first], computed(reads, _FOOTERS_AT_ONCE)):
-        metadata = footer.metadata()
-        positions = {metadata.schema.column(n).path: n for n in range(metadata.num_columns)}
-        check_columns(query, crawl, footer.name, positions)
-        groups: list[int] = []
-        rows = 0
-        for number in range(metadata.num_row_groups):
-            group = metadata.row_group(number)
-            if next(counter) % stride or not pruner.may_match(group, positions):
-                continue
-            if groups and rows + group.num_rows > SCAN_ROWS:
-                yield Scan(crawl, footer, tuple(groups), rows, query)
-                groups, rows = [], 0
-            groups.append(number)
-            rows += group.num_rows
-        if groups:
-            yield Scan(crawl, footer, tuple(groups), rows, query)
+    return subsets

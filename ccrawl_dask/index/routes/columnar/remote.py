@@ -15,6 +15,7 @@ from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN, span_starts
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import read_range, read_ranges, read_window
 from ccrawl_dask.errors import CcrawlError, UnreadableError
+from ccrawl_dask.index.cost import Cost
 
 BATCH_ROWS = 32_768
 # The compressed bytes that one task holds. Column chunks that would not fit are streamed instead.
@@ -55,6 +56,19 @@ def read_footer(archive: Archive, name: str, guess: int) -> Footer:
     except (pa.ArrowException, OSError) as error:
         raise CcrawlError(f"{name} has a damaged footer ({error})") from None
     return footer
+
+
+def row_group_cost(group: pq.RowGroupMetaData, steps: Sequence[Sequence[int]]) -> Cost:
+    """The cost of reading these columns, by position, in steps. Only the first step is sure to be read."""
+    sizes = {column: group.column(column).total_compressed_size for step in steps for column in step}
+    # A column chunk that is too large to hold is read again for each step that needs it.
+    reads = [
+        size
+        for column, size in sizes.items()
+        for _ in range(sum(column in step for step in steps) if size > MAX_HELD else 1)
+    ]
+    requests = sum(-(-size // _STREAM_BUFFER) for size in reads)
+    return Cost(group.num_rows, requests, sum(sizes[column] for column in steps[0]), sum(reads))
 
 
 class RemoteParquet:

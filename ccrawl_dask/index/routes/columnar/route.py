@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+import logging
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict
-from functools import partial
-from itertools import chain
+from functools import cached_property, partial
+from itertools import chain, tee
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -15,8 +17,10 @@ import pyarrow as pa
 from ccrawl_dask.archive.config import Archive, redact
 from ccrawl_dask.compute.engine import decompress, task
 from ccrawl_dask.compute.tasks import computed, current_client
+from ccrawl_dask.errors import UsageError
 from ccrawl_dask.index.cache import Cache
-from ccrawl_dask.index.routes.columnar.plan import SCAN_ROWS, Scan, plan_scans
+from ccrawl_dask.index.cost import SAMPLE_BYTES, Cost, evenly_spaced
+from ccrawl_dask.index.routes.columnar.plan import SCAN_ROWS, Scan, ScanPlanner
 from ccrawl_dask.index.routes.columnar.scan import count_matches, read_matches
 from ccrawl_dask.index.routes.route import FEW_PARTITIONS, Route
 from ccrawl_dask.schema import CAPTURES, empty_frame, to_frame
@@ -26,6 +30,12 @@ if TYPE_CHECKING:
     import dask.dataframe as dd
     import pandas as pd
 
+log = logging.getLogger("ccrawl_dask")
+
+_ARC_CRAWLS = ("CC-MAIN-2008-2009", "CC-MAIN-2009-2010", "CC-MAIN-2012")
+_WARN_ABOVE_BYTES = 1 << 30
+# A job's dry run counts matches in about this many bytes of the filters' columns.
+_COUNTED_BYTES = 1 << 30
 # Without a client, every scan under way is in this process's memory.
 _ROWS_AT_ONCE = 2_000_000
 
@@ -33,17 +43,35 @@ _ROWS_AT_ONCE = 2_000_000
 class ColumnarRoute(Route):
     """Without a reduction it starts no cluster, because Arrow decodes outside the GIL and threads do as well."""
 
+    # Set by `take_sample`.
+    _sample: list[Scan] | None = None
+
+    @cached_property
+    def crawls(self) -> list[str]:
+        chosen = super().crawls
+        crawls = self.figures["crawls"] = [crawl for crawl in chosen if crawl not in _ARC_CRAWLS]
+        if left_out := ", ".join(crawl for crawl in chosen if crawl in _ARC_CRAWLS):
+            remedy = "search them with a URL pattern and --via zipnum"
+            if not crawls:
+                raise UsageError(f"the ARC crawls have no columnar index ({left_out}): {remedy}")
+            log.warning("left out %s, because the ARC crawls have no columnar index; %s", left_out, remedy)
+        return crawls
+
     def frame(self) -> dd.DataFrame:
         """The partitions of a large row group share one task, so `tables` is better for taking them in turn."""
         import dask.dataframe as dd
 
-        cache = self._open_cache(CAPTURES.names)
-        partitions, scans = [], list(self._scans(cache))
+        planner = self._planner(CAPTURES.names)
+        partitions, cache, scans = (
+            [],
+            planner.cache,
+            list(self._scans(planner)) if self._sample is None else self._sample,
+        )
         for scan in scans:
             compressed = task(
                 "scan-columnar", partial(_matches_and_tidy, self.archive, cache, scan, len(scans))
             )
-            shares = -(-scan.rows // SCAN_ROWS)
+            shares = -(-scan.cost.index_rows // SCAN_ROWS)
             partitions += [
                 task("unpack-captures", partial(_share, n, shares), compressed) for n in range(shares)
             ]
@@ -58,25 +86,65 @@ class ColumnarRoute(Route):
 
     def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
         """Only the columns of `schema` are requested."""
-        cache = self._open_cache(schema.names)
-        read = partial(_matches, self.archive, cache, schema)
-        with closing(_results("scan-columnar", read, self._scans(cache))) as results:
-            for compressed in results:
+        planner = self._planner(schema.names)
+        read = partial(_matches, self.archive, planner.cache, schema)
+        with closing(_results("scan-columnar", read, self._scans(planner))) as results:
+            for _, compressed in results:
                 yield from (decompress([data], schema) for data in compressed)
 
     def count(self) -> int:
         """How many captures match. Only the columns that the filters need are requested."""
         with self.reading():
-            cache = self._open_cache([])
-            return sum(_results("count-columnar", partial(_count, self.archive, cache), self._scans(cache)))
+            planner, total, robots = self._planner([]), 0, 0
+            read = partial(_count, self.archive, planner.cache)
+            for scan, count in _results("count-columnar", read, self._scans(planner)):
+                total += count
+                if "/subset=robotstxt/" in scan.footer.name:
+                    robots += count
+        self.figures["robots_txt"] = robots
+        return total
 
-    def _open_cache(self, columns: Sequence[str]) -> Cache:
-        asked = self.crawls, asdict(self.query), columns
-        self.cache = Cache.open("columnar", redact(self.archive.data_url), *asked, __version__, "arrow")
-        return self.cache
+    def costs(self, schema: pa.Schema) -> dict[str, Cost]:
+        planner = self._planner((CAPTURES if self.selection.reduces else schema).names)
+        deque(planner.scans(self.crawls), maxlen=0)
+        return {crawl: planner.costs[crawl] for crawl in self.crawls}
 
-    def _scans(self, cache: Cache) -> Iterator[Scan]:
-        return plan_scans(self.query, self.crawls, self.archive, cache)
+    def take_sample(self) -> float:
+        """Matches are counted in many more scans than are then read, since a language is spread unevenly."""
+        scans = list(self._scans(self._planner(CAPTURES.names)))
+        total = _cost(scans)
+        if total.bytes <= SAMPLE_BYTES:
+            self._sample = scans
+            return 1.0
+        share = _COUNTED_BYTES / total.min_bytes if total.min_bytes < total.bytes else 1
+        counted = evenly_spaced(scans, share)
+        counts = _results("count-columnar", partial(count_matches, self.archive), iter(counted))
+        if not (hits := [(scan, count) for scan, count in counts if count]):
+            self._sample = []
+            return total.index_rows / _cost(counted).index_rows
+        chosen = evenly_spaced(hits, SAMPLE_BYTES / _cost(scan for scan, _ in hits).bytes)
+        self._sample = [scan for scan, _ in chosen]
+        matches = sum(count for _, count in hits) * total.index_rows / _cost(counted).index_rows
+        return float(matches / sum(count for _, count in chosen))
+
+    def _planner(self, fields: Sequence[str]) -> ScanPlanner:
+        asked = self.crawls, asdict(self.query), fields
+        self.cache = Cache.open("columnar", redact(self.address), *asked, __version__, "arrow")
+        return ScanPlanner(self.query, fields, self.archive, self.cache)
+
+    def _scans(self, planner: ScanPlanner) -> Iterator[Scan]:
+        """The scans, after saying what they cost. With a limit, a footer is read only when it is needed."""
+        if self.limit:
+            return planner.scans(self.crawls)
+        scans = list(planner.scans(self.crawls))
+        cost = sum(planner.costs.values(), Cost())
+        level = logging.WARNING if cost.bytes > _WARN_ABOVE_BYTES else logging.INFO
+        log.log(level, "The whole query reads %s", cost.describe(self.rate))
+        return iter(scans)
+
+
+def _cost(scans: Iterable[Scan]) -> Cost:
+    return sum((scan.cost for scan in scans), Cost())
 
 
 def _count(archive: Archive, cache: Cache, scan: Scan) -> int:
@@ -97,11 +165,13 @@ def _matches_and_tidy(archive: Archive, cache: Cache, scan: Scan, scans: int) ->
     return compressed
 
 
-def _results(name: str, read: Callable[[Scan], Any], scans: Iterator[Scan]) -> Generator[Any]:
+def _results(name: str, read: Callable[[Scan], Any], scans: Iterator[Scan]) -> Generator[tuple[Scan, Any]]:
     if (first := next(scans, None)) is None:
         return
-    ahead = None if current_client() else min(max(_ROWS_AT_ONCE // first.rows, 2), 8)
-    yield from computed((task(name, partial(read, scan)) for scan in chain([first], scans)), ahead)
+    ahead = None if current_client() else min(max(_ROWS_AT_ONCE // first.cost.index_rows, 2), 8)
+    to_read, to_yield = tee(chain([first], scans))
+    with closing(computed((task(name, partial(read, scan)) for scan in to_read), ahead)) as results:
+        yield from zip(to_yield, results, strict=True)
 
 
 def _share(share: int, shares: int, compressed: list[bytes]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from ccrawl_dask.compute.tasks import stop_if_cancelled
 from ccrawl_dask.errors import CcrawlError
 from ccrawl_dask.formats.rows import convert
 from ccrawl_dask.index.query import Condition
-from ccrawl_dask.index.routes.columnar.columns import COLUMN_OF, filter_steps
+from ccrawl_dask.index.routes.columnar.columns import COLUMN_OF, fields_of, filter_steps, present_columns
 from ccrawl_dask.index.routes.columnar.plan import Scan
 from ccrawl_dask.index.routes.columnar.remote import RemoteParquet
 from ccrawl_dask.schema import TEXT
@@ -39,7 +39,7 @@ def read_matches(archive: Archive, scan: Scan, schema: pa.Schema) -> list[bytes]
     def collect(file: RemoteParquet, matches: Matches) -> list[bytes]:
         compressed: list[bytes] = []
         batches: list[pa.RecordBatch] = []
-        columns = _present(file, schema.names)
+        columns = present_columns(file.positions, schema.names)
         file.fetch(list(matches), columns)
         for group, rows in matches.items():
             for _, batch in _surviving(file, group, columns, rows):
@@ -70,18 +70,13 @@ def _read(archive: Archive, scan: Scan, finish: Callable[[RemoteParquet, Matches
 def _matches(file: RemoteParquet, scan: Scan) -> Matches:
     matches = {group: np.ones(file.metadata.row_group(group).num_rows, bool) for group in scan.groups}
     for conditions in filter_steps(scan.query, file.positions):
-        columns = _present(file, [field for fields, _ in conditions for field in fields])
+        columns = present_columns(file.positions, fields_of(conditions))
         file.fetch(list(matches), columns)
         for group, rows in matches.items():
             for survivors, batch in _surviving(file, group, columns, rows):
                 rows[survivors] = _passing(batch, conditions)
         matches = {group: rows for group, rows in matches.items() if rows.any()}
     return matches
-
-
-def _present(file: RemoteParquet, fields: Collection[str]) -> list[str]:
-    columns = dict.fromkeys(COLUMN_OF[field] for field in fields if field in COLUMN_OF)
-    return [column for column in columns if column in file.positions]
 
 
 def _surviving(
@@ -111,6 +106,8 @@ def _passing(batch: pa.RecordBatch, conditions: list[Condition]) -> np.ndarray:
             columns = [column.take(left) for column in columns]
         if len(columns) == 1 and pa.types.is_dictionary(columns[0].type):  # each distinct value once
             verdicts = _tested(test, fields, [columns[0].dictionary]).take(columns[0].indices)
+            if columns[0].null_count:
+                verdicts = verdicts.fill_null(_tested(test, fields, [pa.nulls(1, TEXT)])[0])
         else:
             verdicts = _tested(test, fields, columns)
         passing[left] = verdicts.fill_null(False).to_numpy(zero_copy_only=False)
