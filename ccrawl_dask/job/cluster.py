@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import os
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
-from ccrawl_dask.archive.config import redact
+from ccrawl_dask.archive.config import Archive, is_url, redact
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
 from ccrawl_dask.job.head_start import shielded_from_ctrl_c, start_method
 
@@ -23,7 +22,8 @@ _MEMORY_PER_WORKER = 1 << 30
 # Common Crawl's bucket is there, so reading it is fast and free of transfer charges.
 _COILED_REGION = "us-east-1"
 _CONNECT_SECONDS = 15
-_PRIVATE = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+# The range within which Coiled would adapt by default.
+_COILED_MACHINES = (4, 20)
 
 _LOCAL_CONFIG = {
     # Sampling stacks a hundred times a second costs several per cent of a worker.
@@ -45,7 +45,9 @@ _LOCAL_CONFIG = {
 
 
 @contextlib.contextmanager
-def open_cluster(scheduler: str | None, workers: int | None, options: Mapping[str, Any]) -> Iterator[Client]:
+def open_cluster(
+    scheduler: str | None, workers: int | None, options: Mapping[str, Any], archive: Archive | None = None
+) -> Iterator[Client]:
     """A client of a new local cluster, of a new one on Coiled, or of the scheduler at an address."""
     from distributed import KilledWorker
     from distributed.client import FutureCancelledError
@@ -57,7 +59,7 @@ def open_cluster(scheduler: str | None, workers: int | None, options: Mapping[st
     if scheduler is None:
         opening = _local(workers, options)
     elif scheduler == "coiled":
-        opening = _coiled(workers, options)
+        opening = _coiled(workers, options, archive or Archive())
     else:
         opening = _remote(scheduler)
     # A failure is reported as one of our errors. Dask would add pages of tracebacks to it.
@@ -145,30 +147,49 @@ def _remote(address: str) -> Iterator[Client]:
         yield client
 
 
+def check_output_is_shared(scheduler: str | None, out: str, options: Mapping[str, Any]) -> None:
+    """Refuse a local output folder before Coiled starts any machine, since none of them could write to it."""
+    is_mounted = options.get("mount_bucket") or options.get("filestores_to_attach")
+    if scheduler == "coiled" and (out.startswith("file://") or not is_url(out)) and not is_mounted:
+        raise UsageError(
+            f"Coiled's machines cannot write to the local folder {out}: set out to a location that all can "
+            "reach, such as s3://my-bucket/pages"
+        )
+
+
+def _coiled_size(wanted: Any, archive: Archive) -> Any:
+    """A fixed number of machines, in place of a range.
+
+    Dask adapts a cluster to the tasks that are queued, and we queue only a few for each worker. That
+    keeps a cluster small when it could do more, and grows it when its tasks only wait for the rate limit.
+    """
+    if not isinstance(wanted, list | tuple) or len(wanted) not in (2, 3):
+        return wanted
+    if rate := archive.rate_for(archive.data_url):
+        size, why = max(1, wanted[0]), f"more would only wait for the limit of {rate:g} requests per second"
+    else:
+        size, why = wanted[-1], "the archive has no rate limit"
+    log.info("a new Coiled cluster gets %s machines, since %s. Set workers to choose", size, why)
+    return size
+
+
 @contextlib.contextmanager
-def _coiled(workers: int | None, options: Mapping[str, Any]) -> Iterator[Client]:
+def _coiled(workers: int | None, options: Mapping[str, Any], archive: Archive) -> Iterator[Client]:
+    """No AWS keys are sent from here: Coiled forwards temporary credentials, which keys would override."""
     from distributed import Client
 
     try:
         import coiled
     except ImportError:
         raise UsageError("cluster: coiled needs the `coiled` extra of ccrawl-dask") from None
-    settings: dict[str, Any] = {
-        "region": _COILED_REGION,
-        **({"n_workers": workers} if workers else {}),
-        **options,
-    }
+    wanted = options.get("n_workers")
+    size = _coiled_size((workers or _COILED_MACHINES) if wanted is None else wanted, archive)
     try:
-        cluster = coiled.Cluster(**settings)
+        cluster = coiled.Cluster(**{"region": _COILED_REGION, **options, "n_workers": size})
     except TypeError as error:
         raise UsageError(f"cluster_options: {error}") from None
     except Exception as error:
         raise CcrawlError(f"Coiled could not start a cluster: {error}") from None
-    try:
-        # `environ` would be stored by Coiled; these go straight to the workers.
-        if secrets := {name: os.environ[name] for name in _PRIVATE if name in os.environ}:
-            cluster.send_private_envs(secrets)
-        with Client(cluster) as client:
-            yield client
-    finally:
-        cluster.shutdown()
+    # Unlike `shutdown`, `close` leaves a cluster running that was only attached to by its name.
+    with contextlib.closing(cluster), Client(cluster) as client:
+        yield client

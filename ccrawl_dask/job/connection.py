@@ -92,7 +92,9 @@ class Connection:
 
             def start_cluster(asked_for: bool = False) -> None:
                 if asked_for or not current_client():
-                    stack.enter_context(open_cluster(self.scheduler, self.workers, self.cluster_options))
+                    stack.enter_context(
+                        open_cluster(self.scheduler, self.workers, self.cluster_options, self.archive)
+                    )
 
             started, run = time.monotonic(), OpenConnection(self.archive.for_run(), start_cluster)
             if self.workers or self.scheduler or not small:

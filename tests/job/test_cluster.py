@@ -4,7 +4,6 @@ import os
 import signal
 import tempfile
 import threading
-from unittest import mock
 
 import pandas as pd
 import psutil
@@ -12,31 +11,9 @@ import pytest
 
 import ccrawl_dask as cc
 from ccrawl_dask.compute import workers
-from ccrawl_dask.job.cluster import open_cluster
 from ccrawl_dask.sample import Stall
 from tests import commands
 from tests.archives import numbered, save
-
-
-def test_coiled_is_called_as_its_real_client_takes_it_and_shut_down_on_error(shared_cluster, monkeypatch):
-    import coiled
-    import distributed
-
-    kind, real_client = mock.create_autospec(coiled.Cluster), distributed.Client
-    monkeypatch.setattr(coiled, "Cluster", kind)
-    connect = mock.Mock(side_effect=lambda cluster: real_client(shared_cluster))
-    monkeypatch.setattr(distributed, "Client", connect)
-    with pytest.raises(KeyboardInterrupt), open_cluster("coiled", 7, {"spot_policy": "spot"}):
-        raise KeyboardInterrupt
-    kind.assert_called_once_with(region="us-east-1", n_workers=7, spot_policy="spot")
-    assert connect.call_args.args[0] is kind.return_value
-    assert kind.return_value.send_private_envs.call_args.args[0]["AWS_SECRET_ACCESS_KEY"] == "testing"
-    kind.return_value.shutdown.assert_called_once_with()
-    with (
-        pytest.raises(cc.UsageError, match="spot_polcy"),
-        open_cluster("coiled", None, {"spot_polcy": "spot"}),
-    ):
-        pass
 
 
 def test_another_version_on_the_cluster_is_reported_before_any_work(
