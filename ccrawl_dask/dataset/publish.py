@@ -1,53 +1,227 @@
-"""Uploading a finished dataset to the Hugging Face Hub."""
+"""Uploading a finished dataset to the Hugging Face Hub, within the Hub's limits."""
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import logging
+import os
+import posixpath
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, Folder
+from ccrawl_dask.compute.scratch import scratch_folder
+from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
+from ccrawl_dask.spellings import format_size
 
 log = logging.getLogger("ccrawl_dask")
 
+# The Hub's limits: files in one folder, and bytes in all private repositories of a free account.
+_MOST_IN_A_FOLDER = 10_000
+_FREE_PRIVATE_BYTES = 100 * 10**9
+# One upload takes at most this much, which is also the scratch space that a remote dataset needs.
+_BATCH_FILES, _BATCH_BYTES = 1_000, 4 << 30
+# A rough size of one document in Parquet, for a warning before the work.
+_DOCUMENT_BYTES = 3_000
+_PART = re.compile(rf"(?:{DATA}|{SKIPPED})/(?:\d+/)?part-(\d+)\.parquet")
+# What an unfinished upload has sent so far.
+_PROGRESS, _PROGRESS_FORMAT = f"{STATE}/pushed.json", 1
+_MORE_ROOM = "Make the repository public, delete other private files, or upgrade the account"
 
-def check_publishing(folder: Folder, repo: str) -> None:
-    """Find out before the work, not after it, whether the upload will be allowed."""
+
+@dataclass(frozen=True)
+class _File:
+    name: str
+    name_in_repo: str
+    size: int
+
+
+def check_publishing(repo: str) -> None:
+    """Find out before the work whether the upload will be allowed."""
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", repo, re.ASCII):
         raise UsageError(f"repo {repo!r} is not of the form ORG/NAME")
-    if not folder.is_local:
-        raise UsageError(f"push uploads from a local folder, and {folder.name} is not one")
     hub = _hub()
-    if not hub.get_token():
-        raise UsageError("push needs a Hugging Face token: set HF_TOKEN, or run `hf auth login`")
-    api = hub.HfApi()
-    try:
-        api.whoami()
-        # Private, because making other people's pages public should be a decision of its own.
-        api.create_repo(repo, repo_type="dataset", private=True, exist_ok=True)
-        api.auth_check(repo, repo_type="dataset", write=True)
-    except Exception as error:
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        if status in (401, 403, 404):
-            raise UsageError(f"the Hugging Face token may not write to {repo} (status {status})") from None
-        raise CcrawlError(f"cannot check the Hugging Face token: {error}") from None
+    with _explained(f"checking {repo}"):
+        if not hub.get_token():
+            raise UsageError("push needs a Hugging Face token: set HF_TOKEN, or run `hf auth login`")
+        api = hub.HfApi()
+        try:
+            api.whoami()
+            # Private, because making other people's pages public should be a separate decision.
+            api.create_repo(repo, repo_type="dataset", private=True, exist_ok=True)
+            api.auth_check(repo, repo_type="dataset", write=True)
+        except Exception as error:
+            if (status := _status(error)) in (401, 403, 404):
+                raise UsageError(
+                    f"the Hugging Face token may not write to {repo} (status {status})"
+                ) from None
+            raise
+        if _room(api, repo) == 0:
+            raise UsageError(
+                f"{repo} is private, and its account's free private storage is full. {_MORE_ROOM}"
+            )
+
+
+def warn_if_too_large(repo: str, locations: int) -> None:
+    """Once a job is planned, say if its dataset is unlikely to fit into the repository."""
+    expected = locations * _DOCUMENT_BYTES
+    # It is only advice, so a failure to get it must not stop the job.
+    with contextlib.suppress(Exception):
+        if (room := _room(_hub().HfApi(), repo)) is not None and expected > room:
+            log.warning(
+                f"the dataset may reach about {format_size(expected)}, and the private repository {repo} has "
+                f"room for {format_size(room)}. {_MORE_ROOM} before the upload"
+            )
 
 
 def publish(folder: Folder, repo: str) -> None:
-    """Upload all but the resume state. Run again, it sends only what the Hub lacks."""
+    """Upload all but the resume state, and delete the parts that an earlier dataset left in the repository."""
     api = _hub().HfApi()
-    try:
-        # The card and the report say that the dataset is complete, so they go last.
-        for patterns in ([f"{DATA}/*", f"{SKIPPED}/*"], [CARD, REPORT]):
-            api.upload_folder(
-                repo_id=repo, folder_path=folder.root, repo_type="dataset", allow_patterns=patterns
+    with _explained(f"the upload to {repo}"):
+        files, nested = _layout(folder)
+        entries = api.list_repo_tree(repo, repo_type="dataset", recursive=True)
+        present = {entry.path: getattr(entry, "size", None) for entry in entries}
+        missing = [file for file in files if present.get(file.name_in_repo) != file.size]
+        needed, room = sum(file.size for file in missing), _room(api, repo)
+        if room is not None and needed > room:
+            raise CcrawlError(
+                f"the upload needs {format_size(needed)}, and the private repository {repo} has room for "
+                f"{format_size(room)}. {_MORE_ROOM}; then the same command uploads the finished dataset"
             )
-    except Exception as error:
-        raise IncompleteError(
-            f"the upload to {repo} stopped ({error}); run the same again to finish it"
-        ) from None
+        sent = _sent_before(folder, repo) - {file.name_in_repo for file in missing}
+        wanted = {file.name_in_repo for file in files}
+        # The old report goes too, since it would call the repository complete during the upload.
+        stale = [name for name in present if name == REPORT or (_PART.fullmatch(name) and name not in wanted)]
+
+        def upload(staging: Path, patterns: list[str]) -> None:
+            where = {"repo_id": repo, "repo_type": "dataset", "folder_path": str(staging)}
+            api.upload_folder(**where, allow_patterns=patterns, delete_patterns=list(stale) or None)
+            stale.clear()
+
+        for batch in _batches([file for file in files if file.name_in_repo not in sent]):
+            with scratch_folder() as staging:
+                for file in batch:
+                    _stage(folder, file.name, staging / file.name_in_repo)
+                upload(staging, [f"{DATA}/*", f"{SKIPPED}/*"])
+            sent |= {file.name_in_repo for file in batch}
+            folder.write_json(_PROGRESS, {"format": _PROGRESS_FORMAT, "repo": repo, "sent": sorted(sent)})
+        # The card and the report say that the dataset is complete, so they go last.
+        with scratch_folder() as staging:
+            card = folder.system.cat_file(folder.path(CARD))
+            if nested:
+                card = card.replace(f"{DATA}/*.parquet".encode(), f"{DATA}/*/*.parquet".encode(), 1)
+            (staging / CARD).write_bytes(card)
+            _stage(folder, REPORT, staging / REPORT)
+            upload(staging, [CARD, REPORT])
+        folder.remove(_PROGRESS)
     log.info("pushed to %s", repo)
+
+
+def _layout(folder: Folder) -> tuple[list[_File], bool]:
+    """The parts to upload, and whether they are so many that they go into numbered subfolders."""
+    sizes: dict[str, dict[str, int]] = {DATA: {}, SKIPPED: {}}
+    for kind, found in sizes.items():
+        with contextlib.suppress(FileNotFoundError):
+            for entry in folder.system.ls(folder.path(kind), detail=True):
+                if _PART.fullmatch(f"{kind}/{(name := posixpath.basename(entry['name']))}"):
+                    found[name] = entry["size"]
+    nested = max(map(len, sizes.values())) > _MOST_IN_A_FOLDER
+    files = []
+    for kind, found in sizes.items():
+        for name, size in sorted(found.items()):
+            number = int(name.removeprefix("part-").removesuffix(".parquet"))
+            subfolder = f"{number // _MOST_IN_A_FOLDER:03d}/" if nested else ""
+            files.append(_File(f"{kind}/{name}", f"{kind}/{subfolder}{name}", size))
+    return files, nested
+
+
+def _batches(files: list[_File]) -> Iterator[list[_File]]:
+    batch: list[_File] = []
+    size = 0
+    for file in files:
+        if batch and (len(batch) == _BATCH_FILES or size + file.size > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(file)
+        size += file.size
+    if batch:
+        yield batch
+
+
+def _stage(folder: Folder, name: str, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if folder.is_local:
+        os.symlink(folder.path(name), path)
+    else:
+        folder.system.get_file(folder.path(name), str(path))
+
+
+def _sent_before(folder: Folder, repo: str) -> set[str]:
+    """Without this record everything is offered again, and the Hub's client skips what the Hub has."""
+    with contextlib.suppress(FileNotFoundError, CcrawlError, KeyError):
+        progress = folder.read_json(_PROGRESS)
+        if (progress["format"], progress["repo"]) == (_PROGRESS_FORMAT, repo):
+            return set(progress["sent"])
+    return set()
+
+
+def _room(api: Any, repo: str) -> int | None:
+    """The bytes that still fit, if the repository is private and its account is a free one."""
+    if api.repo_info(repo, repo_type="dataset").private is not True:
+        return None
+    user, owner = api.whoami(), repo.partition("/")[0].lower()
+    accounts = [user, *user.get("orgs", ())]
+    account = next((one for one in accounts if str(one.get("name")).lower() == owner), None)
+    if account is None or any(
+        account.get(key) not in (None, False, "free") for key in ("isPro", "isEnterprise", "plan")
+    ):
+        return None
+    try:
+        repos = list(api.list_user_repos(namespace=None if account is user else account["name"]))
+    except Exception as error:
+        if _status(error) not in (401, 403, 404):
+            raise
+        # The token may not see the account's storage, so only the whole quota can be checked.
+        repos = []
+    return max(0, _FREE_PRIVATE_BYTES - sum(one.storage for one in repos if one.visibility == "private"))
+
+
+@contextlib.contextmanager
+def _explained(action: str) -> Iterator[None]:
+    """Turn a failure into exit code 75 if running again can help, and into 1 if it cannot."""
+    try:
+        yield
+    except CcrawlError:
+        raise
+    except Exception as error:
+        # The text may hold a signed URL.
+        cause = re.sub(r"(https?://[^?\s]*)\?\S*", r"\1", str(error)).strip() or type(error).__name__
+        if re.search(r"storage (limit|quota)", cause, re.IGNORECASE):
+            raise CcrawlError(f"{action} failed: {cause}\n{_MORE_ROOM}") from None
+        if _is_temporary(error):
+            raise IncompleteError(f"{action} stopped ({cause}). Run the same command to finish") from None
+        raise CcrawlError(f"{action} failed: {cause}") from None
+
+
+def _is_temporary(error: Exception) -> bool:
+    if status := _status(error):
+        return status in (408, 409, 412, 429) or status >= 500
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return False
+    return not isinstance(
+        error, ValueError | TypeError | LookupError | AttributeError | PermissionError | FileNotFoundError
+    )
+
+
+def _status(error: BaseException | None) -> int | None:
+    """The HTTP status behind an error, which the Hub's client may have wrapped in another."""
+    if error is None:
+        return None
+    return getattr(getattr(error, "response", None), "status_code", None) or _status(error.__cause__)
 
 
 def _hub() -> Any:

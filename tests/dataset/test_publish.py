@@ -1,47 +1,195 @@
-"""The Hub cannot be reached, so its client is replaced by one that has the real signatures."""
+"""The Hub cannot be reached, so the real client works out each commit and a subclass keeps it in memory."""
 
+import shutil
+from collections import Counter
 from types import SimpleNamespace
-from unittest import mock
 
 import huggingface_hub
 import pytest
 import yaml
+from huggingface_hub.hf_api import RepoStorageInfo
 
 import ccrawl_dask as cc
+from ccrawl_dask.dataset import publish
+from tests import commands
+from tests.archives import numbered, save
+
+REPO = "me/pages"
+
+
+def refusal(status, text=""):
+    error = OSError(f"{status} {text}")
+    error.response = SimpleNamespace(status_code=status)
+    return error
+
+
+class Hub(huggingface_hub.HfApi):
+    def __init__(self):
+        super().__init__(endpoint="http://127.0.0.1:1")
+        self.files, self.commits, self.failures = {}, [], []
+        self.user, self.private, self.used, self.may_write = {"name": "me", "isPro": False}, True, 0, True
+
+    def whoami(self):
+        return self.user
+
+    def create_repo(self, repo_id, *, repo_type, private, exist_ok):
+        assert private and exist_ok
+
+    def auth_check(self, repo_id, *, repo_type, write):
+        if not self.may_write:
+            raise refusal(403)
+
+    def repo_info(self, repo_id, *, repo_type):
+        return huggingface_hub.DatasetInfo(id=repo_id, private=self.private)
+
+    def list_user_repos(self, namespace=None):
+        details = {"id": "me/other", "type": "dataset", "updatedAt": "2026-01-01T00:00:00.000Z"}
+        return [RepoStorageInfo(**details, visibility="private", storage=self.used)]
+
+    def list_repo_tree(self, repo_id, **options):
+        return [
+            huggingface_hub.RepoFile(path=name, size=len(data), oid="") for name, data in self.files.items()
+        ]
+
+    def _validate_yaml(self, content, **options):
+        assert yaml.safe_load(content.split("---")[1])["configs"]
+
+    def create_commit(self, *, operations, **options):
+        if self.failures and (failure := self.failures.pop(0)):
+            raise failure
+        self.commits.append([])
+        for operation in operations:
+            if isinstance(operation, huggingface_hub.CommitOperationDelete):
+                del self.files[operation.path_in_repo]
+            else:
+                with operation.as_file() as file:
+                    self.files[operation.path_in_repo] = file.read()
+                self.commits[-1].append(operation.path_in_repo)
 
 
 @pytest.fixture
-def api(monkeypatch):
-    kind = mock.create_autospec(huggingface_hub.HfApi)
-    monkeypatch.setattr(huggingface_hub, "HfApi", kind)
+def hub(monkeypatch):
+    hub = Hub()
+    monkeypatch.setattr(huggingface_hub, "HfApi", lambda: hub)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", True)
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
-    return kind.return_value
+    return hub
 
 
-def export(sample, out, **options):
-    return cc.export_markdown(sample.root / "locations.jsonl", out, archive=sample.archive, **options)
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, shared_cluster):
+    """An archive, its locations, and their dataset of five parts."""
+    from distributed import Client
+
+    root = tmp_path_factory.mktemp("publish")
+    save(root / "l.jsonl", numbered(root / "archive", 1, 5))
+    with Client(shared_cluster):
+        cc.export_markdown(root / "l.jsonl", root / "out", archive=cc.Archive(root / "archive"), part_size=1)
+    return root
 
 
-def test_an_upload_that_broke_is_finished_by_the_same_call(api, sample, client, tmp_path):
-    report = export(sample, tmp_path)
-    assert not api.mock_calls
-    api.upload_folder.side_effect = [OSError("lost"), None, None]
-    with pytest.raises(cc.IncompleteError, match="org/name"):
-        export(sample, tmp_path, push=True, repo="org/name")
-    assert export(sample, tmp_path, push=True, repo="org/name").requests == 0
-    assert [call.kwargs["allow_patterns"] for call in api.upload_folder.mock_calls[1:]] == [
-        ["data/*", "skipped/*"],
-        ["README.md", "report.json"],
-    ]
-    card = (tmp_path / "README.md").read_text()
-    assert yaml.safe_load(card.split("---")[1])["language"] == [code for code in report.languages if code]
-    assert all(fact in card for fact in ("CC-MAIN-2026-30", "main@", f"| documents | {report.documents} |"))
-    assert not any(b"hf_secret" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+@pytest.fixture
+def push(finished, tmp_path, client):
+    def push(out=None, **options):
+        out = out or shutil.copytree(finished / "out", tmp_path / "out", dirs_exist_ok=True)
+        archive = cc.Archive(finished / "archive")
+        return cc.export_markdown(
+            finished / "l.jsonl", out, archive=archive, part_size=1, push=True, repo=REPO, **options
+        )
+
+    return push
 
 
-def test_a_token_that_may_not_write_is_found_before_the_work(api, sample, tmp_path):
-    api.auth_check.side_effect = refusal = OSError()
-    refusal.response = SimpleNamespace(status_code=403)
-    with pytest.raises(cc.UsageError, match="may not write"):
-        export(sample, tmp_path / "out", push=True, repo="org/name")
+def published(folder):
+    paths = [*folder.glob("data/*"), *folder.glob("skipped/*"), folder / "README.md", folder / "report.json"]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
+
+
+def test_an_upload_that_broke_is_finished_by_the_same_call(hub, push, finished, tmp_path, monkeypatch):
+    monkeypatch.setattr(publish, "_BATCH_FILES", 2)
+    hub.files["report.json"] = b'{"complete": true}'
+    hub.failures = [None, ConnectionError("lost https://cdn.example/x?signature=secret")]
+    with pytest.raises(cc.IncompleteError, match=rf"{REPO} stopped \(lost https://cdn.example/x"):
+        push()
+    assert "report.json" not in hub.files
+    assert push().requests == 0
+    assert hub.files == published(finished / "out")
+    assert [len(commit) for commit in hub.commits] == [2, 2, 1, 2]
+    assert not any(b"secret" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_stale_parts_go_and_other_files_stay(hub, push, finished):
+    dataset, mine = published(finished / "out"), {"data/mine.csv": b"1", "LICENSE": b"2"}
+    same_size = bytes(len(dataset["data/part-00000.parquet"]))
+    stale = ["data/part-00007.parquet", "data/001/part-10000.parquet", "skipped/part-00001.parquet"]
+    hub.files = {**mine, **dict.fromkeys(stale, b"old"), "data/part-00000.parquet": same_size}
+    push()
+    assert hub.files == dataset | mine
+
+
+def test_too_many_parts_for_one_folder_go_into_subfolders_that_still_load(hub, push, tmp_path, monkeypatch):
+    import datasets
+
+    monkeypatch.setattr(publish, "_MOST_IN_A_FOLDER", 2)
+    push()
+    folders = Counter(name.rpartition("/")[0] for name in hub.files if "/" in name)
+    assert folders == {"data/000": 2, "data/001": 2, "data/002": 1}
+    for name, data in hub.files.items():
+        (tmp_path / "clone" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "clone" / name).write_bytes(data)
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    assert (
+        len(datasets.load_dataset(str(tmp_path / "clone"), split="train", cache_dir=tmp_path / "cache")) == 5
+    )
+
+
+def test_a_remote_dataset_is_uploaded(hub, push, s3):
+    push(f"s3://{s3.bucket}/out", storage_options=s3.options)
+    assert len(hub.files) == 7
+    assert all(s3.system.cat_file(f"{s3.bucket}/out/{name}") == data for name, data in hub.files.items())
+
+
+@pytest.mark.parametrize(
+    ("failure", "code"),
+    [
+        (refusal(503), 75),
+        (refusal(429), 75),
+        (refusal(400, "too many files"), 1),
+        (refusal(403, "Private repository storage limit reached"), 1),
+        (RuntimeError("storage quota exceeded"), 1),
+    ],
+)
+def test_exit_75_is_only_for_failures_that_a_rerun_can_help(hub, push, failure, code):
+    hub.failures = [failure]
+    with pytest.raises(cc.CcrawlError) as caught:
+        push()
+    assert caught.value.exit_code == code
+
+
+def test_a_dataset_past_the_quota_is_refused_before_the_upload(hub, push):
+    hub.used = 100 * 10**9 - 1000
+    with pytest.raises(cc.CcrawlError, match="has room for 1000 B") as caught:
+        push()
+    assert (caught.value.exit_code, hub.commits) == (1, [])
+    hub.user["isPro"] = True
+    push()
+    hub.user["isPro"], hub.private, hub.files = False, False, {}
+    push()
+    assert len(hub.files) == 7
+
+
+def test_a_job_that_is_unlikely_to_fit_is_warned_once_it_is_planned(hub, push, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(publish, "_DOCUMENT_BYTES", 10**11)
+    push(tmp_path / "new")
+    assert "the dataset may reach about" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"), [({"may_write": False}, "may not write"), ({"used": 10**11}, "storage is full")]
+)
+def test_what_can_be_checked_is_checked_before_the_work(hub, sample, tmp_path, setting, message):
+    vars(hub).update(setting)
+    flags = ["--out", tmp_path / "out", "--push", "--repo", REPO, *commands.flags(sample.server)]
+    result = commands.run("markdown", "export", "--locations", sample.root / "locations.jsonl", *flags)
+    assert result.code == 2 and message in result.errors
     assert not sample.server.log and not (tmp_path / "out").exists()
