@@ -7,7 +7,6 @@ import dataclasses
 import logging
 import time
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from ccrawl_dask.archive.config import Archive, redact
 from ccrawl_dask.archive.reads import traffic
@@ -23,7 +22,7 @@ from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.dataset.plan import unreadable_plans
 from ccrawl_dask.dataset.preflight import agreed_versions, check_folder, check_workers_see
 from ccrawl_dask.dataset.progress import Progress
-from ccrawl_dask.dataset.publish import check_publishing
+from ccrawl_dask.dataset.publish import check_publishing, warn_if_too_large
 from ccrawl_dask.dataset.read import says_complete
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.results import PartResult, read_results, result_name
@@ -33,9 +32,6 @@ from ccrawl_dask.dataset.work import Export
 from ccrawl_dask.errors import CcrawlError, UsageError
 from ccrawl_dask.reasons import UNAVAILABLE, UNFETCHABLE
 from ccrawl_dask.warc.plan import Coalescing
-
-if TYPE_CHECKING:
-    pass
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -54,7 +50,7 @@ def precheck(source: Source, options: ExportOptions, dry_run: bool) -> None:
     if not dry_run:
         refuse_if_in_use(folder)
         if options.push and options.repo:
-            check_publishing(folder, options.repo)
+            check_publishing(options.repo)
 
 
 def export(source: Source, options: ExportOptions, archive: Archive, progress: bool | None = None) -> Report:
@@ -65,6 +61,8 @@ def export(source: Source, options: ExportOptions, archive: Archive, progress: b
         check_workers_see(client, folder, source)
         planner = Planner(folder, source, options, agreed_versions(client, pipeline_of(options)))
         manifest = planner.resumed() or planner.planned(archive)
+        if options.push and options.repo:
+            warn_if_too_large(options.repo, manifest.locations)
         results, damage = read_results(folder, manifest)
         for problem in damage.values():
             log.warning("%s/%s, so that part is made again", folder.name, problem)

@@ -24,6 +24,7 @@ from ccrawl_dask.errors import CcrawlError, UsageError
 from ccrawl_dask.formats.overwrite import refuse_overwriting
 from ccrawl_dask.formats.read import input_bytes, read_locations
 from ccrawl_dask.formats.reading import reading_inputs
+from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection
 from ccrawl_dask.job.file import load_job
 from ccrawl_dask.job.searched import FILE_OPTIONS, searched
@@ -94,6 +95,8 @@ def run_job(
         connection = Connection(archive, job.workers, job.address, job.report, job.cluster_options)
         # Before the cluster, which takes seconds to start and may cost money.
         _refuse_overwriting(job)
+        if not dry_run:
+            check_output_is_shared(job.address, job.out, job.cluster_options)
         index = archive.for_run()
         source = _source(job, index, on_sample)
         precheck(source, job, dry_run)

@@ -16,9 +16,9 @@ from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.convert import Conversion, convert, to_text
 from ccrawl_dask.extract.guard import guarded
+from ccrawl_dask.extract.outbound import outbound_links
 from ccrawl_dask.records.iterator import Chunk, read_records
 from ccrawl_dask.warc.plan import KEY, Coalescing
-from ccrawl_dask.extract.outbound import outbound_links
 from ccrawl_dask.warc.record import Record, as_gzip_member, parse_record
 from ccrawl_dask.warc.spans import Fetched
 

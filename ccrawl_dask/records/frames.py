@@ -16,6 +16,8 @@ from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.records.iterator import Chunk, as_record, read_records
 from ccrawl_dask.schema import INPUT_URL, TEXT, empty_frame, to_frame
+from ccrawl_dask.spellings import parse_bandwidth
+from ccrawl_dask.warc.gap import fastest_gap, is_auto
 from ccrawl_dask.warc.plan import (
     KEY,
     ChunkSize,
@@ -27,6 +29,7 @@ from ccrawl_dask.warc.plan import (
     whole_spans,
     witnesses,
 )
+from ccrawl_dask.warc.price import BANDWIDTH
 
 # The fields of `Record`, the location, and `reason` and `detail`, which are null unless there is no record.
 RECORDS = pa.schema(
@@ -61,6 +64,7 @@ def fetch(
     *,
     gap: int | str = GAP,
     max_span: int | str = MAX_SPAN,
+    bandwidth: int | str = BANDWIDTH,
     archive: Archive | None = None,
 ) -> dd.DataFrame:
     """The WARC records of some captures, in file and offset order, read in coalesced ranged GETs.
@@ -68,6 +72,8 @@ def fetch(
     The captures are computed and sorted now; no record is read until the frame is computed. Every capture
     gives one row. One that can never be fetched has a `reason` and a `detail` in place of a `body`; a
     temporary failure that outlasts the retries raises `IncompleteError`.
+
+    `gap="auto"` takes the gap that finishes soonest at the archive's rate and `bandwidth` bytes per second.
 
     >>> import ccrawl_dask as cc
     >>> from ccrawl_dask.sample import open_sample
@@ -77,8 +83,11 @@ def fetch(
     >>> records["body"].iloc[0][:15].lower()
     b'<!doctype html>'
     """
-    coalescing, staged = Coalescing.of(gap, max_span), sorted_by(stage_locations(captures))
+    coalescing, speed = Coalescing.of(GAP if is_auto(gap) else gap, max_span), parse_bandwidth(bandwidth)
+    staged = sorted_by(stage_locations(captures))
     archive = (archive or Archive()).for_run(witnesses(staged))
+    if is_auto(gap):
+        coalescing = fastest_gap(tables(staged, KEY), coalescing.max_span, archive, speed)
     schema = RECORDS.append(INPUT_URL) if INPUT_URL.name in staged.schema.names else RECORDS
     sizes = (
         ChunkSize(min(PARTITION_ROWS, _FIRST_ROWS << min(n, 8)), record_bytes=_PARTITION_BYTES)

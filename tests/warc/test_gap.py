@@ -5,6 +5,7 @@ import pytest
 
 import ccrawl_dask as cc
 from ccrawl_dask.warc import gap
+from tests.archives import numbered
 
 
 def scattered(count, mean_distance):
@@ -41,3 +42,11 @@ def test_a_long_list_is_judged_well_from_a_sample(monkeypatch):
     sampled = cc.estimate(locations, "auto", bandwidth="2MB", archive=archive)
     assert sampled["gap"][0] != exact["gap"][0]
     assert sampled["seconds"][0] == pytest.approx(exact["seconds"][0], rel=0.05)
+
+
+@pytest.mark.parametrize(("bandwidth", "requests"), [("1kB", 6), ("10GB", 2)])
+def test_fetch_takes_auto(tmp_path, served, bandwidth, requests):
+    locations, server = pd.DataFrame(numbered(tmp_path, 2, 3)), served(tmp_path)
+    archive = cc.Archive(server.data_url, rate=500)
+    assert len(cc.fetch(locations, gap="auto", bandwidth=bandwidth, archive=archive).compute()) == 6
+    assert len(server.log) == requests
