@@ -6,7 +6,7 @@ BENCH = $(BIN)/python -m benchmarks
 # Every worker process would otherwise compile Dask and pandas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench bench-export bench-quality bench-fetch bench-search bench-reduce growth soak check-pywb check-install train
+.PHONY: run test bench bench-export bench-quality bench-fetch bench-cluster bench-search bench-reduce growth soak check-pywb check-install train
 
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
@@ -32,6 +32,10 @@ bench-quality: $(VENV)/.dev
 
 bench-fetch: $(VENV)/.dev
 	$(BENCH).fetch
+
+bench-cluster: $(VENV)/.dev
+	$(BENCH).driver
+	$(BENCH).s3_budget
 
 bench-search: $(VENV)/.dev
 	$(BENCH).startup

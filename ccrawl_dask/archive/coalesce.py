@@ -8,6 +8,8 @@ from collections.abc import Sequence
 GAP = 1 << 20
 # Bounds what one broken request loses and what one reader holds.
 MAX_SPAN = 16 << 20
+# Bytes per second assumed when the user gives none: 200 Mbit/s.
+BANDWIDTH = 25_000_000
 
 
 def span_starts(

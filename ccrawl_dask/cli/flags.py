@@ -76,7 +76,7 @@ def _default(field: FieldInfo, flag: Flag) -> str:
         return ""
     if default is True:
         default = "on"
-    elif flag.metavar == "SIZE":
+    elif (flag.metavar or "").startswith("SIZE"):
         default = format_size(default).replace(".0 ", "")
     return f"  [default: {default}]"
 

@@ -13,6 +13,7 @@ from types import FrameType
 
 import click
 
+from ccrawl_dask.cli.go_tool import advice
 from ccrawl_dask.errors import CcrawlError
 from ccrawl_dask.version import __version__
 
@@ -24,7 +25,7 @@ COMMANDS = {
     "search": "Find captures in the index, and reduce them.",
     "columnar": "Query the columnar index.",
     "crawls": "List the crawls.",
-    "status": "Say how far a dataset folder is.",
+    "status": "Show the progress of a dataset folder.",
 }
 
 
@@ -37,6 +38,13 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"ccrawl_dask.cli.{cmd_name}").command
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Flags may also come before the command, as in `ccrawl-dask -q search ...`."""
+        first = next((place for place, word in enumerate(args) if word in COMMANDS), 0)
+        if args and args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"):
+            args = args[first:] + args[:first]
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -83,6 +91,9 @@ def execute(arguments: Sequence[str] | None = None) -> int:
     try:
         code = program.main(arguments, prog_name="ccrawl-dask", standalone_mode=False)
     except click.ClickException as error:
+        if isinstance(error, click.NoSuchOption) and (message := advice(error.option_name)):
+            _say(f"error: {message}")
+            return error.exit_code
         error.show()
         return error.exit_code
     except CcrawlError as error:
@@ -94,10 +105,12 @@ def execute(arguments: Sequence[str] | None = None) -> int:
         return 128 + (signal.SIGTERM if isinstance(cause, _Terminated) else signal.SIGINT)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        _say(f"error: {'the disk is full; make room and run the same command again: ' * full}{error}")
+        remedy = "the disk is full; make room and run the same command again: " if full else ""
+        _say(f"error: {remedy}{error}")
         return 1
     finally:
         log.removeHandler(messages)
+        log.setLevel(logging.NOTSET)
     return code if isinstance(code, int) else 0
 
 

@@ -4,19 +4,34 @@ from __future__ import annotations
 
 import functools
 import json
+import logging
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from ccrawl_dask.cli.flags import as_flag, flags, given
+from ccrawl_dask.cli.flags import as_flag, flags, given, together
 from ccrawl_dask.job.connection import Connection, ConnectionOptions
 from ccrawl_dask.options import validated
 
 __all__ = ["Connection", "archive_flags", "archive_options", "expect_local_cluster", "tell"]
 
-archive_flags = flags(ConnectionOptions)
+
+def _quieten(context: click.Context, option: click.Parameter, quiet: bool) -> None:
+    if quiet:
+        logging.getLogger("ccrawl_dask").setLevel(logging.WARNING)
+
+
+quiet_flag = click.option(
+    "-q",
+    "--quiet",
+    is_flag=True,
+    expose_value=False,
+    callback=_quieten,
+    help="Print no progress, only warnings and errors.",
+)
+archive_flags = together(flags(ConnectionOptions), quiet_flag)
 
 
 def expect_local_cluster(expected: bool) -> None:
@@ -44,6 +59,7 @@ def archive_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def tell(text: str, *rows: object) -> None:
     """Show a result: `text` on a terminal; in a pipe the rows as JSON Lines, and `text` as a message."""
     piped = not sys.stdout.isatty()
-    click.echo(text, err=piped)
-    for row in rows * piped:
+    if not piped or logging.getLogger("ccrawl_dask").isEnabledFor(logging.INFO):
+        click.echo(text, err=piped)
+    for row in rows if piped else ():
         click.echo(json.dumps(row))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import click
 
-from ccrawl_dask.cli.options import tell
+from ccrawl_dask.cli.options import quiet_flag, tell
 
 
 @click.command("status")
 @click.argument("folder", metavar="DIR")
+@quiet_flag
 def command(folder: str) -> None:
-    """Say how far a dataset folder is. It may be running."""
+    """Show the progress of a dataset folder, also while its export is running."""
     from ccrawl_dask.dataset.status import status
 
     found = status(folder)

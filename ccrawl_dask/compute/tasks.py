@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import itertools
+import logging
 import sys
 import uuid
 from collections import deque
@@ -174,5 +175,6 @@ def progress_bar(total: int | None, unit: str, desc: str, show: bool | None = No
     # `tqdm.auto` warns if the widget library is missing, so it is used only in a notebook.
     tqdm = importlib.import_module("tqdm.auto" if in_notebook else "tqdm").tqdm
     if show is None:
-        show = in_notebook or sys.stderr.isatty()
+        quiet = logging.getLogger("ccrawl_dask").level >= logging.WARNING
+        show = not quiet and (in_notebook or sys.stderr.isatty())
     return tqdm(total=total, unit=unit, desc=desc, disable=not show, dynamic_ncols=True, smoothing=0.05)

@@ -19,7 +19,7 @@ from ccrawl_dask.dataset.folder import CARD, DATA, FRAGMENTS, REPORT, UNFINISHED
 from ccrawl_dask.dataset.lock import locked, refuse_if_in_use
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.options import ExportOptions
-from ccrawl_dask.dataset.plan import unreadable_plans
+from ccrawl_dask.dataset.plan import needing_a_request, read_plan, unreadable_plans
 from ccrawl_dask.dataset.preflight import agreed_versions, check_folder, check_workers_see
 from ccrawl_dask.dataset.progress import Progress
 from ccrawl_dask.dataset.publish import check_publishing, warn_if_too_large
@@ -31,7 +31,6 @@ from ccrawl_dask.dataset.sources import Locations, Source, WholeFiles
 from ccrawl_dask.dataset.work import Export
 from ccrawl_dask.errors import CcrawlError, UsageError
 from ccrawl_dask.reasons import UNAVAILABLE, UNFETCHABLE
-from ccrawl_dask.warc.plan import Coalescing
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -78,21 +77,29 @@ def export(source: Source, options: ExportOptions, archive: Archive, progress: b
             if lost := unreadable_plans(folder, manifest, unfinished):
                 planner.restore_plans(manifest, set(lost))
             files = source if isinstance(source, WholeFiles) else None
-            driver = Driver(client, task_settings(planner, manifest, archive), manifest, results, files)
+            driver = Driver(
+                client, task_settings(planner, manifest, archive, unfinished), manifest, results, files
+            )
             report = _run(driver, progress, started)
         folder.remove(UNFINISHED, *([FRAGMENTS] if report.complete else []))
         return report
 
 
-def task_settings(planner: Planner, manifest: Manifest, archive: Archive) -> Export:
-    options = planner.options
+def task_settings(planner: Planner, manifest: Manifest, archive: Archive, unfinished: list[int]) -> Export:
+    options, folder = planner.options, planner.folder
     pipeline = pipeline_of(options, manifest.columns)
+    plans = (
+        needing_a_request(rows)
+        for n in unfinished
+        if not manifest.whole_files
+        for rows in read_plan(folder, n)
+    )
     return Export(
         archive.for_run(manifest.witnesses),
-        planner.folder,
+        folder,
         pipeline,
         planner.versions,
-        Coalescing(options.gap, options.max_span),
+        planner.chosen or planner.coalescing(archive, plans),
         options.dedup_digest,
         manifest.whole_files,
         redo=_RETRIED if options.retry_failed else frozenset(),

@@ -20,17 +20,13 @@ from ccrawl_dask.dataset.results import read_results
 from ccrawl_dask.dataset.resume import Planner, pipeline_of
 from ccrawl_dask.dataset.sources import Source, WholeFiles
 from ccrawl_dask.dataset.work import left_to_fetch
-from ccrawl_dask.warc.plan import Coalescing
-from ccrawl_dask.warc.price import BANDWIDTH, Price, price
+from ccrawl_dask.warc.price import Price, price
 
 _FILES_MEASURED = 32
 
 
 def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report:
-    folder, coalescing = (
-        Folder.at(options.out, options.storage_options),
-        Coalescing(options.gap, options.max_span),
-    )
+    folder = Folder.at(options.out, options.storage_options)
     planner = Planner(folder, source, options, agreed_versions(current_client(), pipeline_of(options)))
     final: set[int] = set()
     if manifest := planner.resumed():
@@ -38,30 +34,30 @@ def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report
         final = {number for number in results if results[number].final} - reopened(results, options, manifest)
     if isinstance(source, WholeFiles):
         left = [name for number, name in enumerate(source.names) if number not in final]
-        return Report.forecast(folder.name, 0, len(source.names), _price_files(left, archive))
-    if manifest:
-        export, locations, parts = (
-            task_settings(planner, manifest, archive),
-            manifest.locations,
-            manifest.parts,
+        return Report.forecast(
+            folder.name, 0, len(source.names), _price_files(left, archive, options.bandwidth)
         )
-        rows = (left_to_fetch(export, number) for number in range(parts) if number not in final)
-        cost = price(rows, coalescing, archive)
+    if manifest:
+        locations, parts = manifest.locations, manifest.parts
+        unfinished = [number for number in range(parts) if number not in final]
+        export = task_settings(planner, manifest, archive, unfinished)
+        rows = (left_to_fetch(export, number) for number in unfinished)
+        cost = price(rows, export.coalescing, archive, options.bandwidth)
     else:
-        sizes: list[int] = []
+        sizes: dict[int, int] = {}
 
         def to_fetch() -> Iterator[pa.Table]:
-            for part in planner.parts():
-                sizes.append(int(occurrences(part).sum()))
+            for number, part in enumerate(planner.parts(again=options.gap == "auto")):
+                sizes[number] = int(occurrences(part).sum())
                 yield needing_a_request(part)
 
-        cost = price(to_fetch(), coalescing, archive)
-        locations, parts = sum(sizes), len(sizes)
+        cost = price(to_fetch(), planner.coalescing(archive, to_fetch()), archive, options.bandwidth)
+        locations, parts = sum(sizes.values()), len(sizes)
     return dataclasses.replace(Report.forecast(folder.name, locations, parts, cost), **planner.damage)
 
 
-def _price_files(files: list[str], archive: Archive) -> Price:
+def _price_files(files: list[str], archive: Archive, bandwidth: int) -> Price:
     """From the sizes of some of the files. Asking for a size costs a request."""
     sizes = [file_size(archive, name) or 0 for name in files[:: -(-len(files) // _FILES_MEASURED) or 1]]
     total = sum(sizes) * len(files) // max(1, len(sizes))
-    return Price(0, len(files), total, total, total / BANDWIDTH)
+    return Price(0, len(files), total, total, total / bandwidth)

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN
+from ccrawl_dask.archive.coalesce import BANDWIDTH, GAP, MAX_SPAN
 from ccrawl_dask.extract.convert import Conversion
 from ccrawl_dask.extract.language import can_identify, language_code
 from ccrawl_dask.options import Flag, PathText, Size, option, words
+from ccrawl_dask.spellings import parse_bandwidth, parse_size
 
 # A part's locations are held whole by the client and by the task that assembles it.
 _LARGEST_PART = 1_000_000
@@ -18,6 +19,10 @@ _LARGEST_PART = 1_000_000
 
 def _count(value: Any) -> Any:
     return value.replace(",", "") if isinstance(value, str) and value[-4:-3] == "," else value
+
+
+def _gap(value: Any) -> int | str:
+    return "auto" if str(value).strip().lower() == "auto" else parse_size(value)
 
 
 def _extractor(value: Any) -> Any:
@@ -64,7 +69,17 @@ class ExportOptions(BaseModel):
     part_size: Annotated[int, BeforeValidator(_count), Flag("COUNT")] = option(
         50_000, "Locations per Parquet file.", ge=1, le=_LARGEST_PART
     )
-    gap: Size = option(GAP, "Merge records into one request when they are at most this far apart.")
+    gap: Annotated[int | str, BeforeValidator(_gap), Flag("SIZE|auto")] = option(
+        GAP,
+        "Merge records into one request when they are at most this far apart. auto takes the gap that "
+        "finishes soonest.",
+    )
+    bandwidth: Annotated[int, BeforeValidator(parse_bandwidth), Flag("SPEED")] = option(
+        BANDWIDTH, "Download speed to assume for gap auto and for time estimates, such as 25MB or 200Mbit."
+    )
+    limit: Annotated[int, BeforeValidator(_count), Flag("COUNT", ("-n",))] = option(
+        0, "Export only the first so many locations, or whole files. 0 means all.", ge=0
+    )
     max_span: Size = option(MAX_SPAN, "Maximum size of a merged request.", ge=1)
     strict: bool = option(False, "Fail if a location can never be fetched, or an input line is cut off.")
     retry_failed: bool = option(

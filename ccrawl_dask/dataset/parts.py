@@ -19,10 +19,13 @@ from ccrawl_dask.warc.plan import KEY, compact, equals_previous, sorted_by, tabl
 Key = tuple[str, int, int]
 
 
-def planned_parts(stored: StoredTable, part_size: int, dedup_digest: bool) -> Iterator[pa.Table]:
+def planned_parts(
+    stored: StoredTable, part_size: int, dedup_digest: bool, release: bool = True
+) -> Iterator[pa.Table]:
     """Each part's rows in file and offset order: `part_size` distinct locations, and their repeats."""
     ordered = sorted_by(stored, finish=_mark_repeats)
-    stored.release()
+    if release:
+        stored.release()
     if dedup_digest:
         ordered = _mark_copies(ordered)
     try:

@@ -6,7 +6,6 @@ import contextlib
 import errno
 import logging
 import os
-import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ccrawl_dask.compute.scratch import scratch_folder
-from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder
+from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder, part_name
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
 from ccrawl_dask.spellings import format_size
 
@@ -123,19 +122,13 @@ def publish(folder: Folder, repo: str) -> None:
 
 def _layout(folder: Folder) -> tuple[list[_File], bool]:
     """The parts to upload, and whether they are so many that they go into numbered subfolders."""
-    sizes: dict[str, dict[str, int]] = {DATA: {}, SKIPPED: {}}
-    for kind, found in sizes.items():
-        with contextlib.suppress(FileNotFoundError):
-            for entry in folder.system.ls(folder.path(kind), detail=True):
-                if _PART.fullmatch(f"{kind}/{(name := posixpath.basename(entry['name']))}"):
-                    found[name] = entry["size"]
+    sizes = {kind: folder.parts(kind) for kind in (DATA, SKIPPED)}
     nested = max(map(len, sizes.values())) > _MOST_IN_A_FOLDER
     files = []
     for kind, found in sizes.items():
-        for name, size in sorted(found.items()):
-            number = int(name.removeprefix("part-").removesuffix(".parquet"))
-            subfolder = f"{number // _MOST_IN_A_FOLDER:03d}/" if nested else ""
-            files.append(_File(f"{kind}/{name}", f"{kind}/{subfolder}{name}", size))
+        for number, size in found.items():
+            inside = f"{kind}/{number // _MOST_IN_A_FOLDER:03d}" if nested else kind
+            files.append(_File(part_name(kind, number), part_name(inside, number), size))
     return files, nested
 
 

@@ -97,7 +97,9 @@ def says_complete(folder: Folder, report: Report) -> bool:
 
 def _files(folder: Folder, kind: str, partial: bool) -> tuple[list[str], int | None]:
     """The Parquet files to read, and how many rows they must hold if that is known."""
-    parts = [part_name(kind, number) for number in folder.parts(kind)]
+    # On the Hub, more than 10,000 parts are spread over numbered subfolders.
+    subfolders = [name for name in folder.sizes(kind) if name.rpartition("/")[2].isdecimal()]
+    parts = [part_name(inside, number) for inside in (kind, *subfolders) for number in folder.parts(inside)]
     report = folder.read_json(REPORT) if not partial and folder.exists(REPORT) else None
     if report is not None and (report.keys() & {"complete", "documents"} or folder.exists(STATE)):
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +27,8 @@ from ccrawl_dask.dataset.sources import Locations, Source, WholeFiles
 from ccrawl_dask.errors import DamagedError, NoMatchError, UsageError
 from ccrawl_dask.stages.functions import is_function
 from ccrawl_dask.stages.pipeline import Pipeline
-from ccrawl_dask.warc.plan import Coalescing, spread, stage_locations, witnesses
+from ccrawl_dask.warc.gap import fastest_gap
+from ccrawl_dask.warc.plan import Coalescing, first_rows, spread, stage_locations, witnesses
 from ccrawl_dask.warc.price import price
 
 log = logging.getLogger("ccrawl_dask")
@@ -50,6 +51,8 @@ class Planner:
     versions: dict[str, str]
     # The manifest's fields for the lines of the input that were cut off, once it has been read.
     damage: dict[str, Any] = dataclasses.field(default_factory=dict)
+    # The coalescing that was chosen while planning.
+    chosen: Coalescing | None = None
     _loaded: StoredTable | None = None
 
     @property
@@ -58,14 +61,24 @@ class Planner:
         return {
             **self.versions,
             **pipeline_of(self.options).settings(),
+            "limit": self.options.limit or None,
             "dedup_digest": self.options.dedup_digest,
             "part_size": self.options.part_size if isinstance(self.source, Locations) else None,
         }
 
+    def coalescing(self, archive: Archive, to_fetch: Iterable[pa.Table]) -> Coalescing:
+        """The job's gap. `to_fetch` is read only for gap auto."""
+        gap, max_span = self.options.gap, self.options.max_span
+        if isinstance(gap, int):
+            return Coalescing(gap, max_span)
+        return fastest_gap(to_fetch, max_span, archive, self.options.bandwidth)
+
     def locations(self) -> StoredTable:
         if self._loaded is None:
             assert isinstance(self.source, Locations)
-            self._loaded = stage_locations(self.source.load(), count_repeats=True)
+            self._loaded = stage_locations(
+                first_rows(self.source.load(), self.options.limit), count_repeats=True
+            )
             inputs = self.source.inputs
             self.damage = {"damaged_lines": inputs.damaged_lines, "first_damaged": inputs.first_damaged}
             if not self._loaded.num_rows:
@@ -74,8 +87,9 @@ class Planner:
                 raise UsageError("the input holds no location, so no dataset was written")
         return self._loaded
 
-    def parts(self) -> Iterator[pa.Table]:
-        return planned_parts(self.locations(), self.options.part_size, self.options.dedup_digest)
+    def parts(self, again: bool = False) -> Iterator[pa.Table]:
+        """The planned parts. Unless they are needed `again`, the stored input is freed early."""
+        return planned_parts(self.locations(), self.options.part_size, self.options.dedup_digest, not again)
 
     def resumed(self) -> Manifest | None:
         """The manifest of the same job, or None if the folder holds nothing to resume."""
@@ -142,9 +156,9 @@ class Planner:
                 has_copies.append(pc.any(part["copy"]).as_py())
                 yield needing_a_request(part)
 
-        log.info(
-            "to fetch: %s", price(written(), Coalescing(self.options.gap, self.options.max_span), archive)
-        )
+        self.chosen = self.coalescing(archive, written())
+        if not counts:
+            log.info("to fetch: %s", price(written(), self.chosen, archive, self.options.bandwidth))
         columns = pipeline_of(self.options, loaded.schema.names).documents.names
         return Manifest(
             *(self.settings, described, len(counts), sum(counts), some, columns),

@@ -49,6 +49,10 @@ class WholeFiles:
     # What the manifest says of them.
     description: dict[str, Any] = field(default_factory=dict)
 
+    def first(self, limit: int) -> WholeFiles:
+        """Only the first `limit` files, or all of them if `limit` is 0."""
+        return WholeFiles(self.names[: limit or None], self.crawl, self.description)
+
 
 Source = Locations | WholeFiles
 

@@ -33,6 +33,8 @@ class Conversion:
             return
         if not isinstance(self.extractor, str) or self.extractor not in EXTRACTORS:
             names = ", ".join(name for name, extractor in EXTRACTORS.items() if extractor.reads_html)
+            if str(self.extractor) in ("h2m", "readability"):
+                raise UsageError(f"{self.extractor} is an extractor of ccrawl; the equivalent here is main")
             raise UsageError(f"unknown extractor {self.extractor!r}: choose one of {names}")
         if (extra := EXTRACTORS[self.extractor].extra) and not find_spec(extra):
             raise UsageError(f"the {self.extractor} extractor needs: pip install 'ccrawl-dask[{extra}]'")

@@ -30,12 +30,13 @@ class Cost:
     def seconds(self, rate: float) -> float:
         """The longer of the transfer and the wait for `rate`, which is requests a second or 0 for no limit."""
         # Imported late because it loads Dask, which a search for one URL does not need.
-        from ccrawl_dask.warc.price import BANDWIDTH
+        from ccrawl_dask.archive.coalesce import BANDWIDTH
 
         return max(self.bytes / BANDWIDTH, self.requests / rate if rate else 0)
 
     def describe(self, rate: float) -> str:
-        from ccrawl_dask.warc.price import BANDWIDTH, format_duration
+        from ccrawl_dask.archive.coalesce import BANDWIDTH
+        from ccrawl_dask.warc.price import format_duration
 
         size = format_size(self.bytes)
         if self.min_bytes < self.bytes:

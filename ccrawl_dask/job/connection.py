@@ -4,18 +4,45 @@ from __future__ import annotations
 
 import contextlib
 import json
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from ccrawl_dask.archive.config import DATA_URL, INDEX_URL, RETRIES, TIMEOUT, Archive
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.options import Flag, OptionalPath, option
+
+log = logging.getLogger("ccrawl_dask")
+
+_S3_URL = "s3://commoncrawl/"
+
+
+def _is_duration(value: Any) -> bool:
+    return isinstance(value, str) and value.strip().lower().endswith(("s", "m", "h"))
+
+
+def _seconds(value: Any) -> Any:
+    """A number of seconds, from a duration such as 200ms or 1m30s too."""
+    if not _is_duration(value):
+        return value
+    import pandas as pd
+
+    return pd.Timedelta(value.strip().lower()).total_seconds()
+
+
+def _rate(value: Any) -> Any:
+    """A duration is the delay between requests, as the Go tool `ccrawl` takes it."""
+    if isinstance(value, str) and value.strip().endswith("/s"):
+        return value.strip().removesuffix("/s")
+    if not _is_duration(value):
+        return value
+    return 1 / delay if (delay := _seconds(value)) else 0
 
 
 class ConnectionOptions(BaseModel):
@@ -26,19 +53,22 @@ class ConnectionOptions(BaseModel):
     data_url: Annotated[OptionalPath, Flag("URL")] = option(
         None, f"The archive's root: http(s), s3://, any fsspec URL or a folder. By default {DATA_URL}"
     )
+    source: Literal["https", "s3"] | None = option(
+        None, f"s3 reads Common Crawl from {_S3_URL}, which needs AWS credentials. data_url overrides it."
+    )
     index_url: Annotated[str | None, Flag("URL")] = option(None, f"The CDX server. By default {INDEX_URL}")
-    rate: Annotated[float | None, Flag("NUMBER")] = option(
+    rate: Annotated[float | None, BeforeValidator(_rate), Flag("NUMBER|DELAY")] = option(
         None,
-        "Requests per second to each host, for the whole run; 0 means no limit. By default 10 to Common "
-        "Crawl's data host, 1 to its index host, and no limit elsewhere.",
+        "Requests per second to each host, for the whole run, or a delay such as 200ms. 0 means no "
+        "limit. By default 10 to Common Crawl's data host, 1 to its index host, and no limit elsewhere.",
         ge=0,
     )
     retries: Annotated[int, Flag("COUNT")] = option(RETRIES, "How often to retry a failed request.", ge=0)
-    timeout: Annotated[float, Flag("SECONDS")] = option(
+    timeout: Annotated[float, BeforeValidator(_seconds), Flag("SECONDS")] = option(
         TIMEOUT, "Retry a request when nothing has arrived for this many seconds.", gt=0
     )
     user_agent: str = option("", "Added to the User-Agent header, to say who you are.")
-    workers: Annotated[int | None, Flag("COUNT")] = option(
+    workers: Annotated[int | None, Flag("COUNT", ("-j",))] = option(
         None, "Start a cluster with this many workers.", ge=1
     )
     scheduler: Annotated[str | None, Flag("ADDRESS")] = option(
@@ -47,7 +77,9 @@ class ConnectionOptions(BaseModel):
     report: OptionalPath = option(None, "Write the run's figures to this file as JSON.")
 
     def archive(self, storage_options: Mapping[str, Any] | None = None) -> Archive:
-        urls = self.data_url or DATA_URL, self.index_url or INDEX_URL
+        urls = self.data_url or (_S3_URL if self.source == "s3" else DATA_URL), self.index_url or INDEX_URL
+        if self.source and self.data_url and not self.data_url.startswith(self.source.removesuffix("s")):
+            log.warning("source %s is ignored, because data_url is given", self.source)
         return Archive(*urls, self.rate, self.retries, self.timeout, self.user_agent, storage_options)
 
 
@@ -73,6 +105,11 @@ class Connection:
     cluster_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
+        if self.archive.rate == 0 and Archive(token="").rate_for(self.archive.data_url):
+            log.warning(
+                "rate 0 removes every limit, and Common Crawl blocks clients that send too many requests. "
+                "Leave the option out for a polite rate"
+            )
         if self.workers and self.scheduler not in (None, "coiled"):
             raise UsageError("workers sizes a new cluster and scheduler names a running one: give only one")
         if self.report:

@@ -152,11 +152,14 @@ def _refuse_overwriting(job: Job) -> None:
 
 def _source(job: Job, archive: Archive, on_sample: bool) -> Source:
     if job.search is not None:
-        return searched(job.search, archive, job.storage_options, on_sample)
+        limit = min(filter(None, (job.limit, job.search.limit)), default=None)
+        # The search stops at the limit too, unless it has to account for every line of a URL list.
+        search = job.search if job.search.unmatched else job.search.model_copy(update={"limit": limit})
+        return searched(search, archive, job.storage_options, on_sample)
     if job.shards is not None:
-        return shard_files(job.shards, job.crawl, job.conversion.extractor == "wet", archive)
+        return shard_files(job.shards, job.crawl, job.conversion.extractor == "wet", archive).first(job.limit)
     if job.warc is not None:
-        return warc_files(job.warc, archive.storage_options)
+        return warc_files(job.warc, archive.storage_options).first(job.limit)
     if not isinstance(job.locations, list):
         return Locations(lambda: job.locations)
     input_bytes(job.locations, storage_options=job.storage_options)  # names a missing file

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ccrawl_dask.archive.coalesce import BANDWIDTH
 from ccrawl_dask.archive.config import Archive, is_url, redact
 from ccrawl_dask.archive.reads import is_served, traffic
 from ccrawl_dask.archive.retry import HostDownError
@@ -43,7 +44,7 @@ from ccrawl_dask.warc.plan import (
     whole_spans,
     witnesses,
 )
-from ccrawl_dask.warc.price import BANDWIDTH, price
+from ccrawl_dask.warc.price import price
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

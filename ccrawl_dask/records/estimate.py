@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN
+from ccrawl_dask.archive.coalesce import BANDWIDTH, GAP, MAX_SPAN
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.spellings import format_size, parse_bandwidth
 from ccrawl_dask.views import charts
 from ccrawl_dask.warc.gap import fastest_gap, is_auto
 from ccrawl_dask.warc.plan import KEY, Coalescing, sorted_by, stage_locations, tables, whole_spans
-from ccrawl_dask.warc.price import BANDWIDTH, Price, format_duration, price
+from ccrawl_dask.warc.price import Price, format_duration, price
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

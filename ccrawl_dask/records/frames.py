@@ -11,7 +11,7 @@ import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
-from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN
+from ccrawl_dask.archive.coalesce import BANDWIDTH, GAP, MAX_SPAN
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.records.iterator import Chunk, as_record, read_records
@@ -29,7 +29,6 @@ from ccrawl_dask.warc.plan import (
     whole_spans,
     witnesses,
 )
-from ccrawl_dask.warc.price import BANDWIDTH
 
 # The fields of `Record`, the location, and `reason` and `detail`, which are null unless there is no record.
 RECORDS = pa.schema(

@@ -18,7 +18,7 @@ from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN, span_starts
 from ccrawl_dask.compute.engine import StoredTable, sort, store
 from ccrawl_dask.compute.tasks import computed
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.schema import INPUT_URL, TEXT, to_table
+from ccrawl_dask.schema import INPUT_URL, TEXT, empty_frame, to_frame, to_table
 from ccrawl_dask.spellings import parse_size
 from ccrawl_dask.warc.spans import Span
 
@@ -107,6 +107,20 @@ def _checked(
         counted = table.group_by(schema.names, use_threads=False).aggregate([([], "count_all")])
         return counted.rename_columns({"count_all": "times"})
     return table.append_column("times", [np.ones(len(table), np.int64)])
+
+
+def first_rows(locations: dd.DataFrame | pd.DataFrame, limit: int) -> dd.DataFrame | pd.DataFrame:
+    """The first `limit` locations in the input's order, or all of them if `limit` is 0."""
+    if not limit:
+        return locations
+    stored = stage_locations(locations)
+    edges = [*range(0, min(limit, stored.num_rows) or 1, _PARTITION_ROWS), min(limit, stored.num_rows)]
+    tasks = [stored.range_task("first-rows", _as_frame, *edge) for edge in itertools.pairwise(edges)]
+    return dd.from_delayed(tasks, meta=empty_frame(stored.schema), verify_meta=False)
+
+
+def _as_frame(read: Callable[[], Iterable[pa.Table]]) -> pd.DataFrame:
+    return to_frame(pa.concat_tables(read()))
 
 
 def sorted_by(

@@ -10,14 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ccrawl_dask.archive.coalesce import BANDWIDTH
 from ccrawl_dask.archive.config import Archive, origin
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.spellings import format_size
 from ccrawl_dask.warc.payload import LARGEST
 from ccrawl_dask.warc.plan import Coalescing, starts_of_spans
-
-# Bytes a second assumed when the user names none: 200 Mbit/s.
-BANDWIDTH = 25_000_000
 
 
 @dataclass(frozen=True)
