@@ -23,9 +23,11 @@ _TITLE_CHANCE = 0.1
 _TITLE_REACH = 12  # blocks; bylines and sharing buttons lie between a title and its text
 
 
-def extract(utf8: bytes, url: str, links: bool, images: bool, model: Model) -> tuple[str, str]:
-    """A page's main content as Markdown, and its title."""
-    tree = parse(utf8)
+def extract(
+    html: LexborHTMLParser | bytes, url: str, links: bool, images: bool, model: Model
+) -> tuple[str, str]:
+    """A page's main content as Markdown, and its title. A parsed tree is left unchanged."""
+    tree = parse(html) if isinstance(html, bytes) else html
     visible = read_visible(tree, images)
     page = visible.page
     title = title_of(tree)
