@@ -1,1 +1,1 @@
-"""From a payload to Markdown, with its language and its simhash."""
+"""Convert a payload to Markdown, and compute its language and simhash."""

@@ -1,4 +1,4 @@
-"""The guarded child process: reads pickled calls, and answers each within its limits or dies."""
+"""The conversion process. It runs pickled calls, and exits if one exceeds its CPU time or memory limit."""
 
 from __future__ import annotations
 
@@ -24,19 +24,19 @@ _PR_SET_PDEATHSIG = 1
 
 
 def serve(parent: int, memory_bytes: int) -> None:
-    """Answer calls on standard input until it closes."""
+    """Run the calls that arrive on standard input, until it is closed."""
     _die_with(parent)
-    # A page makes thousands of short-lived containers and next to no cycles.
+    # Collect garbage rarely: a page creates thousands of short-lived objects but almost no reference cycles.
     gc.set_threshold(100_000)
     for limit, value in ((resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, memory_bytes + (100 << 20))):
-        with contextlib.suppress(ValueError, OSError):  # already lower, or not settable here
+        with contextlib.suppress(ValueError, OSError):  # the limit is already lower, or the OS lacks it
             resource.setrlimit(limit, (value, value))
     # The default action ends the process even inside a parser, where no Python handler would run.
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGPROF})
 
     with open(os.dup(0), "rb") as requests, open(os.dup(1), "wb") as replies:
-        # Whatever an extractor prints must not be read as an answer.
+        # Discard what an extractor prints, or the parent would read it as a reply.
         nowhere = os.open(os.devnull, os.O_RDWR)
         for descriptor in range(3):
             os.dup2(nowhere, descriptor)
@@ -54,7 +54,7 @@ def serve(parent: int, memory_bytes: int) -> None:
 
 
 def each(function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
-    """Each call's result, or the reason that its page gives none."""
+    """Run every call, and return its result or the `UnreadableError` that it raised."""
     results = []
     for args in calls:
         try:
@@ -68,7 +68,14 @@ def _answer(request: bytes, seconds: float) -> bytes:
     try:
         function, args = pickle.loads(request)
     except Exception as error:
-        return pickle.dumps((False, CcrawlError(f"the conversion process cannot load its work: {error!r}")))
+        return pickle.dumps(
+            (
+                False,
+                CcrawlError(
+                    f"the conversion process cannot unpickle the extractor or its arguments: {error!r}"
+                ),
+            )
+        )
     signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         return pickle.dumps((True, function(*args)))
@@ -81,7 +88,7 @@ def _answer(request: bytes, seconds: float) -> bytes:
 
 
 def _die_with(parent: int) -> None:
-    """An idle child sees its input close. This is for a busy one."""
+    """Exit when the parent does, even in the middle of a call. (An idle child sees its input close.)"""
     if sys.platform == "linux":
         import ctypes
 

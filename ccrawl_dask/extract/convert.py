@@ -1,4 +1,7 @@
-"""One page to Markdown, in this process. Parsers and numpy load on first use, so importing this is cheap."""
+"""Convert one payload to Markdown, in the calling process.
+
+Parsers and numpy are imported on first use, so importing this module is cheap.
+"""
 
 from __future__ import annotations
 
@@ -10,11 +13,11 @@ from importlib.util import find_spec
 
 from ccrawl_dask.errors import CcrawlError, UnreadableError, UsageError
 from ccrawl_dask.extract.decoding import to_utf8
-from ccrawl_dask.extract.extractors import EXTRACTORS, Extractor, Source, custom
+from ccrawl_dask.extract.extractors import EXTRACTORS, DecodedPage, Extractor, custom
 from ccrawl_dask.extract.language import identify
 from ccrawl_dask.extract.limits import check_size
 
-MAX_TITLE = 1000  # an unclosed <title> holds the whole page
+MAX_TITLE = 1000  # characters; an unclosed <title> would otherwise contain the whole page
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Conversion:
 
 @dataclass(frozen=True)
 class Converted:
-    """What a page gives. `language` is ISO 639-3, or empty with a confidence of 0."""
+    """The result of converting a payload. `language` is an ISO 639-3 code, or empty with confidence 0."""
 
     markdown: str
     title: str
@@ -62,7 +65,7 @@ def convert(body: bytes, url: str, content_type: str, conversion: Conversion) ->
     from ccrawl_dask.extract.html.inline import one_line
     from ccrawl_dask.extract.simhash import simhash
 
-    with _only_this_page():
+    with _errors_as_unreadable():
         markdown, title = _extract(body, url, content_type, conversion)
         if not markdown or markdown.isspace():
             raise UnreadableError("empty", "the extractor found no text")
@@ -76,10 +79,10 @@ def html_to_markdown(
     links: bool = True,
     images: bool = False,
 ) -> str:
-    """One page as Markdown; an empty string if it has no text.
+    """Convert one page to Markdown. Returns an empty string if it has no text.
 
     `url` makes links absolute. Bytes are decoded as a crawled page would be. A page that is binary, or
-    past the limits on size and nesting, raises `UnreadableError` at once.
+    over the limits on size or nesting, raises `UnreadableError`.
 
     >>> html_to_markdown("<h1>Hello</h1><p>A <a href='/b'>link</a>.</p>", "https://a.example/", "raw")
     '# Hello\\n\\nA [link](https://a.example/b).'
@@ -87,17 +90,17 @@ def html_to_markdown(
     if not isinstance(html, str | bytes):
         raise UsageError(f"html must be str or bytes, not {type(html).__name__}")
     conversion = Conversion(extractor, links, images)
-    with _only_this_page():
+    with _errors_as_unreadable():
         return _extract(html, url or "", "", conversion)[0]
 
 
 def to_text(body: bytes, url: str, content_type: str) -> str:
-    """All of a page's text, a block a line. A payload of another text type is only decoded."""
+    """All the text of an HTML page, one block per line. Any other text payload is decoded and returned as is."""
     from ccrawl_dask.extract.html.nesting import check_markup
     from ccrawl_dask.extract.html.page import parse, read_page
     from ccrawl_dask.extract.html.render import plain_text
 
-    with _only_this_page():
+    with _errors_as_unreadable():
         utf8 = _utf8(body, content_type)
         kind = content_type.partition(";")[0].strip().lower()
         if kind and "html" not in kind:
@@ -120,26 +123,44 @@ def _utf8(page: str | bytes, content_type: str) -> bytes:
     return utf8
 
 
-def _extract(page: str | bytes, url: str, content_type: str, conversion: Conversion) -> tuple[str, str]:
+def _decoded(page: str | bytes, url: str, content_type: str, conversion: Conversion) -> DecodedPage:
+    url = url.encode(errors="replace").decode()
+    return DecodedPage(_utf8(page, content_type), url, conversion.links, conversion.images)
+
+
+def _from_html(page: str | bytes, url: str, content_type: str, conversion: Conversion) -> tuple[str, str]:
     from ccrawl_dask.extract.html.nesting import check_markup
 
-    extractor = _extractor(conversion)
-    utf8 = _utf8(page, content_type)
-    if extractor.reads_html:
-        check_markup(utf8)
-    url = url.encode(errors="replace").decode()
-    markdown, title = extractor.extract(Source(utf8, url, conversion.links, conversion.images))
-    return unicodedata.normalize("NFC", markdown) if extractor.reads_html else markdown, title
+    decoded = _decoded(page, url, content_type, conversion)
+    check_markup(decoded.utf8)
+    markdown, title = _extractor(conversion).extract(decoded)
+    return unicodedata.normalize("NFC", markdown), title
+
+
+def _from_text(page: str | bytes, url: str, content_type: str, conversion: Conversion) -> tuple[str, str]:
+    return _extractor(conversion).extract(_decoded(page, url, content_type, conversion))
+
+
+# How a payload of each media type becomes (Markdown, title).
+_BY_MEDIA_TYPE = {"text/html": _from_html, "text/plain": _from_text}
+
+
+def _extract(page: str | bytes, url: str, content_type: str, conversion: Conversion) -> tuple[str, str]:
+    media_type = "text/html" if _extractor(conversion).reads_html else "text/plain"
+    return _BY_MEDIA_TYPE[media_type](page, url, content_type, conversion)
 
 
 @contextmanager
-def _only_this_page() -> Iterator[None]:
-    """Turn a fault into this page's own. A missing package would fail every page, so it fails the run."""
+def _errors_as_unreadable() -> Iterator[None]:
+    """Report an unexpected exception as `conversion_failed`, so that only this page is skipped.
+
+    A missing package would fail every page, so it stops the run instead.
+    """
     try:
         yield
     except (CcrawlError, MemoryError):
         raise
     except ImportError as error:
-        raise CcrawlError(f"the extractor cannot run here: {error}") from error
+        raise CcrawlError(f"the extractor needs a package that cannot be imported: {error}") from error
     except Exception as error:
         raise UnreadableError("conversion_failed", f"{type(error).__name__}: {error}"[:500]) from error

@@ -1,4 +1,4 @@
-"""From a payload in any encoding, rightly or wrongly labelled, to UTF-8."""
+"""Decode a payload to UTF-8, even when its declared charset is missing or wrong."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-# Formats that can open with kilobytes of plain ASCII, or be too short to judge by their control bytes.
+# Magic numbers of binary formats that can start with kilobytes of ASCII, or be too short to tell from text.
 _SIGNATURES = (
     *(b"%PDF-", b"%!PS", b"{\\rtf", b"\x89PNG", b"GIF87a", b"GIF89a", b"\xff\xd8\xff", b"PK\x03\x04"),
     *(b"\x1f\x8b", b"\x7fELF", b"\xd0\xcf\x11\xe0", b"Rar!\x1a", b"OggS\x00", b"ID3\x03", b"ID3\x04"),
@@ -33,7 +33,7 @@ _TONE_MARK = re.compile(rb"[aeiouy\xe2\xe3\xea\xf4\xf5\xfd][\xcc\xd2\xde]")
 _HIGH_RUN = re.compile(rb"[\x80-\xff]{5,}")
 _BESIDE_ASCII_LETTER = re.compile(rb"(?<=[a-z])[\x80-\xff]|[\x80-\xff](?=[a-z])")
 
-# Pages name the old standard and use the vendor's superset of it.
+# Pages often declare an old standard but use a vendor's superset of it.
 _SUPERSETS = {
     **dict.fromkeys(("gb2312", "gbk"), "gb18030"),
     **dict.fromkeys(("ascii", "iso8859-1"), "cp1252"),
@@ -65,7 +65,7 @@ def to_utf8(body: bytes, content_type: str = "") -> bytes:
     if body.isascii():
         return _seven_bit(body, content_type) if b"\x1b" in body else body
     try:
-        # Not final: a crawler that truncates a page may cut its last character.
+        # final=False, because a truncated page may end in the middle of a character.
         _, used = codecs.utf_8_decode(body, "strict", False)
     except UnicodeDecodeError:
         return _decode(body, _encoding(body, content_type)).encode()
@@ -107,7 +107,7 @@ def _decode(body: bytes, encoding: str) -> str:
 
 
 def _labels(body: bytes, content_type: str) -> list[str]:
-    """The legacy encodings that the HTTP header and the page itself name."""
+    """The legacy encodings that the HTTP header and the page itself declare."""
     in_header = _HEADER_CHARSET.search(content_type)
     in_page = _PAGE_CHARSET.search(_COMMENT.sub(b"", body[:16384]))
     labels = [in_header[1] if in_header else "", in_page[1].decode() if in_page else ""]
@@ -115,11 +115,11 @@ def _labels(body: bytes, content_type: str) -> list[str]:
 
 
 def _encoding(body: bytes, content_type: str) -> str:
-    """The best reading of a payload that is not strict UTF-8: a label, unless the bytes speak against it."""
+    """Choose the encoding of a payload that is not valid UTF-8: the declared one, unless the bytes do not fit it."""
     as_utf8 = _decode(body, "utf-8")
     broken = as_utf8.count("\ufffd") - body.count("\ufffd".encode())
     whole = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - broken
-    # Legacy text forms valid UTF-8 sequences by chance only, far less often than it breaks them.
+    # Text in a legacy encoding has far more invalid UTF-8 sequences than accidentally valid ones.
     if whole >= 2 * broken:
         return "utf-8"
 
@@ -127,7 +127,7 @@ def _encoding(body: bytes, content_type: str) -> str:
     sample = b"\n".join(_FOREIGN_TEXT.findall(body, start, start + (256 << 10)))[:16384]
     declared = [codec for codec in _labels(body, content_type) if _fits(sample, codec)]
     if len(declared) == 2 and declared[0] == "cp1252":
-        del declared[0]  # servers add ISO-8859-1 unasked
+        del declared[0]  # many servers send ISO-8859-1 by default
     if len(set(declared)) == 1 and declared[0] in _LATIN:
         return "cp1258" if declared[0] == "cp1252" and _is_vietnamese(sample) else declared[0]
 
@@ -148,18 +148,18 @@ def _encoding(body: bytes, content_type: str) -> str:
 
 
 def _is_vietnamese(sample: bytes) -> bool:
-    """windows-1258 puts a tone mark after a vowel, where Western text never has Ì, Ò or Þ in such numbers."""
+    """Detect windows-1258 by its tone marks after vowels, which would be Ì, Ò or Þ in Western text."""
     tones = len(_TONE_MARK.findall(sample))
     return tones >= 3 and tones * 20 > len(sample.translate(None, _ASCII_BYTES))
 
 
 def _overrules(sample: bytes, detected: str, declared: str) -> bool:
-    """Whether to believe the detector against a label that decodes without errors."""
+    """Whether to prefer the detected encoding to a declared one that decodes without errors."""
     if detected in _MULTIBYTE:
         return _fits(sample, detected)
     if declared in _MULTIBYTE:
         return False
-    # The wrong single-byte table turns letters into signs, or swaps their case.
+    # The wrong single-byte encoding turns letters into symbols, or swaps their case.
     return _small_letters(sample, detected) > 1.5 * _small_letters(sample, declared)
 
 
@@ -171,17 +171,17 @@ def _small_letters(sample: bytes, encoding: str) -> int:
 
 def _fits(sample: bytes, encoding: str) -> bool:
     foreign = len(sample.translate(None, _ASCII_BYTES))
-    # Latin alphabets scatter their accented letters among ASCII ones; whole words of them are another script.
+    # Latin text mixes accented letters with ASCII ones. Whole words of non-ASCII bytes mean another script.
     if encoding in _LATIN and sum(map(len, _HIGH_RUN.findall(sample))) > max(8, foreign // 3):
         letters = set(b"".join(_HIGH_RUN.findall(sample)))
-        return len(letters) < 6  # a rule drawn with one sign is no script
+        return len(letters) < 6  # a line drawn by repeating a symbol is not text
     if encoding in _OTHER_ALPHABETS and len(_BESIDE_ASCII_LETTER.findall(sample)) > max(2, foreign // 2):
         return False
     return _decode(sample, encoding).count("\ufffd") <= foreign // 50
 
 
 def _codec(label: str) -> str | None:
-    """Python's codec for a legacy web encoding; None for UTF-8, which has failed, and for anything else."""
+    """Python's codec for a legacy web encoding. None for other labels, including UTF-8, which was tried first."""
     label = label.lower().removeprefix("x-").replace("windows-874", "cp874")
     for name in (label, label and map_encoding_to_html5(label, fallback_utf8=False)):
         try:

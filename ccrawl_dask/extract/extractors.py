@@ -1,4 +1,4 @@
-"""The registry of extractors. Each takes a page's UTF-8 and gives its Markdown and its title."""
+"""The named extractors. Each takes a decoded page and returns its Markdown and its title."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from functools import cache
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.model import MODEL_FILE
 
-# Raise it with any change to decoding, block cutting or rendering that changes the output.
+# Part of every extractor's version. Increase it when a change to decoding or rendering changes the output.
 REVISION = 1
 
 
 @dataclass(frozen=True)
-class Source:
-    """A page to convert, and what to keep of it."""
+class DecodedPage:
+    """A page as valid UTF-8, with its URL and whether to keep its links and images."""
 
     utf8: bytes
     url: str
@@ -26,19 +26,19 @@ class Source:
 
 @dataclass(frozen=True)
 class Extractor:
-    """`extract` gives (Markdown, title); `version` changes whenever they would."""
+    """`extract` returns (Markdown, title). `version` changes whenever that output could change."""
 
-    extract: Callable[[Source], tuple[str, str]]
+    extract: Callable[[DecodedPage], tuple[str, str]]
     version: Callable[[], str]
-    extra: str = ""  # the package, and the extra of the same name, that it needs
+    extra: str = ""  # an optional package that it needs, installed by the extra of the same name
     reads_html: bool = True
 
 
-def _main(source: Source) -> tuple[str, str]:
+def _main(decoded: DecodedPage) -> tuple[str, str]:
     from ccrawl_dask.extract.model.content import extract
     from ccrawl_dask.extract.model.weights import load_model
 
-    return extract(source.utf8, source.url, source.links, source.images, load_model())
+    return extract(decoded.utf8, decoded.url, decoded.links, decoded.images, load_model())
 
 
 @cache
@@ -46,53 +46,53 @@ def _main_version() -> str:
     return f"{REVISION}+{hashlib.sha256(MODEL_FILE.read_bytes()).hexdigest()[:8]}"
 
 
-def _raw(source: Source) -> tuple[str, str]:
+def _raw(decoded: DecodedPage) -> tuple[str, str]:
     from ccrawl_dask.extract.html.links import Targets
     from ccrawl_dask.extract.html.page import base_of, parse, read_page, title_of
     from ccrawl_dask.extract.html.render import render
 
-    tree = parse(source.utf8)
-    page = read_page(tree, source.images)
-    return render(page, None, Targets(source.url, base_of(tree, page)), source.links), title_of(tree)
+    tree = parse(decoded.utf8)
+    page = read_page(tree, decoded.images)
+    return render(page, None, Targets(decoded.url, base_of(tree, page)), decoded.links), title_of(tree)
 
 
-def _resiliparse(source: Source) -> tuple[str, str]:
+def _resiliparse(decoded: DecodedPage) -> tuple[str, str]:
     from resiliparse.extract.html2text import extract_plain_text
     from resiliparse.parse.html import HTMLTree
 
     from ccrawl_dask.extract.html.links import Targets
     from ccrawl_dask.extract.html.minimal import from_minimal_html
 
-    tree = HTMLTree.parse_from_bytes(source.utf8, "utf-8")
+    tree = HTMLTree.parse_from_bytes(decoded.utf8, "utf-8")
     base = tree.head.query_selector("base[href]") if tree.head else None
-    targets = Targets(source.url, (base.getattr("href") or "") if base else "")
+    targets = Targets(decoded.url, (base.getattr("href") or "") if base else "")
     minimal = extract_plain_text(
-        tree, preserve_formatting="minimal_html", main_content=True, links=source.links, alt_texts=False
+        tree, preserve_formatting="minimal_html", main_content=True, links=decoded.links, alt_texts=False
     )
     return from_minimal_html(minimal, targets), tree.title or ""
 
 
-def _trafilatura(source: Source) -> tuple[str, str]:
+def _trafilatura(decoded: DecodedPage) -> tuple[str, str]:
     import trafilatura
 
     markdown = trafilatura.extract(
-        source.utf8.decode(),
-        url=source.url or None,
+        decoded.utf8.decode(),
+        url=decoded.url or None,
         output_format="markdown",
-        include_links=source.links,
-        include_images=source.images,
+        include_links=decoded.links,
+        include_images=decoded.images,
     )
-    return markdown or "", _title(source)
+    return markdown or "", _title(decoded)
 
 
-def _wet(source: Source) -> tuple[str, str]:
-    return source.utf8.decode(), ""
+def _wet(decoded: DecodedPage) -> tuple[str, str]:
+    return decoded.utf8.decode(), ""
 
 
-def _title(source: Source) -> str:
+def _title(decoded: DecodedPage) -> str:
     from ccrawl_dask.extract.html.page import parse, title_of
 
-    return title_of(parse(source.utf8))
+    return title_of(parse(decoded.utf8))
 
 
 @cache
@@ -103,11 +103,11 @@ def _version_of(package: str) -> str:
 
 
 def custom(function: Callable[[str, str], str]) -> Extractor:
-    """The user's own `(html, url) -> Markdown`."""
+    """Wrap a user's function `(html, url) -> Markdown` as an extractor."""
 
-    def extract(source: Source) -> tuple[str, str]:
+    def extract(decoded: DecodedPage) -> tuple[str, str]:
         try:
-            markdown = function(source.utf8.decode(), source.url)
+            markdown = function(decoded.utf8.decode(), decoded.url)
         except MemoryError:
             raise
         except (Exception, SystemExit) as error:
@@ -116,7 +116,7 @@ def custom(function: Callable[[str, str], str]) -> Extractor:
             raise UnreadableError(
                 "conversion_failed", f"the extractor gave {type(markdown).__name__}, not str"
             )
-        return (markdown or "").encode(errors="replace").decode(), _title(source)
+        return (markdown or "").encode(errors="replace").decode(), _title(decoded)
 
     return Extractor(extract, lambda: "custom")
 

@@ -1,4 +1,4 @@
-"""Run a function in a child process, so that a page that hangs or crashes a parser costs only itself.
+"""Run a function in a child process, so that a page that hangs or crashes a parser does not stop the run.
 
 The child is a plain `subprocess`, because Dask's workers are daemonic and may not use `multiprocessing`.
 """
@@ -32,7 +32,7 @@ CPU_SECONDS = 10.0  # CPU time, so that a busy machine gives the same rows as an
 WALL_SECONDS = 90.0  # for a function that waits instead of working
 MEMORY_BYTES = 700 << 20
 
-# Of the time limits, for a whole batch. One that needs more is done again a page at a time.
+# A whole batch gets this fraction of the time limits. If it needs more, its pages are retried one by one.
 _BATCH_SHARE = 0.2
 _POLL_SECONDS = 0.05
 _START_SECONDS = 90.0
@@ -53,10 +53,10 @@ class _ChildLostError(UnreadableError):
 
 
 def guarded(function: Callable[..., T], *args: Any) -> T:
-    """`function(*args)` in this thread's child process, with its result or its exception.
+    """Call `function(*args)` in this thread's child process, and return its result or raise its exception.
 
-    If the child is lost, a fresh one tries once more, since the cause may have come from outside. Then
-    the error is an `UnreadableError` with the reason `timeout`, `out_of_memory` or `crashed`.
+    If the child dies, the call is retried once in a new child, because something else may have killed it.
+    A second death raises `UnreadableError` with the reason `timeout`, `out_of_memory` or `crashed`.
     """
     request = _request(function, args)
     try:
@@ -72,7 +72,10 @@ def guarded(function: Callable[..., T], *args: Any) -> T:
 
 
 def guarded_each(function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[T | UnreadableError]:
-    """What `guarded` gives or raises for each call, but in one exchange, which spares both processes' caches."""
+    """Like `guarded` for each call, but an `UnreadableError` is returned in place of the result.
+
+    The calls are sent in one message, which is faster than switching processes for every page.
+    """
     with contextlib.suppress(_ChildLostError):
         succeeded, value = _call(_request(each, (function, calls)), _BATCH_SHARE)
         if not succeeded:
@@ -95,7 +98,7 @@ def _call(request: bytes, share: float = 1.0) -> tuple[bool, Any]:
     try:
         return pickle.loads(child.exchange(request, share))
     except BaseException:
-        # After Ctrl-C too: the answer that is still to come must not be taken for the next page's.
+        # Also after Ctrl-C: otherwise the pending reply would be read as the reply for the next page.
         child.stop()
         raise
 
@@ -106,13 +109,13 @@ def _start() -> _Child:
             child = _Child()
         except OSError as error:
             raise CcrawlError(f"cannot start the conversion process: {error}") from error
-        if not (complaint := child.await_ready()):
+        if not (failure := child.await_ready()):
             return child
-    raise CcrawlError(f"cannot start the conversion process: {complaint}")
+    raise CcrawlError(f"cannot start the conversion process: {failure}")
 
 
 class _Child:
-    """A child process, which is ended when this object is dropped with its thread."""
+    """A child process. It is killed when this object is garbage-collected, which happens when its thread ends."""
 
     def __init__(self) -> None:
         self._owner = os.getpid()
@@ -123,13 +126,13 @@ class _Child:
             stderr=subprocess.PIPE,
             bufsize=0,
             env={**os.environ, **_ONE_THREAD, **_KEEP_HEAP},
-            start_new_session=True,  # out of reach of the terminal's Ctrl-C
+            start_new_session=True,  # so that Ctrl-C in the terminal does not reach it
         )
         self.stop = weakref.finalize(self, _end, self._process, self._owner)
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin.fileno(), self._process.stdout.fileno()
         if sys.platform == "linux":
-            # A page then goes over in one write, not in several with a switch of process after each.
+            # A larger pipe takes a page in one write, which saves context switches.
             with contextlib.suppress(OSError):
                 fcntl.fcntl(self._requests, fcntl.F_SETPIPE_SZ, 1 << 20)
         self._readable = select.poll()
@@ -139,22 +142,22 @@ class _Child:
         return self._owner == os.getpid() and self.stop.alive and self._process.poll() is None
 
     def await_ready(self) -> str:
-        """Nothing once the child is ready; otherwise why it is not."""
+        """Wait for the child to start. Returns an empty string on success, or else the error message."""
         assert self._process.stderr
         try:
             if self._read(len(READY), time.monotonic() + _START_SECONDS) != READY:
                 raise _ChildLostError("crashed", "Python wrote to its standard output while starting")
         except _ChildLostError as lost:
             self._process.kill()
-            said = self._process.stderr.read().decode(errors="replace").strip().splitlines()
+            errors = self._process.stderr.read().decode(errors="replace").strip().splitlines()
             self.stop()
-            return said[-1] if said else lost.detail
+            return errors[-1] if errors else lost.detail
         return ""
 
     def exchange(self, request: bytes, share: float) -> bytes:
-        """The answer, within this share of the limits on time."""
+        """Send a request and return the reply, allowing the fraction `share` of the time limits."""
         pending = memoryview(HEADER.pack(len(request), share * CPU_SECONDS) + request)
-        with contextlib.suppress(BrokenPipeError):  # reading will find out why
+        with contextlib.suppress(BrokenPipeError):  # the child died; the read below reports why
             while pending:
                 pending = pending[os.write(self._requests, pending) :]
         deadline = time.monotonic() + share * WALL_SECONDS
@@ -197,6 +200,6 @@ def _out_of_memory() -> _ChildLostError:
 
 
 def _end(process: subprocess.Popen[bytes], owner: int) -> None:
-    if os.getpid() == owner:  # a fork inherits the object, not the child
+    if os.getpid() == owner:  # a forked process inherits this object, but does not own the child
         with process:
             process.kill()

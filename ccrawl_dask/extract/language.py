@@ -1,4 +1,4 @@
-"""Which language a text is in: by pycld2, or by py3langid on platforms for which pycld2 has no wheel."""
+"""Identify a text's language with pycld2, or with py3langid on platforms where pycld2 has no wheel."""
 
 from __future__ import annotations
 
@@ -25,37 +25,37 @@ _CLD2_SCRIPTS = {"xx-Bugi": "bug", "xx-Goth": "got"}
 
 
 def language_code(name: str) -> str:
-    """The index's spelling of a language: `vi`, `VI`, `vie` and `vi-VN` all give `vie`."""
-    code = _spelled(name) if isinstance(name, str) else ""
+    """Normalise a language code to the one in Common Crawl's index: `vi`, `VI` and `vi-VN` become `vie`."""
+    code = _normalised(name) if isinstance(name, str) else ""
     if not code:
         raise UsageError(f"unknown language {name!r}: give one ISO 639 code, such as vie or vi")
     return code
 
 
 def can_identify(code: str) -> bool:
-    """Whether this machine's identifier ever answers with this code, as `language_code` spells it."""
+    """Whether the installed identifier can detect this language, given as a result of `language_code`."""
     return code in ANSWERS[_installed()]
 
 
 def identifier() -> str:
-    """This machine's identifier, as `name@version`."""
+    """The installed language identifier, as `name@version`."""
     from importlib.metadata import version
 
     return f"{_installed()}@{version(_installed())}"
 
 
 def identify(markdown: str) -> tuple[str, float]:
-    """The language of the prose and a confidence from 0 to 1; `("", 0.0)` if there is too little to tell."""
+    """The text's language and a confidence from 0 to 1, or `("", 0.0)` if the text is too short."""
     name = _installed()
     text = _REJECTED.sub(" ", _sample(_prose(markdown), _SAMPLE_CHARACTERS[name]))
     if not _has_letters(text):
         return _UNKNOWN
     answer, confidence = _ask_cld2(text) if name == "pycld2" else _langid().classify(text)
-    code = _spelled(answer)
+    code = _normalised(answer)
     return (code, round(min(1.0, confidence), 4)) if code else _UNKNOWN
 
 
-def _spelled(name: str) -> str:
+def _normalised(name: str) -> str:
     primary = re.split("[-_]", name.strip().lower(), maxsplit=1)[0]
     code = SPELLINGS.get(primary, primary)
     return code if code in CODES and "," not in name else ""
@@ -70,7 +70,7 @@ def _installed() -> str:
 
 
 def _prose(markdown: str) -> str:
-    """The text without link targets and addresses, and without code if there is anything else."""
+    """Remove link targets and URLs, and also code blocks if enough other text remains."""
     text = _ADDRESS.sub(" ", _TARGET.sub("]", markdown))
     if "```" in text and _has_letters(outside := " ".join(_FENCE.split(text)[::2]), 4 * MIN_LETTER_BYTES):
         return outside
@@ -99,7 +99,7 @@ def _ask_cld2(text: str) -> tuple[str, float]:
     if not reliable or guesses[0][1] == "un":
         _, _, guesses = pycld2.detect(text, isPlainText=True, bestEffort=True)
     _, answer, percent, _ = guesses[0]
-    # The percentage is a share of the text, and stays near 100 for a mere guess.
+    # The percentage is a share of the text, not a probability: it is near 100 even for a guess.
     return _CLD2_SCRIPTS.get(answer, answer), percent / (100 if reliable else 200)
 
 

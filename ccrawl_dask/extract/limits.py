@@ -1,19 +1,19 @@
-"""What a page may cost."""
+"""Limits on the size and complexity of a page."""
 
 from ccrawl_dask.errors import UnreadableError
 
-MAX_BYTES = 16 << 20  # Common Crawl cuts pages at 5 MiB
+MAX_BYTES = 16 << 20  # Common Crawl truncates pages at 5 MiB
 MAX_TAGS = 400_000  # the largest of 1,889 real pages has 20,000
 MAX_DEPTH = 5_000  # browsers stop nesting at 512
-MAX_REOPENED = 300_000  # copies of unclosed formatting tags, each some 400 bytes
+MAX_REOPENED = 300_000  # copies that the parser makes of unclosed formatting tags, about 400 bytes each
 
 
 def check_size(size: int) -> None:
-    """Refuse a page of more than `MAX_BYTES`."""
+    """Raise `UnreadableError` if a page is larger than `MAX_BYTES`."""
     if size > MAX_BYTES:
         raise UnreadableError("too_large", f"the page has {size:,} bytes; the limit is {MAX_BYTES:,}")
 
 
 def too_deep() -> UnreadableError:
-    """The refusal of a page that nests past `MAX_DEPTH`."""
+    """The error for a page whose elements are nested deeper than `MAX_DEPTH`."""
     return UnreadableError("too_complex", f"the page nests elements more than {MAX_DEPTH:,} deep")

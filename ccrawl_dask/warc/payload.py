@@ -1,7 +1,7 @@
 """Undoing a payload's transfer and content encodings.
 
 Headers are only hints: Common Crawl stores decoded bodies under the original headers, and other crawlers
-store what came over the wire. So a step that the bytes do not bear out is left out.
+store what came over the wire. So an encoding is undone only if the bytes are really in it.
 """
 
 from __future__ import annotations
@@ -16,15 +16,15 @@ from isal import isal_zlib
 
 from ccrawl_dask.errors import UnreadableError
 
-# The most that a record may hold, stored or inflated. Common Crawl cuts payloads at 5 MiB.
+# The size limit for a record, compressed or not. Common Crawl truncates payloads at 5 MiB.
 LARGEST = 64 << 20
 GZIP_MAGIC = b"\x1f\x8b\x08"
-# isal declares it as an instance.
+# isal's type stubs wrongly declare this exception class as an instance.
 InflateError = cast("type[Exception]", isal_zlib.error)
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _CHUNK_LINE = re.compile(rb"([0-9A-Fa-f]{1,8})[ \t]*(?:;[^\r\n]{0,200})?\r?\n")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
-_MOST_CODINGS = 4
+_MAX_CODINGS = 4
 
 
 def too_large(what: str) -> UnreadableError:
@@ -32,12 +32,14 @@ def too_large(what: str) -> UnreadableError:
 
 
 def decode_payload(body: bytes, transfer_encoding: str, content_encoding: str, is_html: bool) -> bytes:
-    """The payload as a browser would see it. One that was cut short gives as much as there is."""
+    """De-chunk and decompress a payload. A truncated payload is decoded as far as it goes."""
     if "chunked" in transfer_encoding.lower():
         body = _dechunk(body)
-    codings = re.findall(r"[\w-]+", f"{content_encoding},{transfer_encoding}".lower())[:_MOST_CODINGS]
+    codings = re.findall(r"[\w-]+", f"{content_encoding},{transfer_encoding}".lower())[:_MAX_CODINGS]
     codings = [coding for coding in codings if coding not in ("chunked", "identity")]
-    for coding in reversed(codings or ["gzip"] * is_html):
+    if is_html and not codings:
+        codings = ["gzip"]  # some servers compress a page without saying so
+    for coding in reversed(codings):
         if body.startswith(GZIP_MAGIC):
             body = _undo(body, lambda data: _inflate(data, 31), certain=True)
         elif body.startswith(_ZSTD_MAGIC):
@@ -57,7 +59,7 @@ def _undo(body: bytes, decode: Callable[[bytes], tuple[bytes, bool]], certain: b
         return body
     if len(decoded) > LARGEST:
         raise too_large("the decompressed payload")
-    # Plain text can pass for the start of a stream that has no magic number.
+    # Brotli and raw deflate have no magic number, so the start of plain text can decode by accident.
     return decoded if certain or finished or (decoded and _CONTROL.search(body, 0, 512)) else body
 
 
@@ -89,5 +91,5 @@ def _dechunk(body: bytes) -> bytes:
         if ending not in (b"\r\n", b"\r", b"") and not ending.startswith(b"\n"):
             return body
         position += 1 if ending.startswith(b"\n") else 2
-    # What is left of a cut body is at most the start of a size line.
+    # In a truncated chunked body, all that can be left here is an incomplete chunk size line.
     return bytes(whole) if whole and len(body) - position < 12 else body

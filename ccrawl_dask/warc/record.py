@@ -1,24 +1,22 @@
-"""Parsing one WARC or ARC record from its own bytes, wherever they came from."""
+"""Parse one WARC or ARC record from its bytes."""
 
 from __future__ import annotations
 
 import io
-import logging
 import re
 import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from isal import igzip, isal_zlib
-from warcio.exceptions import ArchiveLoadFailed
-from warcio.recordloader import ArcWarcRecord, ArcWarcRecordLoader
-from warcio.statusandheaders import StatusAndHeaders, StatusAndHeadersParser
+from warcio.recordloader import ARCHeadersParser, ArcWarcRecordLoader
+from warcio.statusandheaders import StatusAndHeaders, StatusAndHeadersParser, StatusAndHeadersParserException
 
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.warc.payload import GZIP_MAGIC, LARGEST, InflateError, decode_payload, too_large
 
 LONGEST_HEADERS = 1 << 20
-# Early crawls cut payloads at exactly this length without saying so.
+# Early crawls truncated payloads at exactly this length, without a WARC-Truncated header.
 _SILENT_CUT = 1 << 20
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _VAGUE_TYPES = ("", "unk", "unknown", "*/*", "application/octet-stream", "application/unknown")
@@ -26,15 +24,27 @@ _HTML_START = re.compile(rb"\s*(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head|b
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 RECORD_START = re.compile(rb"WARC/\d\.\d+\r?\n|[\w+.-]+:[^\n]{0,8000}? \S+ \d{8,} \S* \d+\r?\n")
 
-_loader = ArcWarcRecordLoader(arc2warc=False)
+# warcio's header parsers are used directly, because its record loader logs a warning for each URL with a space.
+_warc_parser = StatusAndHeadersParser(ArcWarcRecordLoader.WARC_TYPES)
+_arc_parser = ARCHeadersParser()
 _http_parser = StatusAndHeadersParser([], verify=False)
-# It warns of every space that it replaces in a URL, which nobody can act on.
-logging.getLogger("warcio.recordloader").setLevel(logging.ERROR)
+
+
+@dataclass(frozen=True)
+class RecordHead:
+    """A record's own WARC or ARC headers."""
+
+    is_arc: bool
+    type: str
+    # The size of the block that follows the headers.
+    length: int
+    # By lower-cased name.
+    fields: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Record:
-    """One record. Text that it lacks, or that cannot be read, is empty."""
+    """One parsed record. A text field is empty if the record lacks it or it cannot be read."""
 
     type: str
     url: str
@@ -53,11 +63,11 @@ class Record:
 
 
 def parse_record(stored: bytes) -> Record:
-    """The record that `stored` begins with, gzipped or not. Raises `UnreadableError` if there is none."""
+    """Parse the record at the start of `stored`, gzipped or not. Raises `UnreadableError` if there is none."""
     head, block = _split(_inflate(stored)[0])
-    fields = _fields(head.rec_headers)
+    fields = head.fields
     status, http, headers, body = None, {}, b"", block
-    if head.rec_type in ("response", "revisit") and block[:5].upper() == b"HTTP/":
+    if head.type in ("response", "revisit") and block[:5].upper() == b"HTTP/":
         end = _BLANK_LINE.search(block, 0, LONGEST_HEADERS)
         if end is None and len(block) > LONGEST_HEADERS:
             raise UnreadableError("too_large", "the HTTP headers are over the limit of 1 MiB")
@@ -65,14 +75,14 @@ def parse_record(stored: bytes) -> Record:
         message = _http_parser.parse(io.BytesIO(headers))
         code, http = message.get_statuscode(), _fields(message)
         status = int(code) if code.isascii() and code.isdigit() and len(code) <= 3 else None
-        # CC-MAIN-2018-34 has one line end too many here.
+        # CC-MAIN-2018-34 has an extra line end between the headers and the body.
         if body.startswith(b"\r\n") and http.get("content-length") == str(len(body) - 2):
             body = body[2:]
     content_type = http.get("content-type", "") if headers else fields.get("content-type", "")
     declared = re.split(r"[;,\s]", content_type.strip(" \"'").lower(), maxsplit=1)[0]
     cut = fields.get("warc-truncated") or ("length" if len(body) == _SILENT_CUT else "")
     is_html = declared in _HTML_TYPES
-    url = fields.get("warc-target-uri") or fields.get("uri", "")
+    url = _target_uri(fields) or fields.get("uri", "")
     try:
         body = decode_payload(
             body, http.get("transfer-encoding", ""), http.get("content-encoding", ""), is_html
@@ -83,10 +93,10 @@ def parse_record(stored: bytes) -> Record:
         identified = fields.get("warc-identified-payload-type")
         is_html = identified in _HTML_TYPES or _HTML_START.match(body[:512]) is not None
     return Record(
-        type=head.rec_type or "",
+        type=head.type,
         url=url,
         record_id=fields.get("warc-record-id", ""),
-        fetch_time=_moment(fields.get("warc-date") or fields.get("archive-date", "")),
+        fetch_time=_timestamp(fields.get("warc-date") or fields.get("archive-date", "")),
         digest=re.sub(r"(?i)^sha1:", "", fields.get("warc-payload-digest", "")),
         truncated=cut,
         status=status,
@@ -98,10 +108,10 @@ def parse_record(stored: bytes) -> Record:
 
 
 def as_gzip_member(stored: bytes) -> bytes:
-    """The record as one member of a `.warc.gz`: the original bytes, where they were that already."""
+    """The record as one gzip member of a `.warc.gz`. If it already is one, its bytes are returned unchanged."""
     plain, used = _inflate(stored)
     head, block = _split(plain)
-    if head.format == "warc":
+    if not head.is_arc:
         end = _BLANK_LINE.search(plain)
         assert end is not None
         record = plain[: end.end() + len(block)] + b"\r\n\r\n"
@@ -112,16 +122,24 @@ def as_gzip_member(stored: bytes) -> bytes:
     return bytes(igzip.compress(record, mtime=0))
 
 
-def read_head(stream: object) -> ArcWarcRecord:
+def read_head(stream: object) -> RecordHead:
     """Read a record's own headers from a stream, leaving it at the start of the block."""
     try:
-        head = _loader.parse_record_stream(stream, no_record_parse=True)
-    except (ArchiveLoadFailed, EOFError):
+        try:
+            headers, is_arc = _warc_parser.parse(stream), False
+        except StatusAndHeadersParserException as not_warc:
+            headers, is_arc = _arc_parser.parse(stream, not_warc.statusline), True
+    except (StatusAndHeadersParserException, EOFError):
         raise not_a_record() from None
-    stated = head.rec_headers.get_header("Content-Length" if head.format == "warc" else "length") or ""
-    if not (stated.isascii() and stated.isdigit()):
+    fields = _fields(headers)
+    stated = fields.get("length" if is_arc else "content-length", "")
+    if not re.fullmatch(r"[0-9]{1,100}", stated):
         raise UnreadableError("bad_record", "the record does not state its length")
-    return head
+    if not is_arc:
+        return RecordHead(False, fields.get("warc-type", ""), int(stated), fields)
+    # The length of an ARC file's first record includes two lines that warcio has read as headers.
+    kind = "arc_header" if fields["uri"].startswith("filedesc://") else "response"
+    return RecordHead(True, kind, max(0, int(stated) - headers.total_len), fields)
 
 
 def not_a_record() -> UnreadableError:
@@ -129,7 +147,7 @@ def not_a_record() -> UnreadableError:
 
 
 def _inflate(stored: bytes) -> tuple[bytes, int]:
-    """The first gzip member's content and stored length; or the bytes themselves and 0."""
+    """The content and compressed size of the first gzip member. Uncompressed bytes are returned with size 0."""
     if not stored.startswith(GZIP_MAGIC):
         return stored, 0
     inflater = isal_zlib.decompressobj(31)
@@ -144,7 +162,7 @@ def _inflate(stored: bytes) -> tuple[bytes, int]:
     return plain, len(stored) - len(inflater.unused_data)
 
 
-def _split(plain: bytes) -> tuple[ArcWarcRecord, bytes]:
+def _split(plain: bytes) -> tuple[RecordHead, bytes]:
     if not RECORD_START.match(plain):
         raise not_a_record()
     if len(plain) > LARGEST:
@@ -160,11 +178,18 @@ def _split(plain: bytes) -> tuple[ArcWarcRecord, bytes]:
 
 
 def _fields(headers: StatusAndHeaders) -> dict[str, str]:
-    """Lower-cased names, the first of a repeated one winning."""
+    """The headers by lower-cased name. If a header is repeated, the first value is used."""
     return {name.lower(): value for name, value in reversed(headers.headers)}
 
 
-def _moment(text: str) -> datetime | None:
+def _target_uri(fields: dict[str, str]) -> str:
+    uri = fields.get("warc-target-uri", "")
+    if uri.startswith("<") and uri.endswith(">"):  # as Wget 1.19 writes it
+        uri = uri[1:-1]
+    return uri.replace(" ", "%20")
+
+
+def _timestamp(text: str) -> datetime | None:
     try:
         if text.isdigit():
             return datetime.strptime(text[:14].ljust(14, "0"), "%Y%m%d%H%M%S").replace(tzinfo=UTC)
@@ -174,11 +199,11 @@ def _moment(text: str) -> datetime | None:
         return None
 
 
-def _arc_headers(head: ArcWarcRecord, block: bytes) -> bytes:
-    """WARC headers for an ARC record, the same on every run."""
-    fields = _fields(head.rec_headers)
+def _arc_headers(head: RecordHead, block: bytes) -> bytes:
+    """WARC headers for an ARC record. They are the same on every run."""
+    fields = head.fields
     is_http = block[:5].upper() == b"HTTP/"
-    moment = _moment(fields["archive-date"]) or datetime.fromtimestamp(0, UTC)
+    moment = _timestamp(fields["archive-date"]) or datetime.fromtimestamp(0, UTC)
     identity = uuid.uuid5(uuid.NAMESPACE_URL, f"{fields['uri']} {fields['archive-date']}")
     headers = [
         ("WARC-Type", "response" if is_http else "resource"),

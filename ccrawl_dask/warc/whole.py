@@ -1,4 +1,4 @@
-"""Cutting a whole WARC or ARC file into its records as it streams past."""
+"""Split a whole WARC or ARC file into records while it is being downloaded."""
 
 from __future__ import annotations
 
@@ -18,20 +18,20 @@ _LONGEST_FIRST_LINE = 1 << 13
 
 @dataclass(frozen=True)
 class Cut:
-    """One record of a file, or one damaged stretch."""
+    """One record of a file, or one damaged range of bytes."""
 
     type: str
-    # Uncompressed.
+    # The uncompressed record, or why it cannot be read.
     record: bytes | UnreadableError
     # None for a record that shares its gzip member with others, and so has no location.
     offset: int | None
     length: int | None
-    # Where reading can start again to get what follows this record, if anywhere.
+    # The offset from which to resume after this record. None in the middle of a shared gzip member.
     next_offset: int | None
 
 
 class _Stream:
-    """Blocks of bytes as a stream that can be looked ahead in and put back into."""
+    """A stream over blocks of bytes, with `peek` and `unread`."""
 
     def __init__(self, blocks: Iterator[bytes], position: int = 0) -> None:
         self.position = position
@@ -54,7 +54,7 @@ class _Stream:
         self.position -= len(data)
 
     def skip_padding(self) -> bool:
-        """Pass the line ends between records, and say whether anything follows."""
+        """Skip the line ends between records. Returns whether any data follows."""
         while ahead := self.peek(64):
             padding = len(ahead) - len(ahead.lstrip(b"\r\n\0"))
             if not padding:
@@ -64,7 +64,7 @@ class _Stream:
 
 
 class _HeaderLines:
-    """What warcio reads a record's headers from."""
+    """Gives warcio a record's header lines, keeps a copy of them, and limits their size."""
 
     def __init__(self, stream: _Stream) -> None:
         self._stream = stream
@@ -82,9 +82,10 @@ class _HeaderLines:
 
 
 def cut_records(blocks: Iterator[bytes], start: int = 0) -> Iterator[Cut]:
-    """The records of a file whose bytes from `start` on are `blocks`. Damage costs only what it touches.
+    """Yield the records of a file. `blocks` are its bytes from the offset `start` on.
 
-    `blocks` must not raise `UnreadableError`, which would be taken for damage.
+    A damaged range is yielded as an error, and reading continues at the next record. `blocks` must not raise
+    `UnreadableError`, which would be mistaken for damage to the file.
     """
     stream = _Stream(blocks, start)
     while stream.skip_padding():
@@ -113,7 +114,7 @@ def _record(stream: _Stream) -> tuple[str, bytes | UnreadableError]:
         raise not_a_record()
     lines = _HeaderLines(stream)
     head = read_head(lines)
-    kind, end = head.rec_type or "", stream.position + head.length
+    kind, end = head.type, stream.position + head.length
     record: bytes | UnreadableError
     if head.length > LARGEST:
         record = too_large("the record")
@@ -137,7 +138,7 @@ def _member(stream: _Stream) -> Iterator[Cut]:
             kind, record = "", error
             content.read(1)
             _find_next_record(content)
-        # Reading on to the member's end checks its CRC before the record is given out.
+        # Reading to the end of the gzip member checks its CRC before the record is yielded.
         more = content.skip_padding()
         if more and not shared and not RECORD_START.match(content.peek(_LONGEST_FIRST_LINE)):
             _find_next_record(content)
@@ -150,12 +151,12 @@ def _member(stream: _Stream) -> Iterator[Cut]:
 
 
 class _DamagedMemberError(Exception):
-    """Not an `UnreadableError`, so that it passes the handlers that are for the member's content."""
+    """A gzip member cannot be decompressed. Not an `UnreadableError`, which `_member` catches for each record."""
 
 
 def _inflate(stream: _Stream) -> Iterator[bytes]:
     inflater = isal_zlib.decompressobj(31)
-    # Damaged data can swallow the records after it before that shows, so it is kept to be searched again.
+    # Damage may be detected only after later records were consumed, so keep the input to search it again.
     taken = bytearray()
     try:
         while not inflater.eof:
@@ -175,7 +176,7 @@ def _inflate(stream: _Stream) -> Iterator[bytes]:
 
 
 def _find_next_record(stream: _Stream) -> None:
-    """Pass bytes until a record starts, or the file ends."""
+    """Skip to the start of the next record, or to the end of the file."""
     while window := stream.peek(_STEP):
         marks = [window.find(GZIP_MAGIC), window.find(b"WARC/1."), window.find(b"\nhttp")]
         found = min((mark for mark in marks if mark >= 0), default=None)

@@ -126,3 +126,8 @@ def test_every_real_file_is_cut_where_warcio_cuts_it(real_data):
         assert [(cut.offset, cut.length) for cut in cuts] == expected, path
         for cut in cuts:
             assert parse_record(data[cut.offset : cut.offset + cut.length]) == parse_record(cut.record)
+
+
+def test_a_sloppy_url_is_repaired_without_logging(caplog):
+    assert parse_record(response(HTML, url="<http://site.example/a b>")).url == "http://site.example/a%20b"
+    assert not caplog.records
