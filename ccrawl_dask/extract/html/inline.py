@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import reduce
+from itertools import pairwise
 from operator import or_
 
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.page import BOLD, BREAK, CODE, FLAGS, IMAGE, ITALIC, LINK_SHIFT, STRUCK, Page
+from ccrawl_dask.extract.html.page import Page
+from ccrawl_dask.extract.html.tex import find_formulas, may_hold_tex
+from ccrawl_dask.extract.html.traits import BOLD, BREAK, CODE, FLAGS, IMAGE, ITALIC, LINK_SHIFT, MATH, STRUCK
 
 _LINK = ~FLAGS
 _DELIMITERS = {BOLD: "**", ITALIC: "*", STRUCK: "~~"}
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\ufeff\ufffe\uffff]")
 # An underscore inside a word and an ampersand that starts no entity mean nothing, and stay readable.
 _SPECIAL = re.compile(
-    r"[\\`*\[\]<|~_&](?:(?<![_&])|(?<=&)(?=#?\w+;|#?\w*$)|(?<=_)(?:(?<![^\W_]_)|(?![^\W_])))"
+    r"[\\`*\[\]<|~_&](?:(?<![_&])|(?<=&)(?=#?\w+;|#?\w*$)|(?<=_)(?:(?<![^\W_]_)|(?![^\W_]|\{)))"
 )
 _LINE_START = re.compile(r"[#>+=:-]|\d{1,9}(?=[.)](?: |$))")
 _BLOCK_MARKER = re.compile(r"#{1,6}(?: |$)|>|[+-](?: |$)|[=:-][ =:-]*$")
 _BACKTICKS = re.compile("`+")
+_CJK = "\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff9f\U00020000-\U000323af"  # Korean has spaces
+_WRAP = r"[ \t]*+\n[ \t\n]*+"
+_CJK_WRAP = re.compile(f"(?<=[{_CJK}]){_WRAP}(?=[{_CJK}“”‘’…—])|(?<=[“”…—]){_WRAP}(?=[{_CJK}])")
+_CJK_CHARACTER = re.compile(f"[{_CJK}]")
 _SPACES = re.compile("  +")
 
 Span = tuple[int, str]  # a style, and Markdown that lacks only that style's marks
@@ -40,6 +48,15 @@ def one_line(text: str) -> str:
             if not text.strip("\u200b\u200c\u200d\u200e\u200f "):
                 return ""
     return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def unwrap_cjk(text: str) -> str:
+    """Remove the line breaks of the HTML source from Chinese and Japanese, where they are not spaces."""
+    return _CJK_WRAP.sub("", text) if _may_wrap_cjk(text) else text
+
+
+def _may_wrap_cjk(text: str) -> bool:
+    return not text.isascii() and "\n" in text.strip() and _CJK_CHARACTER.search(text) is not None
 
 
 def escape(text: str) -> str:
@@ -76,39 +93,53 @@ class Inline:
 
     def lines(self, start: int, end: int, without: int = 0) -> list[str]:
         """The lines of a block, as `<br>` divides them. `without` names styles that would add nothing."""
-        styles = self._page.styles
-        if end - start == 1 and not styles[start]:
-            text = one_line(self._page.texts[start])
-            return [escape(text)] if text else []
-        styles = styles[start:end]
+        if end - start == 1 and not self._page.styles[start]:  # most blocks: one run of plain text
+            text = self._page.texts[start]
+            if not may_hold_tex(text):
+                text = one_line(unwrap_cjk(text))
+                return [escape(text)] if text else []
+        texts, styles = self._page.texts[start:end], self._page.styles[start:end]
+        whole = "".join(texts)
         present = reduce(or_, styles)
-        if not present & BREAK:
-            line = self._line(start, end, styles, present, without)
+        if present & IMAGE:
+            for run, style in enumerate(styles):
+                if style & IMAGE:
+                    texts[run] = self._image(start + run)
+        if may_hold_tex(whole):
+            texts, styles = _with_formulas(texts, styles)
+            present = reduce(or_, styles)
+        if _may_wrap_cjk(whole):
+            texts, styles = _replace(texts, styles, _cjk_wraps(texts, styles), 0)
+        if not present & (BREAK | MATH):
+            line = self._line(texts, styles, present, without)
             return [line] if line else []
-        breaks = [run for run, style in enumerate(styles) if style & BREAK]
+        cuts = [0]
+        for run, style in enumerate(styles):
+            if style & BREAK or (style & MATH and texts[run].startswith("$$")):
+                cuts += (run, run + 1)
         lines = (
-            self._line(start + before + 1, start + stop, styles[before + 1 : stop], present, without)
-            for before, stop in zip([-1, *breaks], [*breaks, len(styles)], strict=True)
+            self._line(texts[first:last], styles[first:last], present, without)
+            for first, last in pairwise([*cuts, len(styles)])
+            if last - first > 1 or (last > first and not styles[first] & BREAK)
         )
         return list(filter(None, lines))
 
-    def _line(self, start: int, end: int, styles: list[int], present: int, without: int) -> str:
-        texts = self._page.texts[start:end]
+    def _line(self, texts: list[str], styles: list[int], present: int, without: int) -> str:
         wanted = ~(without | BREAK) if self._links else FLAGS & ~(without | BREAK)
         if not present & wanted:
             return escape(one_line("".join(texts)))
         targets: dict[int, str] = {}
         spans = []
         current, gathered = 0, ""
-        for run, style, text in zip(range(start, end), styles, texts, strict=True):
+        for style, text in zip(styles, texts, strict=True):
             style &= wanted
+            if style & MATH and current & MATH:
+                text = " " + text  # or two formulas that touch would read as "$$"
             if link := style & _LINK:
                 if link not in targets:
                     targets[link] = self._targets.resolve(self._page.links[(link >> LINK_SHIFT) - 1])
                 if not targets[link]:
                     style &= FLAGS
-            if style & IMAGE:
-                text = self._image(run)
             if style == current:
                 gathered += text
                 continue
@@ -127,9 +158,51 @@ class Inline:
         return f"![{escape(one_line(attributes.get('alt') or ''))}]({target})" if target else ""
 
 
+def _with_formulas(texts: list[str], styles: list[int]) -> tuple[list[str], list[int]]:
+    """Give each formula that is typed into the text one run, though tags or `<br>` may have divided it."""
+    searched = [
+        "\0" * len(text) if style & (CODE | MATH | IMAGE) else text
+        for text, style in zip(texts, styles, strict=True)
+    ]
+    return _replace(texts, styles, find_formulas("".join(searched)), MATH)
+
+
+def _cjk_wraps(texts: list[str], styles: list[int]) -> list[tuple[int, int, str]]:
+    """The line breaks to remove. Between two elements, only a sentence loses them: labels need the space."""
+    is_prose = any("。" in text or "，" in text or "、" in text for text in texts)
+    searched = [
+        "\0" * len(text) if style & BREAK or (not is_prose and text.isspace()) else text
+        for text, style in zip(texts, styles, strict=True)
+    ]
+    return [(*match.span(), "") for match in _CJK_WRAP.finditer("".join(searched))]
+
+
+def _replace(
+    texts: list[str], styles: list[int], changes: Iterable[tuple[int, int, str]], flag: int
+) -> tuple[list[str], list[int]]:
+    """Replace stretches (start, end, new text) of the joined texts. Each becomes a run with `flag` set."""
+    new_texts: list[str] = []
+    new_styles: list[int] = []
+    pending = list(changes)[::-1]
+    if not pending:
+        return texts, styles
+    offset = done = 0  # where the run starts, and how far the joined texts have been copied or replaced
+    for text, style in zip(texts, styles, strict=True):
+        while pending and pending[-1][0] < offset + len(text):
+            start, end, replacement = pending.pop()
+            new_texts += (text[max(0, done - offset) : start - offset], replacement)
+            new_styles += (style, style | flag)
+            done = end
+        if rest := text[max(0, done - offset) :]:
+            new_texts.append(rest)
+            new_styles.append(style)
+        offset += len(text)
+    return new_texts, new_styles
+
+
 def _span(style: int, text: str) -> Span:
-    if style & IMAGE:
-        return style & ~(IMAGE | CODE), text
+    if style & (IMAGE | MATH):
+        return style & ~(IMAGE | MATH | CODE), clean(text)
     core = one_line(text)
     if not core:
         return style & ~CODE, " " if any(map(str.isspace, text)) else ""

@@ -1,9 +1,13 @@
-"""Link and image targets: absolute, harmless, and safe between Markdown's brackets."""
+"""Link and image targets: absolute, harmless, and safe between Markdown's brackets; and links to leave out."""
 
 from __future__ import annotations
 
 import re
 from urllib.parse import quote, urljoin, urlsplit
+
+from selectolax.lexbor import LexborNode
+
+from ccrawl_dask.extract.html.tags import HEADINGS
 
 MAX_TARGET = 8192  # servers refuse longer ones
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*):")
@@ -12,6 +16,10 @@ _SCHEMES = frozenset(
 )
 _IGNORED = re.compile(r"[\x00-\x1f]")  # as browsers do: "java\nscript:" still runs
 _UNSAFE = re.compile(r"[\s()<>\\|`\"\x7f-\x9f\u1fef]|&(?=#?\w+;)")
+_ANCHOR_SIGNS = "#¶🔗↩⤴\ufe0e\ufe0f\u200b \n\t\xa0"
+_ANCHOR_WORDS = re.compile(
+    r"(?:perma|direct |copy |anchor )link\b.*|link(?: to this \w+)?|anchor|Â¶", re.I | re.S
+)
 
 
 class Targets:
@@ -54,3 +62,18 @@ class Targets:
 
 def _escape(match: re.Match[str]) -> str:
     return "\\&" if match[0] == "&" else quote(match[0])
+
+
+def is_anchor_sign(link: LexborNode, href: str, tag: str) -> bool:
+    """Whether a link only points at the heading that holds it, or back from a footnote to its mark."""
+    in_heading = tag in HEADINGS
+    if not in_heading and (
+        href == "#" or (child := link.first_child) is None or len(child.text_content or "") > 4
+    ):
+        return False
+    text = link.text().strip()
+    if in_heading and not any(map(str.isalnum, text)):
+        return bool(text)
+    if in_heading:
+        return bool(_ANCHOR_WORDS.fullmatch(text)) and (link.prev is not None or link.next is not None)
+    return bool(text) and not text.strip(_ANCHOR_SIGNS)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccrawl_dask.errors import UnreadableError
+from ccrawl_dask.extract.html.xhtml import close_empty_tags
 from ccrawl_dask.extract.limits import MAX_DEPTH, MAX_REOPENED, MAX_TAGS, too_deep
 
 _LETTERS = np.array([byte & 31 if bytes([byte]).isalpha() else 0 for byte in range(256)])
@@ -34,7 +35,7 @@ def check_markup(html: bytes) -> None:
     if len(places) > MAX_TAGS:
         raise UnreadableError("too_complex", f"the page has more than {MAX_TAGS:,} tags")
     if len(places) ** 2 > MAX_REOPENED and _suspect(data, places):
-        _follow_nesting(html.lower())
+        _follow_nesting(close_empty_tags(html).lower())
 
 
 def _keys(data: NDArray[np.uint8], places: NDArray[np.intp]) -> NDArray[np.intp]:

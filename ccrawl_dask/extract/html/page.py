@@ -8,52 +8,61 @@ from typing import Protocol
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
+from ccrawl_dask.extract.html.code import code_text, is_code_block, is_gutter
+from ccrawl_dask.extract.html.formulas import element_formula, image_formula, script_formula
+from ccrawl_dask.extract.html.links import is_anchor_sign
+from ccrawl_dask.extract.html.scripts import mark_script
+from ccrawl_dask.extract.html.spacing import gap_between
+from ccrawl_dask.extract.html.tags import (
+    BASE,
+    BLOCK,
+    BR,
+    CONTROL,
+    EMBED,
+    HEADINGS,
+    HR,
+    IMG,
+    KINDS,
+    LINK,
+    OTHER,
+    PRE,
+    SCRIPT,
+    SPAN,
+    TAGS,
+    TEXT,
+)
+from ccrawl_dask.extract.html.traits import (
+    BOXES_CHILDREN,
+    BREAK,
+    CODE,
+    FLAGS,
+    IMAGE,
+    INHERITED,
+    KEEPS_LINES,
+    KEEPS_SPACES,
+    LINK_SHIFT,
+    MATH,
+    MAYBE_CODE,
+    MAYBE_FORMULA,
+    MAYBE_GUTTER,
+    OWN_BOX,
+    OWN_LINE,
+    RULE,
+    STRUCK,
+    SUBSCRIPT,
+    SUPERSCRIPT,
+    TAG_TRAITS,
+    ClassTraits,
+    style_traits,
+)
+from ccrawl_dask.extract.html.xhtml import close_empty_tags
 from ccrawl_dask.extract.limits import MAX_DEPTH, too_deep
 
-# A run's style: these flags, and above them one more than the index of its link.
-BOLD, ITALIC, STRUCK, CODE, BREAK, IMAGE, RULE = (1 << bit for bit in range(7))
-LINK_SHIFT = 8
-FLAGS = (1 << LINK_SHIFT) - 1
-
-# Kinds of node. Blocks come first and inline elements last, styles among them, so one comparison finds each.
-_TEXT, _BLOCK, _PRE, _SKIP, _BR, _IMG, _HR, _CONTROL, _EMBED, _BASE, _LINK, _SPAN, _PLAIN = range(-13, 0)
-_NAMES = {
-    _BLOCK: "address article aside blockquote body button caption center dd details dialog dir div dl dt "
-    "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup legend li main menu nav noscript "
-    "ol p section summary table tbody td tfoot th thead tr ul",
-    _SKIP: "datalist head link meta noembed noframes rp rt script source style svg template title",
-    _CONTROL: "input select textarea",
-    _EMBED: "audio canvas embed iframe video",
-    _PRE: "pre xmp listing plaintext",
-    _BASE: "base",
-    _LINK: "a",
-    _SPAN: "span",
-    _BR: "br",
-    _IMG: "img",
-    _HR: "hr",
-    BOLD: "b strong",
-    ITALIC: "i em",
-    STRUCK: "s del strike",
-    CODE: "code kbd samp tt",
-}
 _FRAME_TAGS = re.compile(rb"</?(?:frameset|noframes)", re.I)
-
-
-def _tag_ids() -> tuple[dict[int, int], dict[int, str]]:
-    # Reading a node's number is quicker than reading its name.
-    probe = LexborHTMLParser("<p>text<!---->")
-    kinds, names = {}, {}
-    for kind, listed in _NAMES.items():
-        for name in listed.split():
-            number = probe.create_node(name).tag_id
-            kinds[number], names[number] = kind, "pre" if kind == _PRE else name
-    text, comment = probe.css("p")[0].iter(include_text=True)
-    return {**kinds, text.tag_id: _TEXT, comment.tag_id: _SKIP}, names
-
-
-_KINDS, _TAGS = _tag_ids()
-_SUP = LexborHTMLParser("").create_node("sup").tag_id
-_EXPONENT = re.compile(r"[-−+]?\d")
+_TRAITS = {number: TAG_TRAITS[tag] for number, tag in TAGS.items() if tag in TAG_TRAITS}
+_NEEDS_A_LOOK = MAYBE_FORMULA | MAYBE_CODE | MAYBE_GUTTER | KEEPS_SPACES | KEEPS_LINES
+# Looking into an element reads all that it holds. The limit keeps nested ones from doing so over and over.
+_MAX_LOOK_DEPTH = 100
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,7 @@ class Page:
     # One entry an element; the first is the body.
     nodes: list[LexborNode] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
+    classes: list[str | None] = field(default_factory=list)
     parents: list[int] = field(default_factory=list)
     starts: list[int] = field(default_factory=list)
     ends: list[int] = field(default_factory=list)
@@ -85,6 +95,7 @@ class Page:
     controls: list[int] = field(default_factory=list)
     passed: list[int] = field(default_factory=list)
     images: dict[int, LexborNode] = field(default_factory=dict)  # by run
+    formulas: dict[int, LexborNode] = field(default_factory=dict)  # by run
 
     def text(self, block: int) -> str:
         """A block's text, with its white space as the page has it."""
@@ -95,13 +106,14 @@ class Page:
 class Gate(Protocol):
     """Says which elements the walk reads. It is asked about every block-level element, span and link."""
 
-    def enters_block(self, node: LexborNode, tag: str) -> bool: ...
+    def enters_block(self, node: LexborNode, tag: str, attributes: dict[str, str | None]) -> bool: ...
 
     def enters_inline(self, node: LexborNode, attributes: dict[str, str | None]) -> bool: ...
 
 
 def parse(html: bytes) -> LexborHTMLParser:
     """The DOM of UTF-8 markup that has passed the limits."""
+    html = close_empty_tags(html)
     tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
     if tree.body is None and tree.css_first("noframes") is not None:
         # All that a page of frames says itself is in <noframes>, which the parser leaves as text.
@@ -124,21 +136,25 @@ def base_of(tree: LexborHTMLParser, page: Page) -> str:
 
 def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = None) -> Page:
     """Cut the body into blocks. One loop with local names, because this is the hottest code of a run."""
-    page = Page([], ["body"], [-1], [0], [0])
+    page = Page([], ["body"], [None], [-1], [0], [0])
     body = tree.body
     if body is None:
         return page
     nodes, tags, parents, starts, ends = page.nodes, page.tags, page.parents, page.starts, page.ends
     texts, styles, blocks, links = page.texts, page.styles, page.blocks, page.links
-    kind_of = _KINDS.get
+    kind_of, class_traits = KINDS.get, ClassTraits(tree)
     nodes.append(body)
     if gate:
-        gate.enters_block(body, "body")
-    stack: list[tuple[LexborNode, int, int]] = [(body, 0, _BLOCK)]
+        gate.enters_block(body, "body", body.attributes)
+    # For each open element: the node, the style outside it, its kind, its traits, and its first run.
+    stack: list[tuple[LexborNode, int, int, int, int]] = [(body, 0, BLOCK, 0, 0)]
     node = body.first_child
-    element = style = mark = 0  # `mark` is the first run that no block holds yet
+    element = style = 0
+    mark = 0  # the first run that no block holds yet
     has_text = False
     closed = joint = -1  # the runs before which a span or link last ended, and another began at once
+    box_edge = -1  # the run before which an element with a box of its own began or ended
+    last_closed = body
 
     def end_block() -> None:
         nonlocal mark, has_text
@@ -148,27 +164,49 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
             page.figures.setdefault(len(blocks), []).append((element, mark, len(texts)))
         mark, has_text = len(texts), False
 
+    def add_run(source: LexborNode, text: str, run_style: int) -> None:
+        nonlocal has_text
+        if run_style & MATH:
+            if has_text and text in texts[-2:] and texts[-1].strip() in (text, ""):
+                return  # the same formula again, as a fallback
+            page.formulas[len(texts)] = source
+        if not has_text:
+            has_text = True
+            page.openers.append(stack[-1][0])
+        texts.append(text)
+        styles.append(run_style)
+
     while True:
         if node is None:
-            node, style, kind = stack.pop()
-            if kind == _BLOCK:
+            node, style, kind, traits, first = stack.pop()
+            if kind <= PRE:
                 if has_text or mark < len(texts):
                     end_block()
                 ends[element] = len(blocks)
                 if not stack:
                     return page
                 element = parents[element]
-            elif kind <= _SPAN and not style & CODE:
-                closed = len(texts)
+            else:
+                if kind <= SPAN and not style & CODE:
+                    closed, last_closed = len(texts), node
+                if traits > INHERITED and has_text:
+                    if traits & (SUPERSCRIPT | SUBSCRIPT):
+                        if first >= mark:
+                            mark_script(texts, first, first == mark, node, bool(traits & SUPERSCRIPT))
+                    elif traits & OWN_LINE:
+                        _end_line(texts, styles)
+                    elif traits & OWN_BOX:
+                        box_edge = len(texts)
             node = node.next
             continue
         number = node.tag_id
-        kind = kind_of(number, _PLAIN)
-        if kind == _TEXT:
+        kind = kind_of(number, OTHER)
+        if kind == TEXT:
             text = node.text_content
             if has_text:
-                if joint == len(texts) and text and _runs_together(texts[-1], text):
-                    texts[-1] += " "
+                run = len(texts)
+                if run in (joint, box_edge) and text:
+                    texts[-1] += gap_between(texts[-1], text, run == box_edge, last_closed, stack[-1][0])
                 texts.append(text or "")
                 styles.append(style)
             elif text and not text.isspace():
@@ -176,73 +214,109 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                 page.openers.append(stack[-1][0])
                 texts.append(text)
                 styles.append(style)
-        elif kind <= _PRE:
-            if has_text or mark < len(texts):
-                end_block()
-            tag = _TAGS[number]
-            if gate and not gate.enters_block(node, tag):
-                page.passed.append(len(blocks))
-                node = node.next
-                continue
-            parents.append(element)
-            element = len(nodes)
-            nodes.append(node)
-            tags.append(tag)
-            starts.append(len(blocks))
-            ends.append(0)
-            stack.append((node, style, _BLOCK))
-            if len(stack) > MAX_DEPTH:
-                raise too_deep()
-            if kind == _BLOCK:
-                node = node.first_child
-                continue
-            if (text := _preformatted(node)).strip():
-                has_text = True
-                page.openers.append(node)
-                texts.append(text)
-                styles.append(CODE)
-            node = None
-            continue
-        elif kind >= _LINK:
+        elif kind >= BLOCK:
             child = node.first_child
-            inner = style | kind if kind > 0 else style
-            if child is not None and kind <= _SPAN and (attributes := node.attributes):
-                if gate and not gate.enters_inline(node, attributes):
+            traits = _TRAITS.get(number, 0)
+            classes = formula = None
+            if attributes := node.attributes:
+                classes = attributes.get("class")
+                traits |= class_traits[classes]
+                if "style" in attributes:
+                    traits |= style_traits(attributes["style"] or "")
+            if kind == OTHER and (node.tag or "").endswith(":math"):
+                traits |= MAYBE_FORMULA
+            if (
+                traits & _NEEDS_A_LOOK
+                and kind != PRE
+                and (len(stack) < _MAX_LOOK_DEPTH or node.tag == "math")
+            ):
+                if traits & MAYBE_FORMULA:
+                    formula = element_formula(node, attributes)
+                elif traits & MAYBE_GUTTER:
+                    child = None if is_gutter(node) else child
+                elif is_code_block(node, TAGS.get(number, ""), attributes, traits):
+                    kind = PRE
+            if kind <= PRE:
+                if has_text or mark < len(texts):
+                    end_block()
+                tag = TAGS[number] if kind == BLOCK else "pre"
+                if gate and not gate.enters_block(node, tag, attributes):
+                    page.passed.append(len(blocks))
+                    node = node.next
+                    continue
+                parents.append(element)
+                element = len(nodes)
+                nodes.append(node)
+                tags.append(tag)
+                page.classes.append(classes)
+                starts.append(len(blocks))
+                ends.append(0)
+                stack.append((node, style, kind, traits, 0))
+                if len(stack) > MAX_DEPTH:
+                    raise too_deep()
+                if kind == PRE:
                     child = None
-                elif kind == _LINK and "href" in attributes:
-                    links.append(attributes["href"] or "")
-                    inner = style & FLAGS | len(links) << LINK_SHIFT
-            if child is not None:
-                if (
-                    number == _SUP
-                    and has_text
-                    and texts[-1][-1:].isdigit()
-                    and _EXPONENT.match(child.text_content or "")
-                ):
-                    texts[-1] += "^"  # or 10<sup>6</sup> would read 106
-                joint = closed
-                stack.append((node, style, kind))
+                    if (text := code_text(node)).strip():
+                        add_run(node, text, CODE)
+                elif formula is not None:
+                    child = None
+                    if formula:
+                        add_run(node, formula, MATH)
+                node = child
+                style |= traits & STRUCK
+                continue
+            if formula is not None:
+                if formula:
+                    add_run(node, formula, style & ~CODE | MATH)
+            elif child is not None and (
+                kind > SPAN or not gate or not attributes or gate.enters_inline(node, attributes)
+            ):
+                inner = style | traits & INHERITED
+                if kind == LINK and "href" in attributes:
+                    href = attributes["href"] or ""
+                    if "#" in href and is_anchor_sign(node, href, tags[element]):
+                        node = node.next
+                        continue
+                    if not (tags[element] in HEADINGS and href.startswith("#")):
+                        links.append(href)
+                        inner = inner & FLAGS | len(links) << LINK_SHIFT
+                if stack[-1][3] & BOXES_CHILDREN:
+                    traits |= OWN_BOX
+                if traits > INHERITED and has_text and not traits & (SUPERSCRIPT | SUBSCRIPT):
+                    if traits & OWN_LINE:
+                        _end_line(texts, styles)
+                    elif traits & OWN_BOX:
+                        box_edge = len(texts)
+                joint = -1 if traits & (SUPERSCRIPT | SUBSCRIPT) else closed
+                stack.append((node, style, kind, traits, len(texts)))
                 node, style = child, inner
                 continue
-        elif kind == _SKIP:
-            pass
-        elif kind == _BR:
+        elif kind == BR:
             if has_text and _ends_in_break(texts, styles):
                 end_block()
             elif has_text:
                 texts.append("\n")
                 styles.append(style | BREAK)
-        elif kind in (_IMG, _EMBED):
+        elif kind == IMG:
+            if formula := image_formula(node.attributes):
+                add_run(node, formula, style & ~CODE | MATH)
+            else:
+                page.media.append(len(blocks))
+                if images:
+                    page.images[len(texts)] = node
+                    texts.append("")
+                    styles.append(style | IMAGE)
+        elif kind == SCRIPT:
+            media_type = node.attrs.get("type") or ""
+            if media_type.startswith("math/") and (formula := script_formula(node, media_type)):
+                add_run(node, formula, style & ~CODE | MATH)
+        elif kind == EMBED:
             page.media.append(len(blocks))
-            if images and kind == _IMG:
-                page.images[len(texts)] = node
-                texts.append("")
-                styles.append(style | IMAGE)
-        elif kind == _CONTROL:
+        elif kind == CONTROL:
             page.controls.append(len(blocks))
-        elif kind == _BASE:
+        elif kind == BASE:
             page.bases.append(node)
-        elif kind == _HR:
+        elif kind == HR:
             if mark < len(texts):
                 end_block()
             texts.append("")
@@ -251,9 +325,10 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         node = node.next
 
 
-def _runs_together(left: str, right: str) -> bool:
-    """Style sheets set sibling spans apart. A capital after a small letter or a figure betrays that."""
-    return right[0].isupper() and (left[-1:].islower() or left[-1:].isdigit()) and len(left) > 2
+def _end_line(texts: list[str], styles: list[int]) -> None:
+    if not _ends_in_break(texts, styles):
+        texts.append("\n")
+        styles.append(BREAK)
 
 
 def _ends_in_break(texts: list[str], styles: list[int]) -> bool:
@@ -261,30 +336,3 @@ def _ends_in_break(texts: list[str], styles: list[int]) -> bool:
     while not styles[run] & BREAK and (styles[run] & IMAGE or not texts[run].strip()):
         run -= 1
     return bool(styles[run] & BREAK)
-
-
-def _preformatted(pre: LexborNode) -> str:
-    """The text of a `<pre>`, in which highlighters end lines with `<br>` or give each a `<div>`."""
-    if pre.css_first("br,div,p,li,button,script,style,svg") is None:
-        return pre.text()
-    pieces = ["\n"]
-    stack: list[tuple[LexborNode, int]] = []
-    node = pre.first_child
-    while node is not None or stack:
-        if node is None:
-            node, kind = stack.pop()
-        else:
-            kind = _SKIP if node.tag == "button" else _KINDS.get(node.tag_id, _PLAIN)
-            if kind == _TEXT:
-                pieces.append(node.text_content or "")
-            elif kind == _BR:
-                pieces.append("\n")
-            elif kind not in (_SKIP, _CONTROL, _EMBED):
-                stack.append((node, kind))
-                node = node.first_child
-                continue
-        node = node.next
-        if kind == _BLOCK and not pieces[-1].endswith("\n"):
-            following = node.text_content if node is not None else None
-            pieces.append("" if following and following.startswith("\n") else "\n")
-    return "".join(pieces[1:])

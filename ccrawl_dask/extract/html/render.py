@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from ccrawl_dask.extract.html.inline import Inline, clean, escape_start, longest_backticks, one_line
+from ccrawl_dask.extract.html.code import language_of
+from ccrawl_dask.extract.html.inline import (
+    Inline,
+    clean,
+    escape_start,
+    longest_backticks,
+    one_line,
+    unwrap_cjk,
+)
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.page import BOLD, BREAK, RULE, Page
+from ccrawl_dask.extract.html.page import Page
 from ccrawl_dask.extract.html.tables import Grid, grid_of
+from ccrawl_dask.extract.html.tags import HEADINGS
+from ccrawl_dask.extract.html.traits import BOLD, BREAK, FLAGS, RULE
 
 MAX_INDENTS = 9  # deeper lists and quotes are flattened: common parsers drop what lies below that
-_HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _LISTS = frozenset({"ul", "ol", "menu", "dir"})
-_STRUCTURAL = frozenset({"li", "blockquote", "table", "caption", *_LISTS, *_HEADINGS})
-_LANGUAGE = re.compile(
-    r"(?:^|\s)(?:language-|lang-|highlight-source-|highlight-|brush:\s*)([\w+#.-]{1,30})", re.A
-)
-_LANGUAGE_NAME = re.compile(r"[\w+#.-]{1,30}", re.A)
+_STRUCTURAL = frozenset({"li", "blockquote", "table", "caption", *_LISTS, *HEADINGS})
 _CLOSING_HASHES = re.compile(r"(?<![^ ])(?=#+$)")
 _INTEGER = re.compile(r"\s*(\d{1,8})\s*")
 _UNESCAPED_PIPE = re.compile(r"\\.|\|")
@@ -33,9 +39,11 @@ class _Place(NamedTuple):
     in_list: int = 0
 
 
-def render(page: Page, keep: Sequence[bool] | None, targets: Targets, links: bool) -> str:
-    """The blocks that `keep` marks, or all of them, as Markdown."""
-    return _Writer(page, keep, Inline(page, targets, links)).write()
+def render(
+    page: Page, keep: Sequence[bool] | None, targets: Targets, links: bool, title: int | None = None
+) -> str:
+    """The blocks that `keep` marks, or all of them, as Markdown. The block `title` comes first, as a heading."""
+    return _Writer(page, keep, Inline(page, targets, links)).write(title)
 
 
 def heading(level: int, text: str) -> str:
@@ -61,7 +69,18 @@ def plain_text(page: Page) -> str:
 
 def _broken_lines(page: Page, start: int, end: int) -> str:
     text = "".join(["\0" if page.styles[run] & BREAK else page.texts[run] for run in range(start, end)])
-    return "\n".join(filter(None, map(one_line, text.split("\0"))))
+    return "\n".join(filter(None, map(one_line, unwrap_cjk(text).split("\0"))))
+
+
+def _with_breaks(lines: list[str]) -> list[str]:
+    """End each line but the last with a hard break, and make a displayed formula a paragraph of its own."""
+    broken: list[str] = []
+    for line, following in pairwise(lines):
+        if any(one.startswith("$$") and one.endswith("$$") for one in (line, following)):
+            broken += (line, "")
+        else:
+            broken.append(line + "  ")
+    return [*broken, lines[-1]]
 
 
 class _Writer:
@@ -79,10 +98,13 @@ class _Writer:
         self._last: tuple[int, ...] = ()
         self._last_kind = ""
 
-    def write(self) -> str:
+    def write(self, title: int | None) -> str:
         page = self._page
         tables_done = set()
+        title_run = -1 if title is None else self._title(title)
         for element, start, end in self._chosen():
+            if start == title_run:
+                continue
             place = self._place(element)
             if place.table:
                 if place.table not in tables_done:
@@ -97,8 +119,15 @@ class _Writer:
                 if text := " ".join(self._inline.lines(start, end, without=BOLD)):
                     self._add(place.indents, [heading(place.heading, text)], "heading")
             elif lines := [escape_start(line) for line in self._inline.lines(start, end)]:
-                self._add(place.indents, [line + "  " for line in lines[:-1]] + lines[-1:], "text")
+                self._add(place.indents, lines if len(lines) == 1 else _with_breaks(lines), "text")
         return "".join(self._out[:-1] if self._last_kind == "rule" else self._out)
+
+    def _title(self, block: int) -> int:
+        """Write the title, and return its first run."""
+        element, start, end = self._page.blocks[block]
+        if text := " ".join(self._inline.lines(start, end, without=BOLD | ~FLAGS)):
+            self._add((), [heading(HEADINGS.get(self._page.tags[element], 1), text)], "heading")
+        return start
 
     def _chosen(self) -> Iterator[tuple[int, int, int]]:
         page, keep = self._page, self._keep
@@ -136,10 +165,10 @@ class _Writer:
     def _enter(self, place: _Place, element: int) -> _Place:
         page = self._page
         tag = page.tags[element]
-        if tag in _HEADINGS:
+        if tag in HEADINGS:
             # An unclosed heading swallows the page.
             swallowed = page.ends[element] - page.starts[element] > 3
-            return place if swallowed else place._replace(heading=_HEADINGS[tag])
+            return place if swallowed else place._replace(heading=HEADINGS[tag])
         if tag == "caption":
             return place._replace(table=0)
         if tag == "table":
@@ -226,21 +255,7 @@ class _Writer:
         if not text.strip():
             return []
         fence = "`" * max(3, longest_backticks(text) + 1)
-        return [fence + self._language(element), *text.split("\n"), fence]
-
-    def _language(self, element: int) -> str:
-        page = self._page
-        parent = page.parents[element]
-        pre = page.nodes[element]
-        around = page.nodes[parent], page.nodes[max(0, page.parents[parent])]
-        for distance, node in enumerate((pre.css_first("code") or pre, pre, *around)):
-            attributes = node.attributes
-            if match := _LANGUAGE.search(attributes.get("class") or ""):
-                return "" if match[1] in ("default", "none") else match[1]
-            name = attributes.get("data-lang") or attributes.get("data-language") or ""
-            if distance < 2 and _LANGUAGE_NAME.fullmatch(name):
-                return name
-        return ""
+        return [fence + language_of(self._page.nodes[element]), *text.split("\n"), fence]
 
     def _table(self, table: int) -> list[str]:
         grid = self._grids[table]

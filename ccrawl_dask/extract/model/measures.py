@@ -10,7 +10,8 @@ from itertools import chain, repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from ccrawl_dask.extract.html.page import BOLD, BREAK, CODE, ITALIC, LINK_SHIFT, Page
+from ccrawl_dask.extract.html.page import Page
+from ccrawl_dask.extract.html.traits import BOLD, BREAK, CODE, ITALIC, LINK_SHIFT
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]

@@ -66,8 +66,7 @@ class _Reader:
     def read(self, tree: LexborHTMLParser, images: bool) -> Visible:
         return Visible(read_page(tree, images, self), self._tags, self._tag_numbers, self._looks)
 
-    def enters_block(self, node: LexborNode, tag: str) -> bool:
-        attributes = node.attributes
+    def enters_block(self, node: LexborNode, tag: str, attributes: dict[str, str | None]) -> bool:
         key = tag, attributes.get("class")
         look, number, suspicion, markup = self._known.get(key) or self._meet(key)
         if attributes:

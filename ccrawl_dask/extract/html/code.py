@@ -1,0 +1,227 @@
+"""Finding blocks of code, and reading their lines without the line numbers that highlighters add."""
+
+from __future__ import annotations
+
+import re
+from itertools import islice
+
+from selectolax.lexbor import LexborNode
+
+from ccrawl_dask.extract.html.tags import BLOCK, BR, INLINE, KINDS, PRE, TEXT
+from ccrawl_dask.extract.html.traits import CODE, KEEPS_LINES, KEEPS_SPACES, OWN_LINE, style_traits
+
+_NUMBER_CLASS = re.compile(
+    r"line[-_]?n(?:um|o|r)|gutter|numbering|select-none|(?:blob|crayon|highlighter|code)-num|ln-n"
+    r"|(?:^| )(?:lnt?|lnum|lnr|gl|nums)(?: |$)",
+    re.I,
+)
+# With inline styles in place of classes, a line number is unselectable or has space around it.
+_NUMBER_STYLE = re.compile(r"user-select\s*:\s*none|padding|margin-right|text-align\s*:\s*right")
+_NUMBERS = re.compile(r"[\d\s.:|]*")
+_LINE_CLASS = re.compile(r"(?:^| )(?:(?:[\w-]{1,30}[-_])?line|code-?line|giallo-l)(?: |$)", re.I)
+_TOOLBAR_CLASS = re.compile(r"(?:^| )(?:toolbar|tools|copy-?(?:button|btn|code)|hljs-button)(?: |$)")
+_CODE_CLASS = re.compile(r"code|highlight|hljs|syntax|source|lang(?:uage)?-|prettyprint|listing", re.I)
+_MONOSPACE = re.compile(r"mono|courier|consolas|menlo|monaco", re.I)
+_INDENTED_LINE = re.compile(r"\n[ \t\xa0]+\S")
+_NOT_IN_CODE = "p,h1,h2,h3,h4,h5,h6,img,blockquote,form"
+_LINES = ".line,.cm-line,.CodeMirror-line,.ace_line,.view-line,.code-line,.token-line,.ql-code-block,li.alt"
+_LANGUAGE = re.compile(
+    r"(?:^|\s)(?:language-|lang-|highlight-source-|highlight-|brush:\s*|sourceCode (?!numberS)"
+    r"|syntaxhighlighter +(?:nogutter +)?|highlight (?=\w+$))([\w+#.-]{1,30})",
+    re.A,
+)
+_LANGUAGE_NAME = re.compile(r"[\w+#.-]{1,30}", re.A)
+
+
+def is_code_block(node: LexborNode, tag: str, attributes: dict[str, str | None], traits: int) -> bool:
+    """Whether an element other than `<pre>` shows lines of code and nothing else."""
+    if tag == "table":
+        return _has_gutter(node, attributes)
+    if node.first_child is None or tag in ("td", "th", "tr", "tbody", "li"):
+        return False
+    if traits & CODE and not traits & (KEEPS_SPACES | KEEPS_LINES):
+        return _stands_alone(node) and _has_lines(node, attributes)
+    classes, style = attributes.get("class") or "", attributes.get("style") or ""
+    looks_like_code = traits & CODE or _CODE_CLASS.search(classes) or _MONOSPACE.search(f"{classes} {style}")
+    if traits & KEEPS_LINES and not traits & KEEPS_SPACES and not looks_like_code:
+        return False
+    if node.css_first(_NOT_IN_CODE) is not None:
+        return False
+    if node.css_first("pre") is not None:
+        return node.css_first("pre.CodeMirror-line") is not None
+    if traits & (KEEPS_SPACES | KEEPS_LINES):
+        text = node.text().strip()
+        if looks_like_code:
+            return "\n" in text or node.css_first("br,div+div") is not None
+        return tag != "span" and node.css_first("div,a") is None and bool(_INDENTED_LINE.search(text))
+    if node.css_first(_LINES) is not None:
+        return node.css_first("td.gutter") is None  # if there is one, its table is the block
+    # Most elements named "highlight" or "fragment" hold prose.
+    return (
+        tag == "div"
+        and ("code" in classes.lower() or "hljs" in classes or "listing" in classes)
+        and node.css_first("div div,table,ul,ol,a,script,code") in (None, node)
+        and _has_indented_lines(node)
+    )
+
+
+def _stands_alone(node: LexborNode) -> bool:
+    """Whether no text shares a line with this inline element."""
+    for neighbour, step in ((node.prev, "prev"), (node.next, "next")):
+        if neighbour is not None and neighbour.is_text_node and not (neighbour.text_content or "").strip():
+            neighbour = getattr(neighbour, step)
+        if neighbour is not None and KINDS.get(neighbour.tag_id) not in (BLOCK, PRE, BR):
+            return False
+    return True
+
+
+def _has_lines(node: LexborNode, attributes: dict[str, str | None]) -> bool:
+    if node.css_first(_NOT_IN_CODE + ",pre,table") is not None:
+        return False  # an unclosed <code> or <tt> that has swallowed the page
+    if node.css_first("br,div+div,.line+.line") is not None:
+        return node.tag == "code" or _has_indented_lines(node)
+    return "\n" in node.text().strip() and (node.tag == "code" or "class" in attributes)
+
+
+def _has_indented_lines(node: LexborNode) -> bool:
+    """Whether some lines are indented further than others, which the page's own indentation would not do."""
+    lines = [line for line in code_text(node).split("\n") if line.strip()]
+    indents = [len(line) - len(line.lstrip()) for line in lines]
+    return len(lines) > 1 and indents[0] == 0 and max(indents) > 1
+
+
+def _has_gutter(table: LexborNode, attributes: dict[str, str | None]) -> bool:
+    """Whether the table has line numbers in its first column and code in its second."""
+    row = table.css_first("tr")
+    cells = list(islice(row.iter(), 3)) if row is not None else []
+    if len(cells) != 2:
+        return False
+    gutter, code = cells
+    gutter_class, code_class = (cell.attributes.get("class") or "" for cell in cells)
+    if _NUMBER_CLASS.search(gutter_class) or gutter_class == "number":
+        names = f"{code_class} {attributes.get('class') or ''}"
+        is_code = _CODE_CLASS.search(names) or code.css_first("pre,code") is not None
+        return bool(is_code and _NUMBERS.fullmatch(gutter.text()) and code.css_first("p,h1,h2,h3") is None)
+    if code.css_first("pre") is None or code.css_first(_NOT_IN_CODE) is not None:
+        return False
+    return len(table.css("tr")) == 1 and _counts_lines(gutter)
+
+
+def _counts_lines(cell: LexborNode) -> bool:
+    numbers = cell.text(separator=" ").split()
+    if not numbers or not all(number.isdecimal() and len(number) < 8 for number in numbers):
+        return False
+    first = int(numbers[0])
+    return list(map(int, numbers)) == list(range(first, first + len(numbers)))
+
+
+def is_gutter(node: LexborNode) -> bool:
+    """Whether this element is a column of line numbers that stands beside its code."""
+    parent = node.parent
+    return _counts_lines(node) and parent is not None and parent.css_first("pre,code,.cm-content") is not None
+
+
+def code_text(root: LexborNode) -> str:
+    """The text of a block of code. Its lines may end in a line feed or `<br>`, or each be an element."""
+    pieces: list[str] = []
+    # For each open element: the element, whether it is a line, and how many pieces came before it.
+    stack: list[tuple[LexborNode, bool, int]] = []
+    line_ended = False  # an element ended a line; a line feed or <br> that follows at once adds no other
+    node = root.first_child
+    while node is not None or stack:
+        if node is None:
+            node, is_line, start = stack.pop()
+            if is_line and (len(pieces) == start or not pieces[-1].endswith("\n")):
+                pieces.append("\n")
+                line_ended = True
+        elif (kind := KINDS.get(node.tag_id, INLINE)) in (TEXT, BR):
+            text = "\n" if kind == BR else node.text_content or ""
+            if text.isspace() and kind == TEXT and _is_between_blocks(node):
+                text = ""
+            elif line_ended:
+                text, line_ended = text.removeprefix("\n"), False
+            if text:
+                pieces.append(text)
+        elif kind >= BLOCK:
+            attributes = node.attributes
+            at_line_start = not pieces or pieces[-1].endswith("\n")
+            if not _is_decoration(node, kind, attributes, at_line_start, len(stack)):
+                is_line = _is_line(node, kind, attributes)
+                if is_line and kind <= PRE and not at_line_start:
+                    pieces.append("\n")
+                line_ended = line_ended and not is_line
+                stack.append((node, is_line, len(pieces)))
+                node = node.first_child
+                continue
+        node = node.next
+    return "".join(pieces).replace("\xa0", " ").replace("\u200b", "")
+
+
+def _is_between_blocks(space: LexborNode) -> bool:
+    """Whether this white space only lays out the HTML source, as it does between rows or line elements."""
+    before, after = space.prev, space.next
+    kinds = [KINDS.get(node.tag_id, INLINE) for node in (before, after) if node is not None]
+    return bool(kinds) and all(kind in (BLOCK, PRE) for kind in kinds)
+
+
+def _is_line(node: LexborNode, kind: int, attributes: dict[str, str | None]) -> bool:
+    if kind <= PRE:
+        return node.tag not in ("td", "th")
+    if not attributes:
+        return False
+    classes = attributes.get("class") or ""
+    if ("ine" in classes or "-l" in classes) and _LINE_CLASS.search(classes):
+        return True
+    style = attributes.get("style") or ""
+    return "data-line" in attributes or ("display" in style and bool(style_traits(style) & OWN_LINE))
+
+
+def _is_decoration(
+    node: LexborNode, kind: int, attributes: dict[str, str | None], at_line_start: bool, depth: int
+) -> bool:
+    """Whether this element is a line number, a column of them, or a button."""
+    if kind == BLOCK and node.tag == "button":
+        return True
+    classes = attributes.get("class") or ""
+    if len(classes) > 4 and _TOOLBAR_CLASS.search(classes):
+        return True
+    # Highlighters nest a few levels. The limit keeps deeper markup from being read once for every level.
+    if depth > 10 or not (at_line_start or kind == BLOCK or "rows" in classes):
+        return False
+    if kind == BLOCK and at_line_start and _is_number_cell(node):
+        return True
+    named = _NUMBER_CLASS.search(classes) or _NUMBER_STYLE.search(attributes.get("style") or "")
+    if not named and attributes.get("aria-hidden") != "true":
+        return False
+    if _LINE_CLASS.search(classes) or "ln-code" in classes or "blob-code" in classes:
+        return False  # a line of code that holds only a number
+    text = node.text()
+    return bool(_NUMBERS.fullmatch(text)) and (kind == BLOCK or not text or any(map(str.isdigit, text)))
+
+
+def _is_number_cell(node: LexborNode) -> bool:
+    """Whether this is a table cell of line numbers, followed by a cell of code."""
+    code = node.next if node.tag in ("td", "th") else None
+    if code is not None and code.is_text_node:
+        code = code.next
+    return (
+        code is not None
+        and code.is_element_node
+        and code.css_first("pre,code") is not None
+        and _counts_lines(node)
+    )
+
+
+def language_of(block: LexborNode) -> str:
+    """The language that the block's markup names, or an empty string."""
+    nodes = [block.css_first("code[class*=lang],code[data-lang]") or block.css_first("code") or block, block]
+    while len(nodes) < 4 and (parent := nodes[-1].parent) is not None:
+        nodes.append(parent)
+    for distance, node in enumerate(nodes):
+        attributes = node.attributes
+        if match := _LANGUAGE.search(attributes.get("class") or ""):
+            return "" if match[1] in ("default", "none") else match[1]
+        name = attributes.get("data-lang") or attributes.get("data-language") or ""
+        if distance < 2 and _LANGUAGE_NAME.fullmatch(name):
+            return name
+    return ""

@@ -1,0 +1,130 @@
+"""What an element's tag, classes and CSS say about how a browser shows it."""
+
+from __future__ import annotations
+
+import re
+
+from selectolax.lexbor import LexborHTMLParser
+
+# The style of a run of text: these flags, and above them one more than the index of its link.
+BOLD, ITALIC, STRUCK, CODE, BREAK, IMAGE, RULE, MATH = (1 << bit for bit in range(8))
+LINK_SHIFT = 8
+FLAGS = (1 << LINK_SHIFT) - 1
+
+# The traits of an element: the four styles that its text inherits, and the flags below.
+INHERITED = BOLD | ITALIC | STRUCK | CODE
+(
+    OWN_LINE,  # an inline element that is laid out as a block
+    OWN_BOX,  # one that shares a line with its neighbours, but not a word
+    BOXES_CHILDREN,  # a flex or grid container
+    SUPERSCRIPT,
+    SUBSCRIPT,
+    KEEPS_SPACES,  # white-space: pre
+    KEEPS_LINES,  # white-space: pre-wrap or pre-line
+    MAYBE_CODE,
+    MAYBE_GUTTER,  # line numbers beside a block of code
+    MAYBE_FORMULA,
+) = (1 << bit for bit in range(8, 18))
+
+
+def _by_name(names: dict[int, str]) -> dict[str, int]:
+    return {name: traits for traits, listed in names.items() for name in listed.split()}
+
+
+TAG_TRAITS = _by_name(
+    {
+        BOLD: "b strong",
+        ITALIC: "i em",
+        STRUCK: "s del strike",
+        CODE: "kbd",
+        CODE | MAYBE_CODE: "code samp tt",
+        MAYBE_CODE: "table",
+        SUPERSCRIPT: "sup",
+        SUBSCRIPT: "sub",
+        OWN_BOX: "label time",
+        MAYBE_FORMULA: "math",
+    }
+)
+_CLASS_TRAITS = _by_name(
+    {
+        STRUCK: "line-through text-decoration-line-through strike strikethrough strike-through text-strike "
+        "a-text-strike old-price price-old",
+        OWN_LINE: "block d-block",
+        OWN_BOX: "inline-block d-inline-block",
+        BOXES_CHILDREN: "flex d-flex inline-flex d-inline-flex grid d-grid",
+        SUPERSCRIPT: "superscript sup",
+        SUBSCRIPT: "subscript",
+        KEEPS_SPACES: "whitespace-pre",
+        KEEPS_LINES: "whitespace-pre-wrap whitespace-pre-line",
+        MAYBE_CODE: "code codeblock code-block code_block codeBlock sourceCode sourcecode source-code highlight "
+        "hljs prettyprint programlisting syntaxhighlighter dp-highlighter codecolorer fragment cm-content "
+        "CodeMirror-code ace_text-layer view-lines ql-code-block-container react-code-lines",
+        MAYBE_GUTTER: "line-numbers line-numbers-wrapper linenos linenodiv gutter pre-numbering cm-gutters",
+        MAYBE_FORMULA: "math katex katex-display katex-eq mwe-math-element MathJax MathJax_Preview "
+        "MathJax_Display MathJax_SVG MathJax_SVG_Display MathJax_CHTML MathJax_MathML MathJax_PHTML mjx-chtml "
+        "ztext-math ql-formula math-inline math-display math-block sfrac wp-katex-eq",
+    }
+)
+_DECLARATION = re.compile(
+    r"display\s*:\s*(block|list-item|table(?:-row)?(?!-)|inline-block|table-cell|(?:inline-)?(?:flex|grid))"
+    r"|text-decoration(?:-line)?\s*:[a-z ]{0,30}(line-through)"
+    r"|vertical-align\s*:\s*(super|sub)"
+    r"|white-space\s*:\s*(pre(?:-wrap|-line)?|break-spaces)"
+)
+_VALUE_TRAITS = _by_name(
+    {
+        OWN_LINE: "block list-item table table-row",
+        OWN_LINE | BOXES_CHILDREN: "flex grid",
+        OWN_BOX: "inline-block table-cell",
+        OWN_BOX | BOXES_CHILDREN: "inline-flex inline-grid",
+        STRUCK: "line-through",
+        SUPERSCRIPT: "super",
+        SUBSCRIPT: "sub",
+        KEEPS_SPACES: "pre",
+        KEEPS_LINES: "pre-wrap pre-line break-spaces",
+    }
+)
+# Larger style sheets come from frameworks. They are slow to read, and their common classes are listed above.
+_MAX_STYLE_SHEETS = 4_000  # characters
+_CSS_COMMENT_OR_AT_RULE = re.compile(r"/\*.*?(?:\*/|\Z)|@[^{};]*+(?:\{(?:[^{}]++|\{[^{}]*+\})*+\}?)?", re.S)
+_CLASS_SELECTOR = re.compile(r"\s*[a-z]*\.([\w-]+)\s*")
+
+
+def style_traits(declarations: str) -> int:
+    """The traits that the CSS declarations of one element or one rule give."""
+    traits = 0
+    for values in _DECLARATION.findall(declarations.lower()):
+        traits |= _VALUE_TRAITS["".join(values)]
+    return traits
+
+
+class ClassTraits(dict[str | None, int]):
+    """The traits that each `class` attribute of one page gives, worked out when it is first looked up."""
+
+    def __init__(self, tree: LexborHTMLParser) -> None:
+        super().__init__({None: 0})
+        self._by_name = dict(_CLASS_TRAITS)
+        room = _MAX_STYLE_SHEETS
+        for node in tree.head.css("style") if tree.head else ():
+            if len(sheet := node.text()) <= room:
+                room -= len(sheet)
+                self._read_style_sheet(sheet)
+        self._has_none = self._by_name.keys().isdisjoint
+
+    def __missing__(self, classes: str) -> int:
+        traits = 0
+        if not self._has_none(names := classes.split()):
+            for name in names:
+                traits |= self._by_name.get(name, 0)
+            if ":" in classes or "-inline" in classes:
+                traits &= ~OWN_LINE  # as in "block md:inline": the layout depends on the screen's width
+        self[classes] = traits
+        return traits
+
+    def _read_style_sheet(self, sheet: str) -> None:
+        """Note the rules that apply to a class wherever it stands, and on every screen."""
+        for rule in _CSS_COMMENT_OR_AT_RULE.sub("", sheet).split("}"):
+            selectors, _, declarations = rule.partition("{")
+            if "." in selectors and (traits := style_traits(declarations)):
+                for match in filter(None, map(_CLASS_SELECTOR.fullmatch, selectors.split(","))):
+                    self._by_name[match[1]] = self._by_name.get(match[1], 0) | traits
