@@ -45,24 +45,29 @@ def is_code_block(node: LexborNode, tag: str, attributes: dict[str, str | None],
     looks_like_code = traits & CODE or _CODE_CLASS.search(classes) or _MONOSPACE.search(f"{classes} {style}")
     if traits & KEEPS_LINES and not traits & KEEPS_SPACES and not looks_like_code:
         return False
-    if node.css_first(_NOT_IN_CODE) is not None:
+    if _holds(node, _NOT_IN_CODE):
         return False
     if node.css_first("pre") is not None:
         return node.css_first("pre.CodeMirror-line") is not None
     if traits & (KEEPS_SPACES | KEEPS_LINES):
         text = node.text().strip()
         if looks_like_code:
-            return "\n" in text or node.css_first("br,div+div") is not None
-        return tag != "span" and node.css_first("div,a") is None and bool(_INDENTED_LINE.search(text))
+            return "\n" in text or _holds(node, "br,div+div")
+        return tag != "span" and not _holds(node, "div,a") and bool(_INDENTED_LINE.search(text))
     if node.css_first(_LINES) is not None:
         return node.css_first("td.gutter") is None  # if there is one, its table is the block
     # Most elements named "highlight" or "fragment" hold prose.
     return (
         tag == "div"
         and ("code" in classes.lower() or "hljs" in classes or "listing" in classes)
-        and node.css_first("div div,table,ul,ol,a,script,code") in (None, node)
+        and not _holds(node, "div,table,ul,ol,a,script,style,code")
         and _has_indented_lines(node)
     )
+
+
+def _holds(node: LexborNode, selector: str) -> bool:
+    """Whether an element inside this one matches. `css_first` would try the node itself too."""
+    return any(child.is_element_node and child.css_first(selector) is not None for child in node.iter())
 
 
 def _stands_alone(node: LexborNode) -> bool:
@@ -138,10 +143,11 @@ def code_text(root: LexborNode) -> str:
             text = "\n" if kind == BR else node.text_content or ""
             if text.isspace() and kind == TEXT and _is_between_blocks(node):
                 text = ""
-            elif line_ended:
+            elif line_ended and (kind == TEXT or root.tag == "pre"):
                 text, line_ended = text.removeprefix("\n"), False
             if text:
                 pieces.append(text)
+            line_ended = line_ended or (kind == BR and root.tag != "pre")
         elif kind >= BLOCK:
             attributes = node.attributes
             at_line_start = not pieces or pieces[-1].endswith("\n")
@@ -193,9 +199,12 @@ def _is_decoration(
     named = _NUMBER_CLASS.search(classes) or _NUMBER_STYLE.search(attributes.get("style") or "")
     if not named and attributes.get("aria-hidden") != "true":
         return False
-    if _LINE_CLASS.search(classes) or "ln-code" in classes or "blob-code" in classes:
+    if _LINE_CLASS.search(classes) and "ln-numbers" not in classes:
         return False  # a line of code that holds only a number
     text = node.text()
+    if text.isspace():  # indentation, unless it is the blank between every second or fifth line number
+        style = attributes.get("style") or ""
+        return kind == BLOCK or "lineno" in classes or "padding-right" in style or "user-select" in style
     return bool(_NUMBERS.fullmatch(text)) and (kind == BLOCK or not text or any(map(str.isdigit, text)))
 
 

@@ -7,6 +7,7 @@ from urllib.parse import unquote, unquote_plus
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from ccrawl_dask.extract.html.drawn import katex_to_tex, mathjax_to_tex
 from ccrawl_dask.extract.html.mathml import mathml_to_tex
 from ccrawl_dask.extract.html.tex import delimited_formula, formula
 
@@ -56,6 +57,10 @@ def element_formula(node: LexborNode, attributes: dict[str, str | None]) -> str 
             return _from_mathml(math, display and "mwe-math-element" not in names)
         if mathml := attributes.get("data-mathml"):
             return _from_mathml_source(mathml, display)
+        if tag == "mjx-container":
+            return formula(mathjax_to_tex(node), display)
+        if (drawing := node.css_first(".katex-html")) is not None:
+            return formula(katex_to_tex(drawing), display)
     return _from_content(node, names, display)
 
 

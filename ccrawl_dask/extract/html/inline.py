@@ -64,6 +64,14 @@ def escape(text: str) -> str:
     return _SPECIAL.sub(_backslash, text)
 
 
+def escape_around_formulas(text: str) -> str:
+    """Escape plain text, but not the TeX in it."""
+    if not may_hold_tex(text):
+        return escape(text)
+    runs = zip(*_with_formulas([text], [0]), strict=True)
+    return "".join([run if style else escape(run) for run, style in runs])
+
+
 def _backslash(match: re.Match[str]) -> str:
     return "\\" + match[0]
 
@@ -237,10 +245,14 @@ def _marked(
             if mark == CODE:
                 core = _code_span(core)
             elif not mark & _LINK:
-                core = _emphasis(core, mark, lead or before, trail or after, nested)
+                marked = _emphasis(core, mark, lead or before, trail or after, nested)
+                if mark == STRUCK and marked == core and any(map(str.isalnum, core)):
+                    # Unmarked, it would read as current. Between spaces the marks always count.
+                    lead, marked, trail = " ", f"~~{core}~~", " "
+                core = marked
             else:
                 if after_link and core[0].isupper():
-                    lead = " "  # style sheets part such links; their words must not run together
+                    lead = " "  # style sheets separate such links; their words must not run together
                 core = f"[{core}]({targets[mark]})"
             text = lead + core + trail
         if out:

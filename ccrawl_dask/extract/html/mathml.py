@@ -25,16 +25,16 @@ _COMMANDS = _pairs(
     "∮oint ∈in ∉notin ∋ni ⊂subset ⊆subseteq ⊃supset ⊇supseteq ∪cup ∩cap ⋃bigcup ⋂bigcap ∅emptyset ∀forall "
     "∃exists ¬neg ∧wedge ∨vee ⊕oplus ⊗otimes ⊥perp ∥parallel ∣mid ∠angle →to ←leftarrow ↔leftrightarrow "
     "⇒Rightarrow ⇐Leftarrow ⇔Leftrightarrow ↦mapsto ⇌rightleftharpoons …ldots ⋯cdots ⋮vdots ⋱ddots ⟨langle "
-    "⟩rangle ⌊lfloor ⌋rfloor ⌈lceil ⌉rceil ℏhbar ℓell ∖setminus †dagger ‖| \\backslash {{ }} %% ## && $$ __"
+    "⟩rangle ⌊lfloor ⌋rfloor ⌈lceil ⌉rceil ℏhbar ℓell ∖setminus †dagger ‖| \ue020not \\backslash {{ }} %% ## && $$ __"
 )
 _SYMBOLS = str.maketrans(
     {symbol: command + " " if command[-1].isalpha() else command for symbol, command in _COMMANDS.items()}
     | {"−": "-", "∗": "*", "′": "'", "″": "''", "\xa0": " ", "^": r"\hat{}", "~": r"\sim "}
-    | dict.fromkeys("\u2061\u2062\u2063\u2064\u200b", "")  # invisible operators
+    | dict.fromkeys("\u2061\u2063\u2064\u200b", "")  # invisible operators
 )
 _TEXT_SIGNS = re.compile(r"[{}%#&$_]")
 _ACCENTS_ABOVE = _pairs(
-    "^hat ˆhat \u0302hat ~tilde ˜tilde \u0303tilde ¯overline ‾overline ―overline _overline \u0304bar ˉbar "
+    "^hat ˆhat \u0302hat ~tilde ˜tilde \u0303tilde ¯overline ‾overline ―overline –overline _overline \u0304bar ˉbar "
     "\u0305overline →vec \u20d7vec ˙dot .dot \u0307dot ¨ddot \u0308ddot ˇcheck ˘breve ⏞overbrace"
 )
 _ACCENTS_BELOW = _pairs("_underline ¯underline ‾underline ―underline \u0332underline ⏟underbrace")
@@ -54,6 +54,8 @@ _FONTS = {
 }
 _ONE_TOKEN = re.compile(r"[\d.]+|.|\\[a-zA-Z]+ ?(?:\{[^{}]*\})?")
 _NEEDLESS_SPACE = re.compile(r"(\\[a-zA-Z]+) (?=[^\w ]|_|$)")
+_INVISIBLE_TIMES = "\u2062"
+_TIMES_BETWEEN_DIGITS = re.compile(rf"(?<=\d){_INVISIBLE_TIMES}(?=\d)")
 _TOKENS = frozenset({"mi", "mn", "mo", "mtext", "ms", "ci", "cn", "csymbol", "#text"})
 _UNSEEN = frozenset({"annotation", "annotation-xml", "mphantom", "script", "style"})
 # Content MathML names operations and leaves their layout to the reader.
@@ -79,7 +81,8 @@ def mathml_to_tex(math: LexborNode) -> str:
 
 def to_tex(element: Element) -> str:
     """The TeX for an element."""
-    return _NEEDLESS_SPACE.sub(r"\1", _tex(element)).strip()
+    tex = _TIMES_BETWEEN_DIGITS.sub(r"\\cdot ", _tex(element)).replace(_INVISIBLE_TIMES, "")
+    return _NEEDLESS_SPACE.sub(r"\1", tex).strip()
 
 
 def check_depth(depth: int) -> None:
@@ -113,8 +116,9 @@ def _tex(element: Element) -> str:
     name, children, attributes = element.name, element.children, element.attributes
     if name in _TOKENS:
         return _token(element)
-    parts = [_tex(child) for child in children]
-    first, second, third = [*parts[:3], "", "", ""][:3]
+    arguments = [_tex(child) for child in children]
+    first, second, third = [*arguments[:3], "", "", ""][:3]
+    row = "".join(arguments)
     match name:
         case "msup" if second and not second.strip("'"):
             return _base(first) + second
@@ -125,13 +129,13 @@ def _tex(element: Element) -> str:
         case "msubsup":
             return f"{_base(first)}_{{{second}}}^{{{third}}}"
         case "sup" | "sub":
-            return f"{'^' if name == 'sup' else '_'}{{{_row(parts)}}}"
+            return f"{'^' if name == 'sup' else '_'}{{{row}}}"
         case "mfrac" if re.fullmatch(r"0(?:\.0*)?[a-z]*", attributes.get("linethickness") or ""):
             return rf"{{{first} \atop {second}}}"
         case "mfrac":
             return rf"\frac{{{first}}}{{{second}}}"
         case "msqrt":
-            return rf"\sqrt{{{_row(parts)}}}"
+            return rf"\sqrt{{{row}}}"
         case "mroot":
             return rf"\sqrt[{second}]{{{first}}}"
         case "mover" | "munder" if len(children) > 1:
@@ -141,24 +145,26 @@ def _tex(element: Element) -> str:
         case "munderover":
             return rf"\overset{{{third}}}{{\underset{{{second}}}{{{first}}}}}"
         case "mmultiscripts":
-            return _multiscripts(children, parts)
+            return _multiscripts(children, arguments)
         case "mfenced":
-            return _fenced(attributes, parts)
+            return _fenced(attributes, arguments)
         case "mtable":
-            return r"\begin{matrix}" + r" \\ ".join(parts) + r"\end{matrix}"
+            return r"\begin{matrix}" + r" \\ ".join(arguments) + r"\end{matrix}"
         case "mtr":
-            return " & ".join(parts)
+            return " & ".join(arguments)
         case "mlabeledtr":
-            return " & ".join(parts[1:]) + rf" \qquad {first}"
+            return " & ".join(arguments[1:]) + rf" \qquad {first}"
         case "menclose" if "strike" in (attributes.get("notation") or ""):
-            return rf"\cancel{{{_row(parts)}}}"
+            return rf"\cancel{{{row}}}"
+        case "menclose" if attributes.get("notation") == "top":
+            return rf"\overline{{{row}}}"
         case "mspace":
             return r"\,"
-        case "maction" | "semantics":
-            return first if name == "maction" else _row(parts)
+        case "maction":
+            return first
         case "apply" if children:
-            return _applied(children, parts)
-    return _row(parts)
+            return _applied(children, arguments)
+    return row
 
 
 def _token(element: Element) -> str:
@@ -184,16 +190,6 @@ def _plain_letter(letter: str) -> str:
     return unicodedata.normalize("NFKC", letter) if is_italic else letter
 
 
-def _row(parts: list[str]) -> str:
-    """Join neighbours, but never two numbers into one."""
-    joined: list[str] = []
-    for part in filter(None, parts):
-        if joined and len(joined[-1]) + len(part) > 2 and joined[-1][-1].isdigit() and part[0].isdigit():
-            joined.append(r"\,")
-        joined.append(part)
-    return "".join(joined)
-
-
 def _base(tex: str) -> str:
     is_bracketed = tex[:1] in ("(", "[") and tex[-1] in ")]"
     return tex if is_bracketed or _ONE_TOKEN.fullmatch(tex) else f"{{{tex}}}"
@@ -209,35 +205,37 @@ def _stacked(base: str, script: Element, tex: str, above: bool) -> str:
     return rf"\{'overset' if above else 'underset'}{{{tex}}}{{{base}}}"
 
 
-def _multiscripts(children: list[Element], parts: list[str]) -> str:
+def _multiscripts(children: list[Element], arguments: list[str]) -> str:
     """Pairs of a subscript and a superscript follow the base; those after `<mprescripts>` precede it."""
 
     def scripts(pairs: list[str]) -> str:
         return "".join(f"{'_^'[place % 2]}{{{tex}}}" for place, tex in enumerate(pairs) if tex)
 
-    split = next((place for place, child in enumerate(children) if child.name == "mprescripts"), len(parts))
-    before = scripts(parts[split + 1 :])
-    return ("{}" + before if before else "") + _base("".join(parts[:1])) + scripts(parts[1:split])
+    split = next(
+        (place for place, child in enumerate(children) if child.name == "mprescripts"), len(arguments)
+    )
+    before = scripts(arguments[split + 1 :])
+    return ("{}" + before if before else "") + _base("".join(arguments[:1])) + scripts(arguments[1:split])
 
 
-def _fenced(attributes: dict[str, str | None], parts: list[str]) -> str:
+def _fenced(attributes: dict[str, str | None], arguments: list[str]) -> str:
     opening, closing = attributes.get("open", "(") or "", attributes.get("close", ")") or ""
     separator = (attributes.get("separators", ",") or "").strip()[:1].translate(_SYMBOLS)
-    return opening.translate(_SYMBOLS) + separator.join(parts) + closing.translate(_SYMBOLS)
+    return opening.translate(_SYMBOLS) + separator.join(arguments) + closing.translate(_SYMBOLS)
 
 
-def _applied(children: list[Element], parts: list[str]) -> str:
+def _applied(children: list[Element], arguments: list[str]) -> str:
     """An operation of content MathML, with brackets around the operands that are operations themselves."""
     operator = children[0].name
     is_relation = operator in _INFIX and operator not in ("plus", "minus", "times")
     operands = [
         f"({tex})" if child.name == "apply" and not is_relation else tex
-        for child, tex in zip(children[1:], parts[1:], strict=True)
+        for child, tex in zip(children[1:], arguments[1:], strict=True)
     ]
     if operator in _INFIX:
         return _INFIX[operator] + operands[0] if len(operands) == 1 else _INFIX[operator].join(operands)
     if operator == "power" and len(operands) == 2:
-        return f"{_base(operands[0])}^{{{parts[2]}}}"
+        return f"{_base(operands[0])}^{{{arguments[2]}}}"
     if operator == "divide" and len(operands) == 2:
-        return rf"\frac{{{parts[1]}}}{{{parts[2]}}}"
-    return (parts[0] or rf"\operatorname{{{operator}}}") + f"({','.join(parts[1:])})"
+        return rf"\frac{{{arguments[1]}}}{{{arguments[2]}}}"
+    return (arguments[0] or rf"\operatorname{{{operator}}}") + f"({','.join(arguments[1:])})"

@@ -6,13 +6,22 @@ It has so few tags that reading them in order takes a third of the time of a sec
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ccrawl_dask.extract.html.inline import clean, escape, escape_start, longest_backticks, one_line
+from ccrawl_dask.extract.html.inline import (
+    clean,
+    escape_around_formulas,
+    escape_start,
+    longest_backticks,
+    one_line,
+)
 from ccrawl_dask.extract.html.links import Targets
+from ccrawl_dask.extract.html.prepare import PLACEHOLDER
 from ccrawl_dask.extract.html.render import MAX_INDENTS, heading, list_marker
 
 _PRE = re.compile(r"<pre>(.*?)(?:</pre>|\Z)", re.S)
+_SUBSCRIPT = re.compile(r"\\_(?:[^\W_]|\{)")
 _TAG = re.compile(r'<(/?\w+)(?: href="([^"]*)")?>')
 
 
@@ -26,8 +35,9 @@ class _List:
     margin: str = ""
 
 
-def from_minimal_html(html: str, targets: Targets) -> str:
-    writer = _Writer(targets)
+def from_minimal_html(html: str, targets: Targets, replacements: Sequence[str] = ()) -> str:
+    """The Markdown. `replacements` holds what the placeholders from `prepare.rewrite` stand for."""
+    writer = _Writer(targets, replacements)
     for number, piece in enumerate(_PRE.split(html)):
         if number % 2:
             writer.code(_unescaped(_TAG.sub("", piece.replace("<br>\n", "\n").replace("<br>", "\n"))))
@@ -43,7 +53,8 @@ def _unescaped(text: str) -> str:
 
 
 class _Writer:
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: Targets, replacements: Sequence[str]) -> None:
+        self._replacements = replacements
         self.out: list[str] = []
         self._targets = targets
         self._lists: list[_List] = []
@@ -101,7 +112,7 @@ class _Writer:
             self._level = int(tag[1:])
 
     def _text(self, text: str) -> None:
-        # Blocks that have no tag here, such as table rows, are parted by line ends alone.
+        # Blocks that have no tag here, such as table rows, are separated by line ends alone.
         for number, line in enumerate(text.split("\n")):
             if number and self._line:
                 self._end_line()
@@ -109,7 +120,11 @@ class _Writer:
             if not line:
                 continue
             if core := one_line(_unescaped(line)):
-                core = f"[{escape(core)}]({self._link})" if self._link else escape(core)
+                core = (
+                    f"[{escape_around_formulas(core)}]({self._link})"
+                    if self._link
+                    else escape_around_formulas(core)
+                )
             before = self._line
             if before and before[-1] != " " and line[0].isspace():
                 before += " "
@@ -120,9 +135,17 @@ class _Writer:
     def _end_line(self) -> bool:
         """Write the line so far, and say whether there was one."""
         line, self._line = self._line.rstrip(), ""
+        if self._replacements:
+            line = PLACEHOLDER.sub(self._replacement, line)
         if line:
             self._write(heading(self._level, line) if self._level else escape_start(line), not self._level)
         return bool(line)
+
+    def _replacement(self, placeholder: re.Match[str]) -> str:
+        markdown = self._replacements[int(placeholder[1])]
+        in_word = placeholder.string[placeholder.start() - 1 : placeholder.start()].isalnum()
+        # A subscript's underscore needs no escape once it follows its base.
+        return markdown[1:] if in_word and _SUBSCRIPT.match(markdown) else markdown
 
     def _write(self, block: str, is_text: bool) -> None:
         gap, first, margin = "  \n" if self._after_break and is_text and self._was_text else "\n\n", "", ""

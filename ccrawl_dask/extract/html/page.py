@@ -60,6 +60,7 @@ from ccrawl_dask.extract.limits import MAX_DEPTH, too_deep
 
 _FRAME_TAGS = re.compile(rb"</?(?:frameset|noframes)", re.I)
 _TRAITS = {number: TAG_TRAITS[tag] for number, tag in TAGS.items() if tag in TAG_TRAITS}
+_SCRIPT = SUPERSCRIPT | SUBSCRIPT
 _NEEDS_A_LOOK = MAYBE_FORMULA | MAYBE_CODE | MAYBE_GUTTER | KEEPS_SPACES | KEEPS_LINES
 # Looking into an element reads all that it holds. The limit keeps nested ones from doing so over and over.
 _MAX_LOOK_DEPTH = 100
@@ -95,7 +96,9 @@ class Page:
     controls: list[int] = field(default_factory=list)
     passed: list[int] = field(default_factory=list)
     images: dict[int, LexborNode] = field(default_factory=dict)  # by run
-    formulas: dict[int, LexborNode] = field(default_factory=dict)  # by run
+    # Elements whose runs differ from their text, such as formulas: (node, first run, end of runs).
+    rewritten: list[tuple[LexborNode, int, int]] = field(default_factory=list)
+    apart: list[LexborNode] = field(default_factory=list)  # inline elements that have a line of their own
 
     def text(self, block: int) -> str:
         """A block's text, with its white space as the page has it."""
@@ -155,6 +158,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
     closed = joint = -1  # the runs before which a span or link last ended, and another began at once
     box_edge = -1  # the run before which an element with a box of its own began or ended
     last_closed = body
+    keeps_lines = False  # whether any element so far has CSS that shows the line breaks in its text
 
     def end_block() -> None:
         nonlocal mark, has_text
@@ -164,17 +168,33 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
             page.figures.setdefault(len(blocks), []).append((element, mark, len(texts)))
         mark, has_text = len(texts), False
 
-    def add_run(source: LexborNode, text: str, run_style: int) -> None:
+    def add_run(text: str, run_style: int) -> None:
         nonlocal has_text
-        if run_style & MATH:
-            if has_text and text in texts[-2:] and texts[-1].strip() in (text, ""):
-                return  # the same formula again, as a fallback
-            page.formulas[len(texts)] = source
         if not has_text:
             has_text = True
             page.openers.append(stack[-1][0])
         texts.append(text)
         styles.append(run_style)
+
+    def add_break() -> None:
+        if has_text and _ends_in_break(texts, styles):
+            end_block()
+        elif has_text:
+            add_run("\n", style | BREAK)
+
+    def add_lines(text: str) -> None:
+        for number, line in enumerate(text.split("\n")):
+            if number:
+                add_break()
+            if has_text or line.strip():
+                add_run(line, style)
+
+    def add_formula(source: LexborNode, formula: str) -> None:
+        first = len(texts)
+        is_fallback = has_text and formula in texts[-2:] and texts[-1].strip() in (formula, "")
+        if formula and not is_fallback:
+            add_run(formula, style & ~CODE | MATH)
+        page.rewritten.append((source, first, len(texts)))
 
     while True:
         if node is None:
@@ -189,11 +209,18 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
             else:
                 if kind <= SPAN and not style & CODE:
                     closed, last_closed = len(texts), node
-                if traits > INHERITED and has_text:
-                    if traits & (SUPERSCRIPT | SUBSCRIPT):
-                        if first >= mark:
-                            mark_script(texts, first, first == mark, node, bool(traits & SUPERSCRIPT))
-                    elif traits & OWN_LINE:
+                if traits and has_text:
+                    if traits & _SCRIPT and first >= mark:
+                        mark_script(texts, first, first == mark, node, bool(traits & SUPERSCRIPT))
+                    if (
+                        traits & (_SCRIPT | STRUCK)
+                        and first >= mark
+                        and not style & STRUCK
+                        and len(texts) - first < 50
+                    ):
+                        page.rewritten.append((node, first, len(texts)))
+                    if traits & OWN_LINE:
+                        page.apart.append(node)
                         _end_line(texts, styles)
                     elif traits & OWN_BOX:
                         box_edge = len(texts)
@@ -203,7 +230,9 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         kind = kind_of(number, OTHER)
         if kind == TEXT:
             text = node.text_content
-            if has_text:
+            if keeps_lines and text and "\n" in text and _shows_line_breaks(stack, text):
+                add_lines(text)
+            elif has_text:
                 run = len(texts)
                 if run in (joint, box_edge) and text:
                     texts[-1] += gap_between(texts[-1], text, run == box_edge, last_closed, stack[-1][0])
@@ -233,9 +262,11 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                 if traits & MAYBE_FORMULA:
                     formula = element_formula(node, attributes)
                 elif traits & MAYBE_GUTTER:
-                    child = None if is_gutter(node) else child
+                    formula = "" if is_gutter(node) else None  # line numbers leave no text
                 elif is_code_block(node, TAGS.get(number, ""), attributes, traits):
                     kind = PRE
+                elif traits & (KEEPS_SPACES | KEEPS_LINES):
+                    keeps_lines = True
             if kind <= PRE:
                 if has_text or mark < len(texts):
                     end_block()
@@ -257,17 +288,15 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                 if kind == PRE:
                     child = None
                     if (text := code_text(node)).strip():
-                        add_run(node, text, CODE)
+                        add_run(text, CODE)
                 elif formula is not None:
                     child = None
-                    if formula:
-                        add_run(node, formula, MATH)
+                    add_formula(node, formula)
                 node = child
                 style |= traits & STRUCK
                 continue
             if formula is not None:
-                if formula:
-                    add_run(node, formula, style & ~CODE | MATH)
+                add_formula(node, formula)
             elif child is not None and (
                 kind > SPAN or not gate or not attributes or gate.enters_inline(node, attributes)
             ):
@@ -275,31 +304,30 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                 if kind == LINK and "href" in attributes:
                     href = attributes["href"] or ""
                     if "#" in href and is_anchor_sign(node, href, tags[element]):
+                        page.rewritten.append((node, 0, 0))
                         node = node.next
                         continue
                     if not (tags[element] in HEADINGS and href.startswith("#")):
                         links.append(href)
                         inner = inner & FLAGS | len(links) << LINK_SHIFT
-                if stack[-1][3] & BOXES_CHILDREN:
+                if traits & _SCRIPT:
+                    traits &= ~(OWN_LINE | OWN_BOX)
+                elif stack[-1][3] & BOXES_CHILDREN:
                     traits |= OWN_BOX
-                if traits > INHERITED and has_text and not traits & (SUPERSCRIPT | SUBSCRIPT):
+                if traits and has_text:
                     if traits & OWN_LINE:
                         _end_line(texts, styles)
                     elif traits & OWN_BOX:
                         box_edge = len(texts)
-                joint = -1 if traits & (SUPERSCRIPT | SUBSCRIPT) else closed
+                joint = -1 if traits & _SCRIPT else closed
                 stack.append((node, style, kind, traits, len(texts)))
                 node, style = child, inner
                 continue
         elif kind == BR:
-            if has_text and _ends_in_break(texts, styles):
-                end_block()
-            elif has_text:
-                texts.append("\n")
-                styles.append(style | BREAK)
+            add_break()
         elif kind == IMG:
             if formula := image_formula(node.attributes):
-                add_run(node, formula, style & ~CODE | MATH)
+                add_formula(node, formula)
             else:
                 page.media.append(len(blocks))
                 if images:
@@ -309,7 +337,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         elif kind == SCRIPT:
             media_type = node.attrs.get("type") or ""
             if media_type.startswith("math/") and (formula := script_formula(node, media_type)):
-                add_run(node, formula, style & ~CODE | MATH)
+                add_formula(node, formula)
         elif kind == EMBED:
             page.media.append(len(blocks))
         elif kind == CONTROL:
@@ -323,6 +351,10 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
             styles.append(RULE)
             end_block()
         node = node.next
+
+
+def _shows_line_breaks(stack: list[tuple[LexborNode, int, int, int, int]], text: str) -> bool:
+    return not text.isspace() and any(entry[3] & (KEEPS_SPACES | KEEPS_LINES) for entry in stack[-3:])
 
 
 def _end_line(texts: list[str], styles: list[int]) -> None:

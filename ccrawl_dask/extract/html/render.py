@@ -18,11 +18,13 @@ from ccrawl_dask.extract.html.inline import (
 )
 from ccrawl_dask.extract.html.links import Targets
 from ccrawl_dask.extract.html.page import Page
+from ccrawl_dask.extract.html.posts import find_posts
 from ccrawl_dask.extract.html.tables import Grid, grid_of
 from ccrawl_dask.extract.html.tags import HEADINGS
 from ccrawl_dask.extract.html.traits import BOLD, BREAK, FLAGS, RULE
 
 MAX_INDENTS = 9  # deeper lists and quotes are flattened: common parsers drop what lies below that
+_MAX_LABEL = 200  # characters of a cell that are repeated above a nested table
 _LISTS = frozenset({"ul", "ol", "menu", "dir"})
 _STRUCTURAL = frozenset({"li", "blockquote", "table", "caption", *_LISTS, *HEADINGS})
 _CLOSING_HASHES = re.compile(r"(?<![^ ])(?=#+$)")
@@ -37,6 +39,7 @@ class _Place(NamedTuple):
     heading: int = 0
     table: int = 0  # the table of data, if any
     in_list: int = 0
+    post: int = 0  # the post of a thread, if any
 
 
 def render(
@@ -52,7 +55,7 @@ def heading(level: int, text: str) -> str:
 
 
 def list_marker(number: int | None, other: bool) -> str:
-    """What starts an item. The `other` spelling parts a list from one that it touches."""
+    """What starts an item. The `other` spelling separates a list from one that it touches."""
     return f"{'-*'[other]} " if number is None else f"{number}{'.)'[other]} "
 
 
@@ -88,6 +91,7 @@ class _Writer:
         self._page = page
         self._keep = keep
         self._inline = inline
+        self._posts = set(find_posts(page, keep))
         self._places = {0: _Place()}
         self._grids: dict[int, Grid] = {}
         self._list_of: dict[int, int] = {}
@@ -100,16 +104,25 @@ class _Writer:
 
     def write(self, title: int | None) -> str:
         page = self._page
-        tables_done = set()
+        tables_done: set[int] = set()
+        post = 0
         title_run = -1 if title is None else self._title(title)
         for element, start, end in self._chosen():
             if start == title_run:
                 continue
             place = self._place(element)
+            if place.post != post and place.post and place.table not in tables_done:
+                post = place.post
+                if (
+                    not place.indents
+                    and self._last_kind != "rule"
+                    and (len(self._out) > 1 or self._last_kind == "text")
+                ):
+                    self._add((), ["---"], "rule")
             if place.table:
                 if place.table not in tables_done:
                     tables_done.add(place.table)
-                    self._add(place.indents, self._table(place.table), "table")
+                    self._add(place.indents, self._table(self._grids[place.table]), "table")
             elif page.styles[start] == RULE:
                 if self._out and not place.indents and self._last_kind != "rule":
                     self._add((), ["---"], "rule")
@@ -157,7 +170,11 @@ class _Writer:
             element = page.parents[element]
         place = places[element]
         for element in reversed(unplaced):
-            if page.tags[element] in _STRUCTURAL:
+            if element in self._posts:
+                place = place._replace(post=element)
+                if page.tags[element] == "table":
+                    place = self._enter(place, element)
+            elif page.tags[element] in _STRUCTURAL:
                 place = self._enter(place, element)
             places[element] = place
         return place
@@ -170,7 +187,7 @@ class _Writer:
             swallowed = page.ends[element] - page.starts[element] > 3
             return place if swallowed else place._replace(heading=HEADINGS[tag])
         if tag == "caption":
-            return place._replace(table=0)
+            return place._replace(table=0) if page.parents[element] == place.table else place
         if tag == "table":
             if place.table or (grid := grid_of(page, element)) is None:
                 return place
@@ -197,7 +214,7 @@ class _Writer:
             shared = 0
             while shared < min(len(indents), len(self._last)) and indents[shared] == self._last[shared]:
                 shared += 1
-            self._part_lists(indents[shared : shared + 1] + self._last[shared : shared + 1])
+            self._separate_lists(indents[shared : shared + 1] + self._last[shared : shared + 1])
             first = "".join([self._margins.get(element) or self._begin(element) for element in indents])
             margin = "".join([self._margins[element] for element in indents])
             gap = self._gap(indents, shared, kind, first) if self._out else ""
@@ -205,7 +222,7 @@ class _Writer:
             self._out.append(f"{gap}{first}{lines[0]}{rest}")
         self._last, self._last_kind = indents, kind
 
-    def _part_lists(self, items: tuple[int, ...]) -> None:
+    def _separate_lists(self, items: tuple[int, ...]) -> None:
         """Two lists of a kind that touch are read as one, unless their markers differ."""
         if len(items) == 2 and all(item in self._list_of for item in items):
             new, old = (self._list_of[item] for item in items)
@@ -214,7 +231,7 @@ class _Writer:
                 self._other_marker.add(new)
 
     def _gap(self, indents: tuple[int, ...], shared: int, kind: str, first: str) -> str:
-        """What parts a block from the one before: a blank line, unless that would loosen a list."""
+        """What separates a block from the one before: a blank line, unless that would loosen a list."""
         margin = "".join([self._margins[element] for element in indents[:shared]])
         blank = f"\n{margin.rstrip()}\n"
         entered = indents[shared] if shared < len(indents) else None
@@ -257,29 +274,50 @@ class _Writer:
         fence = "`" * max(3, longest_backticks(text) + 1)
         return [fence + language_of(self._page.nodes[element]), *text.split("\n"), fence]
 
-    def _table(self, table: int) -> list[str]:
-        grid = self._grids[table]
+    def _table(self, grid: Grid) -> list[str]:
+        """A pipe table. Markdown cannot nest tables, so those in its cells follow it."""
         rows = [
-            {column: text for column, cell in row.items() if (text := self._cell(cell))} for row in grid.rows
+            {
+                column: text
+                for column, cell in row.items()
+                if (text := self._cell(cell, grid)) or cell in grid.inner
+            }
+            for row in grid.rows
         ]
-        rows = [row for row in rows if row]
-        columns = sorted({column for row in rows for column in row})
+        filled = [row for row in rows if row]
+        columns = sorted({column for row in filled for column in row})
         if not columns:
             return []
-        lines = ["| " + " | ".join([row.get(column, "") for column in columns]) + " |" for row in rows]
-        return [lines[0], "|" + " --- |" * len(columns), *lines[1:]]
+        lines = ["| " + " | ".join([row.get(column, "") for column in columns]) + " |" for row in filled]
+        lines.insert(1, "|" + " --- |" * len(columns))
+        for cells, row in zip(grid.rows, rows, strict=True) if grid.inner else ():
+            for column, cell in cells.items():
+                for _, inner in grid.inner.get(cell, ()):
+                    # The first cell of its row, and the heading of its column, say where it belongs.
+                    names = [next(filter(None, row.values()), "")]
+                    if row is not filled[0] and self._page.tags[grid.rows[0].get(column, 0)] == "th":
+                        names.append(rows[0].get(column, ""))
+                    if label := ", ".join([name for name in names if 0 < len(name) <= _MAX_LABEL]):
+                        lines += ("", escape_start(label + ":"))
+                    lines += ("", *self._table(inner))
+        return lines
 
-    def _cell(self, cell: int) -> str:
+    def _cell(self, cell: int, grid: Grid) -> str:
         page = self._page
         start, end = page.starts[cell], page.ends[cell]
-        parts = page.blocks[start:end]
+        blocks = page.blocks[start:end]
+        for table, _ in reversed(grid.inner.get(cell, ())):
+            first = page.starts[table]
+            while first < page.ends[table] and page.tags[page.blocks[first][0]] == "caption":
+                first += 1  # a caption stays in the cell
+            del blocks[first - start : page.ends[table] - start]
         if page.images:
             figures = (figure for block in range(start, end + 1) for figure in page.figures.get(block, ()))
-            parts += [figure for figure in figures if cell in (figure[0], page.parents[figure[0]])]
-            parts.sort(key=lambda part: part[1])
-        text = " ".join([line for _, first, last in parts for line in self._inline.lines(first, last)])
-        # A table is cut into cells before code spans are read, so their pipes need escaping too.
-        return _UNESCAPED_PIPE.sub(_escape_pipe, text) if "`" in text else text
+            blocks += [figure for figure in figures if cell in (figure[0], page.parents[figure[0]])]
+            blocks.sort(key=lambda block: block[1])
+        text = " ".join([line for _, first, last in blocks for line in self._inline.lines(first, last)])
+        # A table is cut into cells before code spans and formulas are read, so their pipes need escaping too.
+        return _UNESCAPED_PIPE.sub(_escape_pipe, text) if "`" in text or "$" in text else text
 
 
 def _escape_pipe(match: re.Match[str]) -> str:

@@ -8,51 +8,84 @@ from dataclasses import dataclass
 from ccrawl_dask.extract.html.page import Page
 
 MAX_COLUMNS = 200  # wider tables come out as plain blocks
+_MAX_NESTING = 3
+_MAX_INNER_ELEMENTS = 2_000  # a larger table inside a cell is the content, and the outer one its frame
+_MAX_BLOCKS_IN_A_CELL = 6
 _LAYOUT_TAGS = frozenset({"table", "pre", "form", "nav", "article", "h1", "blockquote"})
 _NUMBER = re.compile(r"\s*(\d{1,9})")
 
 
 @dataclass(frozen=True)
 class Grid:
-    """A table of data: for each row, the cell elements by column. A spanning cell sits in its first place."""
+    """A table of data. A cell that spans several rows or columns sits in the first of them."""
 
-    rows: list[dict[int, int]]
-    headed: bool
+    rows: list[dict[int, int]]  # for each row, the cell elements by column
+    inner: dict[int, list[tuple[int, Grid]]]  # the tables of data inside each cell, with their elements
 
 
-def grid_of(page: Page, table: int) -> Grid | None:
-    """The table's cells, or None if Markdown's one-line cells would mangle it."""
-    if page.nodes[table].attrs.get("role") in ("presentation", "none"):
+def grid_of(page: Page, table: int, depth: int = 0) -> Grid | None:
+    """The table's cells, or None if it lays out the page and Markdown's one-line cells would mangle it."""
+    if depth > _MAX_NESTING or page.nodes[table].attrs.get("role") in ("presentation", "none"):
         return None
     rows: list[list[int]] = []
+    nested: list[tuple[int, int]] = []  # (cell, table)
+    own = {table}  # the elements that lie in this table and in no table inside it
     has_heading = False
     for element in range(table + 1, len(page.tags)):
         if page.parents[element] < table:
             break
+        if page.parents[element] not in own:
+            if element - nested[-1][1] > _MAX_INNER_ELEMENTS:
+                return None
+            continue
         tag = page.tags[element]
         if tag in _LAYOUT_TAGS and page.ends[element] > page.starts[element]:
-            return None
+            if tag != "table" or not rows or not rows[-1]:
+                return None
+            nested.append((rows[-1][-1], element))
+            continue
+        own.add(element)
         if tag == "tr":
             rows.append([])
         elif tag in ("td", "th") and rows:
             rows[-1].append(element)
         has_heading |= tag in ("h2", "h3")
-    cells = [cell for row in rows for cell in row]
-    headed = any(page.tags[cell] == "th" for cell in cells)
-    filled = [sum(page.ends[cell] > page.starts[cell] for cell in row) for row in rows]
-    if not any(filled):
+    holders = {cell for cell, _ in nested}
+    if not _holds_data(page, rows, holders, has_heading):
         return None
-    if not headed and (
-        has_heading
-        or max(filled) < 2
-        or sum(map(bool, filled)) < 2
-        or any(_holds_prose(page, cell) for cell in cells)
-    ):
-        return None
-    if any(page.ends[cell] - page.starts[cell] > 40 for cell in cells):
-        return None
+    inner: dict[int, list[tuple[int, Grid]]] = {}
+    for cell, element in nested:
+        if (grid := grid_of(page, element, depth + 1)) is not None:
+            inner.setdefault(cell, []).append((element, grid))
+        elif _holds_prose(page, element):
+            return None
+    for cell in holders:
+        in_tables = sum(page.ends[element] - page.starts[element] for element, _ in inner.get(cell, ()))
+        if page.ends[cell] - page.starts[cell] - in_tables > _MAX_BLOCKS_IN_A_CELL or (
+            not in_tables and _holds_prose(page, cell)
+        ):
+            return None
     placed = _place(page, rows)
-    return Grid(placed, headed) if placed else None
+    return Grid(placed, inner) if placed else None
+
+
+def _holds_data(page: Page, rows: list[list[int]], holders: set[int], has_heading: bool) -> bool:
+    """Whether these rows look like data. `holders` are the cells that have a table inside."""
+    cells = [cell for row in rows for cell in row if cell not in holders]
+    headed = any(page.tags[cell] == "th" for cell in cells)
+    filled = [
+        sum(page.ends[cell] > page.starts[cell] and cell not in holders for cell in row) for row in rows
+    ]
+    if not any(filled) or any(page.ends[cell] - page.starts[cell] > 40 for cell in cells):
+        return False
+    if headed and not holders:
+        return True
+    if has_heading or any(_holds_prose(page, cell) for cell in cells):
+        return False
+    if holders and not headed:
+        # Pages are laid out with tables inside tables, so it takes more to be sure.
+        return sum(count > 1 for count in filled) >= max(2, len(rows) / 2) and len(cells) > 2 * len(holders)
+    return headed or (max(filled) > 1 and sum(map(bool, filled)) > 1)
 
 
 def _holds_prose(page: Page, cell: int) -> bool:
@@ -62,7 +95,7 @@ def _holds_prose(page: Page, cell: int) -> bool:
     size = len(
         " ".join("".join(page.texts[page.blocks[start][1] : page.blocks[end - 1][2]]).split()).encode()
     )
-    return end - start > 6 or size > (400 if end - start > 1 else 800)
+    return end - start > _MAX_BLOCKS_IN_A_CELL or size > (400 if end - start > 1 else 800)
 
 
 def _place(page: Page, rows: list[list[int]]) -> list[dict[int, int]] | None:

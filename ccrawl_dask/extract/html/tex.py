@@ -42,6 +42,7 @@ def formula(tex: str, display: bool) -> str:
     tex = " ".join(tex.split())
     if (wrapped := _STYLE_WRAPPER.fullmatch(tex)) and _is_balanced(wrapped[1]):
         tex = wrapped[1].strip()
+    tex = tex.removeprefix("\\displaystyle ").removeprefix("\\textstyle ")
     if (len(tex) - len(tex.rstrip("\\"))) % 2:
         tex = tex[:-1].rstrip()  # what is left of a final "\ " would escape the closing dollar sign
     if not tex:
