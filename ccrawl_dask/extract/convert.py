@@ -10,12 +10,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
+from typing import NamedTuple
 
 from ccrawl_dask.errors import CcrawlError, UnreadableError, UsageError
 from ccrawl_dask.extract.decoding import to_utf8
-from ccrawl_dask.extract.extractors import EXTRACTORS, DecodedPage, Extractor, custom
+from ccrawl_dask.extract.extractors import EXTRACTORS, DecodedPage, Extractor, custom, pdf_extractor_label
 from ccrawl_dask.extract.language import identify
 from ccrawl_dask.extract.limits import check_size
+from ccrawl_dask.extract.metadata import Metadata
+from ccrawl_dask.media_types import HTML, PDF, PLAIN_TEXT, is_pdf
 
 MAX_TITLE = 1000  # characters; an unclosed <title> would otherwise contain the whole page
 
@@ -27,8 +30,12 @@ class Conversion:
     extractor: str | Callable[[str, str], str] = "main"
     links: bool = True
     images: bool = False
+    # Also convert PDFs. The other three fields apply only to HTML.
+    pdf: bool = False
 
     def __post_init__(self) -> None:
+        if self.pdf and not find_spec("pypdfium2"):
+            raise UsageError("converting PDFs needs: pip install 'ccrawl-dask[pdf]'")
         if callable(self.extractor):
             return
         if not isinstance(self.extractor, str) or self.extractor not in EXTRACTORS:
@@ -44,6 +51,11 @@ class Conversion:
         name = given if isinstance(given, str) else getattr(given, "__name__", type(given).__name__)
         return f"{name}@{_extractor(self).version()}"
 
+    @property
+    def pdf_label(self) -> str:
+        """`name@version` for the rows made from PDFs. Empty if PDFs are not converted."""
+        return pdf_extractor_label() if self.pdf else ""
+
 
 @dataclass(frozen=True)
 class Converted:
@@ -54,22 +66,34 @@ class Converted:
     language: str
     language_confidence: float
     simhash: int
+    metadata: Metadata
+    # `name@version` of the extractor that made the Markdown.
+    extractor: str
+
+
+class _Extracted(NamedTuple):
+    markdown: str
+    title: str
+    metadata: Metadata
+    extractor: str
 
 
 def convert(body: bytes, url: str, content_type: str, conversion: Conversion) -> Converted:
     """Convert a payload whose transfer and content encodings are already undone.
 
     Raises `UnreadableError` with the reason `binary`, `empty`, `too_large`, `too_complex` or
-    `conversion_failed`.
+    `conversion_failed`, and for a PDF also `pdf_truncated`, `pdf_encrypted`, `pdf_damaged` or `pdf_no_text`.
     """
     from ccrawl_dask.extract.html.inline import one_line
     from ccrawl_dask.extract.simhash import simhash
 
     with _errors_as_unreadable():
-        markdown, title = _extract(body, url, content_type, conversion)
+        extract = _BY_MEDIA_TYPE[_media_type(body, content_type, conversion)]
+        markdown, title, metadata, label = extract(body, url, content_type, conversion)
         if not markdown or markdown.isspace():
             raise UnreadableError("empty", "the extractor found no text")
-        return Converted(markdown, one_line(title[:MAX_TITLE]), *identify(markdown), simhash(markdown))
+        title = one_line(title[:MAX_TITLE])
+        return Converted(markdown, title, *identify(markdown), simhash(markdown), metadata, label)
 
 
 def html_to_markdown(
@@ -91,7 +115,8 @@ def html_to_markdown(
         raise UsageError(f"html must be str or bytes, not {type(html).__name__}")
     conversion = Conversion(extractor, links, images)
     with _errors_as_unreadable():
-        return _extract(html, url or "", "", conversion)[0]
+        decoded, chosen = _decoded(html, url or "", "", conversion), _extractor(conversion)
+        return (_extract_html(decoded, conversion) if chosen.reads_html else chosen.extract(decoded))[0]
 
 
 def to_text(body: bytes, url: str, content_type: str) -> str:
@@ -128,26 +153,40 @@ def _decoded(page: str | bytes, url: str, content_type: str, conversion: Convers
     return DecodedPage(_utf8(page, content_type), url, conversion.links, conversion.images)
 
 
-def _from_html(page: str | bytes, url: str, content_type: str, conversion: Conversion) -> tuple[str, str]:
+def _extract_html(decoded: DecodedPage, conversion: Conversion) -> tuple[str, str]:
     from ccrawl_dask.extract.html.nesting import check_markup
 
-    decoded = _decoded(page, url, content_type, conversion)
     check_markup(decoded.utf8)
     markdown, title = _extractor(conversion).extract(decoded)
     return unicodedata.normalize("NFC", markdown), title
 
 
-def _from_text(page: str | bytes, url: str, content_type: str, conversion: Conversion) -> tuple[str, str]:
-    return _extractor(conversion).extract(_decoded(page, url, content_type, conversion))
+def _from_html(body: bytes, url: str, content_type: str, conversion: Conversion) -> _Extracted:
+    from ccrawl_dask.extract.metadata.read import read_metadata
+
+    decoded = _decoded(body, url, content_type, conversion)
+    markdown, title = _extract_html(decoded, conversion)
+    return _Extracted(markdown, title, read_metadata(decoded.tree, decoded.url, title), conversion.label)
 
 
-# How a payload of each media type becomes (Markdown, title).
-_BY_MEDIA_TYPE = {"text/html": _from_html, "text/plain": _from_text}
+def _from_text(body: bytes, url: str, content_type: str, conversion: Conversion) -> _Extracted:
+    text, title = _extractor(conversion).extract(_decoded(body, url, content_type, conversion))
+    return _Extracted(text, title, Metadata(PLAIN_TEXT), conversion.label)
 
 
-def _extract(page: str | bytes, url: str, content_type: str, conversion: Conversion) -> tuple[str, str]:
-    media_type = "text/html" if _extractor(conversion).reads_html else "text/plain"
-    return _BY_MEDIA_TYPE[media_type](page, url, content_type, conversion)
+def _from_pdf(body: bytes, url: str, content_type: str, conversion: Conversion) -> _Extracted:
+    from ccrawl_dask.extract.pdf.document import read_pdf
+
+    return _Extracted(*read_pdf(body), conversion.pdf_label)
+
+
+_BY_MEDIA_TYPE = {HTML: _from_html, PLAIN_TEXT: _from_text, PDF: _from_pdf}
+
+
+def _media_type(body: bytes, content_type: str, conversion: Conversion) -> str:
+    if not _extractor(conversion).reads_html:
+        return PLAIN_TEXT
+    return PDF if conversion.pdf and is_pdf(body, content_type) else HTML
 
 
 @contextmanager

@@ -5,13 +5,17 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.model import MODEL_FILE
 
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborHTMLParser
+
 # Part of every extractor's version. Increase it when a change to decoding or rendering changes the output.
-REVISION = 1
+REVISION = 2
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,13 @@ class DecodedPage:
     url: str
     links: bool
     images: bool
+
+    @cached_property
+    def tree(self) -> LexborHTMLParser:
+        """The parsed page, shared by the extractor and the metadata reader. Neither may change it."""
+        from ccrawl_dask.extract.html.page import parse
+
+        return parse(self.utf8)
 
 
 @dataclass(frozen=True)
@@ -38,7 +49,7 @@ def _main(decoded: DecodedPage) -> tuple[str, str]:
     from ccrawl_dask.extract.model.content import extract
     from ccrawl_dask.extract.model.weights import load_model
 
-    return extract(decoded.utf8, decoded.url, decoded.links, decoded.images, load_model())
+    return extract(decoded.tree, decoded.url, decoded.links, decoded.images, load_model())
 
 
 @cache
@@ -48,10 +59,10 @@ def _main_version() -> str:
 
 def _raw(decoded: DecodedPage) -> tuple[str, str]:
     from ccrawl_dask.extract.html.links import Targets
-    from ccrawl_dask.extract.html.page import base_of, parse, read_page, title_of
+    from ccrawl_dask.extract.html.page import base_of, read_page, title_of
     from ccrawl_dask.extract.html.render import render
 
-    tree = parse(decoded.utf8)
+    tree = decoded.tree
     page = read_page(tree, decoded.images)
     return render(page, None, Targets(decoded.url, base_of(tree, page)), decoded.links), title_of(tree)
 
@@ -90,9 +101,9 @@ def _wet(decoded: DecodedPage) -> tuple[str, str]:
 
 
 def _title(decoded: DecodedPage) -> str:
-    from ccrawl_dask.extract.html.page import parse, title_of
+    from ccrawl_dask.extract.html.page import title_of
 
-    return title_of(parse(decoded.utf8))
+    return title_of(decoded.tree)
 
 
 @cache
@@ -100,6 +111,11 @@ def _version_of(package: str) -> str:
     from importlib.metadata import version
 
     return f"{version(package)}+{REVISION}"
+
+
+def pdf_extractor_label() -> str:
+    """`name@version` of the PDF extractor."""
+    return f"pdf@{_version_of('pypdfium2')}"
 
 
 def custom(function: Callable[[str, str], str]) -> Extractor:

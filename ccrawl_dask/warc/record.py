@@ -13,6 +13,7 @@ from warcio.recordloader import ARCHeadersParser, ArcWarcRecordLoader
 from warcio.statusandheaders import StatusAndHeaders, StatusAndHeadersParser, StatusAndHeadersParserException
 
 from ccrawl_dask.errors import UnreadableError
+from ccrawl_dask.media_types import HTML, PDF, declared_type, is_pdf
 from ccrawl_dask.warc.payload import GZIP_MAGIC, LARGEST, InflateError, decode_payload, too_large
 
 LONGEST_HEADERS = 1 << 20
@@ -61,6 +62,21 @@ class Record:
     # De-chunked and decompressed.
     body: bytes
 
+    @property
+    def media_type(self) -> str:
+        """`application/pdf` or `text/html` if the payload is recognised as one, and otherwise its declared type."""
+        if is_pdf(self.body, self.content_type):
+            return PDF
+        return HTML if self.is_html else declared_type(self.content_type)
+
+    @property
+    def is_web_resource(self) -> bool:
+        """Whether this is a `resource` record that holds what a web URL served, without an HTTP message.
+
+        Crawlers also keep their logs, screenshots and page text in `resource` records, under other URL schemes.
+        """
+        return self.type == "resource" and self.url.lower().startswith(("http://", "https://"))
+
 
 def parse_record(stored: bytes) -> Record:
     """Parse the record at the start of `stored`, gzipped or not. Raises `UnreadableError` if there is none."""
@@ -79,7 +95,7 @@ def parse_record(stored: bytes) -> Record:
         if body.startswith(b"\r\n") and http.get("content-length") == str(len(body) - 2):
             body = body[2:]
     content_type = http.get("content-type", "") if headers else fields.get("content-type", "")
-    declared = re.split(r"[;,\s]", content_type.strip(" \"'").lower(), maxsplit=1)[0]
+    declared = declared_type(content_type)
     cut = fields.get("warc-truncated") or ("length" if len(body) == _SILENT_CUT else "")
     is_html = declared in _HTML_TYPES
     url = _target_uri(fields) or fields.get("uri", "")

@@ -1,0 +1,96 @@
+"""A page's authors."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from ccrawl_dask.extract.metadata.declared import Declared, as_list
+from ccrawl_dask.extract.metadata.headline import MAX_LINE, Headline, lines_in, text_of
+from ccrawl_dask.extract.metadata.names import INTRODUCTION, join_names, names_in
+
+_AUTHOR_META = """
+    citation_author parsely-author sailthru.author article:author og:article:author article:author_name
+    author dc.creator dcterms.creator byl cxenseparse:author og:author
+""".split()  # noqa: SIM905
+_MARKED_AS_AUTHOR = (
+    '[itemprop~="author"],[rel~="author"],a[href*="/author/"],'
+    '[class*="author" i],[class*="autor" i],[class*="byline" i],[class*="auteur" i]'
+)
+_NAME_INSIDE = '[itemprop~="name"],[rel~="author"],.fn,[class*="name" i]'
+_BYLINE = re.compile(rf"(?:^|[\d|•·,–—-] |\W(?=\w+ ?[:：]))(?i:{INTRODUCTION}) ?(?=[^\W\d])")
+_MAX_AUTHORS = 50
+
+
+def author_of(tree: LexborHTMLParser, declared: Declared, headline: Headline, url: str) -> str:
+    """The authors joined by "; ", from the most reliable source that names any."""
+    host = url.partition("//")[2].partition("/")[0].removeprefix("www.")
+    publishers = (_name_of(subject.get("publisher"), declared) for subject in declared.subjects)
+    site_names = {*map(_letters, (host, *host.split("."), *declared.contents("og:site_name"), *publishers))}
+    site_as_author = ""
+    for names in _candidates(tree, declared, headline):
+        author = join_names(names)
+        if author and _letters(author) in site_names:
+            # Many sites declare themselves as the author of every page, and name the person in a byline.
+            site_as_author = site_as_author or author
+        elif author:
+            return author
+    return site_as_author
+
+
+def _candidates(tree: LexborHTMLParser, declared: Declared, headline: Headline) -> Iterator[list[str]]:
+    """Yield lists of names from the most reliable source to the least."""
+    for subject in declared.subjects:
+        authors = as_list(subject.get("author") or subject.get("creator"))[:_MAX_AUTHORS]
+        yield [name for author in authors for name in names_in(_name_of(author, declared))]
+    for key in _AUTHOR_META:
+        if key in declared.meta:
+            yield [name for content in declared.meta[key][:_MAX_AUTHORS] for name in names_in(content)]
+    if tree.body is None:
+        return
+    for node in headline.nearest(tree.body.css(_MARKED_AS_AUTHOR)):
+        yield _names_of(node)
+    for line in headline.lines:
+        if len(line) <= MAX_LINE and (byline := _BYLINE.search(line)):
+            yield [name for name in names_in(line[byline.end() :]) if _is_capitalised(name)]
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def _name_of(author: Any, declared: Declared) -> str:
+    """The name of a JSON-LD author, which is a string, an entity, or a reference to an entity."""
+    if isinstance(author, dict):
+        if "name" not in author:
+            author = declared.entities_by_id.get(str(author.get("@id")), author)
+        parts = as_list(author.get("name")) or [author.get("givenName"), author.get("familyName")]
+        separator = "; " if author.get("name") else " "
+        return separator.join(part for part in parts if isinstance(part, str))
+    return author if isinstance(author, str) else ""
+
+
+def _names_of(node: LexborNode) -> list[str]:
+    """The names in an element that is marked as an author or a byline."""
+    if node.tag == "meta":
+        return names_in(node.attributes.get("content") or "")
+    inner = [name for name in node.css(_NAME_INSIDE)[:_MAX_AUTHORS] if name.mem_id != node.mem_id]
+    texts = [name.attributes.get("content") or text_of(name) for name in inner]
+    if names := [name for text in texts if len(text) <= MAX_LINE for name in names_in(text)]:
+        return names
+    for line in lines_in(node):
+        if len(line) > MAX_LINE:
+            break
+        byline = _BYLINE.search(line)
+        if names := names_in(line[byline.end() :] if byline else line):
+            return names
+    return []
+
+
+def _is_capitalised(name: str) -> bool:
+    """Tell a name from the rest of a sentence that happens to start with "By" or "Von"."""
+    words = name.split()
+    return len(words) <= 4 and not words[0][0].islower() and not words[-1][0].islower()

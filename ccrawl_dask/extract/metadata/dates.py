@@ -1,0 +1,130 @@
+"""Find a date in text, as it is written in the common languages of the web."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from datetime import date
+
+# One line per month. Unambiguous abbreviations of three letters or more are derived from these.
+_MONTH_NAMES = """
+    january januar jänner janvier enero janeiro gennaio januari stycznia styczeń ledna január ianuarie ocak tammikuuta
+        gener января январь січня януари ιανουαρίου يناير ژانویه ינואר जनवरी
+    february februar février fevrier febrero fevereiro febbraio februari lutego luty února február februarie şubat
+        helmikuuta febrer февраля февраль лютого февруари φεβρουαρίου فبراير فوریه פברואר फरवरी
+    march märz maerz mrz mars marzo março maart mrt marts maret marca marzec března március martie mart maaliskuuta
+        març марта березня μαρτίου مارس מרץ मार्च
+    april avril abril aprile kwietnia kwiecień dubna április aprilie nisan huhtikuuta
+        апреля апрель квітня април απριλίου أبريل ابريل آوریل אפריל अप्रैल
+    may mai mayo maio maggio mei maja května május mayıs toukokuuta maig
+        мая май травня μαΐου μαίου مايو מאי मई
+    june juni juin junio junho giugno czerwca czerwiec června június iunie haziran kesäkuuta juny
+        июня июнь червня юни ιουνίου يونيو ژوئن יוני जून
+    july juli juillet julio julho luglio lipca lipiec července július iulie temmuz heinäkuuta juliol
+        июля июль липня юли ιουλίου يوليو ژوئیه יולי जुलाई
+    august août aout agosto augustus augusti agustus sierpnia sierpień srpna augusztus ağustos elokuuta
+        августа серпня αυγούστου أغسطس אוגוסט अगस्त
+    september septembre septiembre setiembre setembro settembre września wrzesień září szeptember septembrie eylül
+        syyskuuta setembre сентября сентябрь вересня септември σεπτεμβρίου سبتمبر سپتامبر ספטמבר सितंबर
+    october oktober octobre octubre outubro ottobre października październik října október octombrie ekim lokakuuta
+        октября октябрь жовтня октомври οκτωβρίου أكتوبر اکتبر אוקטובר अक्टूबर
+    november novembre noviembre novembro listopada listopadu noiembrie kasım marraskuuta
+        ноября ноябрь листопада ноември νοεμβρίου نوفمبر نوامبر נובמבר नवंबर
+    december dezember décembre decembre diciembre dezembro dicembre desember grudnia grudzień prosince decembrie
+        aralık joulukuuta desembre декабря декабрь грудня декември δεκεμβρίου ديسمبر دسامبر דצמבר दिसंबर
+"""
+_WORD = r"(?:[^\W\d_]|[\u0900-\u0963]){2,12}"  # the vowel signs of Hindi are not letters to `re`
+_YEAR = r"(?:19|20)\d\d"
+_ORDINAL = r"(?:st|nd|rd|th|er|º|°|\.)?"
+_FORMS = [
+    # 2024-03-05, 2024/3/5, 2024年3月5日, 2024. március 5.
+    rf"(?P<y>{_YEAR}) ?[-/.年년] ?(?P<m>\d\d?|{_WORD}) ?[-/.月월 ] ?(?P<d>\d\d?)",
+    # 5.3.2024, 05/03/2024; which number is the month is decided later
+    rf"(?P<d>\d\d?) ?(?P<separator>[-/.]) ?(?P<m>\d\d?) ?(?P=separator) ?(?P<y>{_YEAR})",
+    # 05.03.24
+    r"(?<![\w.])(?P<d>\d\d?)\.(?P<m>\d\d)\.(?P<y>[0-3]\d)(?!\.\d)",
+    # 5 March 2024, 5. März 2024, 5 de marzo de 2024, 05-Mar-2024
+    rf"(?P<d>\d\d?){_ORDINAL}[ /-]?(?:de |of |d['’]|ב)?(?P<m>{_WORD})\.?[,،]?[ /-](?:del? )?(?P<y>{_YEAR})",
+    # 5 tháng 3 năm 2024
+    rf"(?P<d>\d\d?) tháng (?P<m>\d\d?),? (?:năm )?(?P<y>{_YEAR})",
+    # March 5th, 2024; Mar 05 10:00:00 UTC 2024
+    rf"(?<!\w)(?P<m>{_WORD})\.? (?P<d>\d\d?){_ORDINAL}(?: ?, ?| )(?:\d\d:\d\d:\d\d (?:\S+ )?)?(?P<y>{_YEAR})",
+]
+_PATTERNS = [re.compile(rf"(?<!\d){form}(?!\d)", re.I) for form in _FORMS]
+_HAS_YEAR = re.compile(rf"{_YEAR}|\d\.\d\d\.\d\d")
+_MACHINE_DATE = re.compile(rf"(?:D:)?({_YEAR})-?([01]\d)-?([0-3]\d)(?:\d{{4}}|\d{{6}})?(?!\d)")
+_URL_DATE = re.compile(
+    rf"[/_=-](?:({_YEAR})[/_-](\d\d?|[a-z]{{3}})[/_-](\d\d?)|({_YEAR})[/-]?(\d\d)/?(\d\d))(?=[/_.&-]|$)"
+)
+# What software writes when it has no date.
+_PLACEHOLDERS = ("1900-01-01", "1969-12-31", "1970-01-01")
+
+
+def _months() -> dict[str, int]:
+    """Month numbers by lower-cased name or abbreviation."""
+    lines = re.split(r"\n {4}(?! )", _MONTH_NAMES)[1:]
+    names = {name: number for number, line in enumerate(lines, 1) for name in line.split()}
+    shortened: dict[str, set[int]] = {}
+    for name, number in names.items():
+        for length in (3, 4, 5):
+            shortened.setdefault(name[:length], set()).add(number)
+    unambiguous = {short: min(numbers) for short, numbers in shortened.items() if len(numbers) == 1}
+    return {**unambiguous, "mar": 3, **names}
+
+
+_MONTHS = _months()
+
+
+def parse_date(value: str, day_first: bool = False) -> str:
+    """The date in a field that should hold one, as YYYY-MM-DD, or an empty string. Time zones are not converted.
+
+    >>> parse_date("2024-03-05T23:30:00-08:00"), parse_date("5 de marzo de 2024"), parse_date("05/03/2024")
+    ('2024-03-05', '2024-03-05', '')
+    """
+    if match := _MACHINE_DATE.match(value):
+        return _checked(*match.groups())
+    return next((found for found, _, _ in find_dates(" ".join(value[:200].split()), day_first)), "")
+
+
+def find_dates(text: str, day_first: bool = False) -> Iterator[tuple[str, int, int]]:
+    """Yield each date in a short text with single spaces, as (YYYY-MM-DD, start, end).
+
+    A date such as 05/03/2024 can be read in two ways, and is left out unless `day_first` is true.
+    """
+    if not _HAS_YEAR.search(text):
+        return
+    matches = [match for pattern in _PATTERNS for match in pattern.finditer(text)]
+    end = 0
+    for match in sorted(matches, key=re.Match.start):
+        if match.start() >= end and (found := _date_of(match, day_first)):
+            end = match.end()
+            yield found, match.start(), end
+
+
+def date_in_url(url: str) -> str:
+    """The date in a URL's path, such as /2024/03/05/, or an empty string."""
+    path = url.partition("?")[0].partition("//")[2]
+    for match in _URL_DATE.finditer(path):
+        year, month, day = filter(None, match.groups())
+        if year >= "1995" and (found := _checked(year, month, day)):
+            return found
+    return ""
+
+
+def _date_of(match: re.Match[str], day_first: bool) -> str:
+    year, month, day = match["y"], match["m"], match["d"]
+    if separator := match.groupdict().get("separator"):
+        if int(month) > 12:
+            month, day = day, month
+        elif separator != "." and not day_first and int(month) != int(day) <= 12:
+            return ""
+    return _checked(year if len(year) == 4 else f"20{year}", month, day)
+
+
+def _checked(year: str, month: str, day: str) -> str:
+    number = int(month) if month.isdecimal() else _MONTHS.get(month.lower(), 0)
+    try:
+        found = date(int(year), number, int(day)).isoformat()
+    except ValueError:
+        return ""
+    return "" if found in _PLACEHOLDERS else found

@@ -1,0 +1,84 @@
+"""Clean the text of a byline or an author field into a list of names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from ccrawl_dask.extract.metadata.dates import find_dates
+from ccrawl_dask.extract.metadata.values import plain_text
+
+MAX_AUTHOR = 500  # characters, for all the names together
+_MAX_NAME = 80
+_MAX_NAME_WORDS = 7
+_VERBS = (
+    r"(?:written|posted|published|submitted|eingestellt|interview|words|story|text|article|geschrieben|verfasst|veröffentlicht|erstellt"
+    r"|gepostet|ein (?:\w*beitrag|artikel|kommentar|interview)|[ée]crit|publi[ée]|rédigé|posté|escrito|publicado"
+    r"|scritto|pubblicato|geschreven)"
+)
+_BY = r"(?:by|von|par|por|door|przez|af|av|oleh)"
+_ROLES = (
+    r"(?:authors?|autor(?:in|en|innen|a|e|es)?|auteur(?:e|s)?|autrice|verfasser(?:in)?|texte?|texto|tekst|yazar"
+    r"|автор[ы]?|текст|tác giả|作者|著者|記者|记者|撰文|文|글|기자)"
+)
+# What introduces a name: "Written by", "By", "Author:".
+INTRODUCTION = rf"(?:(?:{_VERBS} )?{_BY}(?: ?:|\b)|{_VERBS} (?:da|di|de)\b|{_ROLES} ?[:：/|])"
+_LEADING = re.compile(
+    rf"^(?:\W*(?:(?:view |see )?(?:all|more) (?:posts|articles) by |alle (?:beiträge|artikel) von "
+    rf"|{INTRODUCTION}|{_ROLES} |(?:about the|über d(?:en|ie)) {_ROLES}\b|di |da ))+",
+    re.I,
+)
+_AFTER_NAMES = re.compile(
+    r"\s[-–—/]\s|[|•·(\[©]|\S*[@]|https?:|\s\d|\s(?:on|am|le|el|il|op|in|at|um|vom|für|for)(?:\s|$)"
+    r"|\b(?i:updated|published|posted|veröffentlicht|aktualisiert|follow|fotos?|photos?|фото|from)\b|来源|來源"
+)
+_AND = re.compile(r" (?:and|und|et|y|e|en|i|и|och|og|&) |, ?|、")
+_NOT_A_NAME = re.compile(
+    rf"admin\w*|{_ROLES}|{_BY}|user|owner|unknown|anonym\w*|guest|none|null|undefined|default|webmaster|root"
+    r"|super user|microsoft office user|.*(?:[{}<>=]|www\.|\?).*|[\W\d_]*",
+    re.I,
+)
+
+
+def names_in(text: str) -> list[str]:
+    """The names in a byline. Empty if it holds a URL, a placeholder or a sentence instead.
+
+    >>> names_in("By Ada Okafor and Li Wei | 5 March 2024")
+    ['Ada Okafor', 'Li Wei']
+    """
+    text = plain_text(text, 2 * MAX_AUTHOR)
+    for _, start, end in find_dates(text[:200]):
+        text = text[:start] if text[:start].strip(" ,-–|") else text[end:]
+        break
+    text = _LEADING.sub("", text).strip(" :")
+    text = _AFTER_NAMES.split(text, maxsplit=1)[0]
+    names = [name.strip(" ,:-–—/") for group in text.split(";") for name in _split(group.strip(" ,"))]
+    return [name for name in names if _is_name(name)]
+
+
+def join_names(names: Iterable[str]) -> str:
+    """The value of the `author` column: distinct names, as many as fit."""
+    joined = ""
+    seen = set()
+    for name in names:
+        if len(joined) + len(name) + 2 > MAX_AUTHOR:
+            break
+        if name.casefold() not in seen:
+            seen.add(name.casefold())
+            joined = f"{joined}; {name}" if joined else name
+    return joined
+
+
+def _split(text: str) -> list[str]:
+    """Split a list of full names. "Okafor, Ada" and "Black and Decker" stay whole."""
+    parts = [part.strip() for part in _AND.split(text.replace(", and ", ", ")) if part.strip()]
+    if "、" in text or all(" " in part for part in parts):
+        return parts
+    if len(parts) > 1 and " " in parts[0] and text.startswith(f"{parts[0]},"):
+        return [part for part in parts if " " in part]  # a name, then a place or a title
+    return [text]
+
+
+def _is_name(name: str) -> bool:
+    is_short = 1 < len(name) <= _MAX_NAME and name.count(" ") < _MAX_NAME_WORDS
+    return is_short and not _NOT_A_NAME.fullmatch(name)

@@ -1,0 +1,1 @@
+"""Convert the text layer of a PDF to Markdown, with PDFium."""

@@ -1,0 +1,122 @@
+"""Put a page's lines into reading order, and remove running heads and page numbers."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from itertools import pairwise
+
+from ccrawl_dask.extract.pdf.lines import Line
+
+_PAGE_NUMBER = re.compile(
+    r"[-–— ]*(?:(?:page|seite|página) )?(\d{1,4})(?: ?(?:/|of|von|de) ?\d{1,4})?[-–— ]*", re.I
+)
+_MAX_RUNNING_HEAD = 150  # characters
+_MIN_COLUMN_LINES = 3
+_MIN_COLUMN_WIDTH = 10  # in units of the type size; anything narrower is a column of a table
+_MAX_DEPTH = 20
+
+
+def without_running_heads(pages: list[list[Line]]) -> list[list[Line]]:
+    """Remove the top and bottom lines that are page numbers, or that recur at one height on many pages."""
+    margins = [_margin_lines(lines) for lines in pages]
+    counts = Counter(key for lines in margins for key in {_key(line) for _, line in lines})
+    # Left and right pages may have different heads.
+    needed = max(3, len(pages) // 3)
+    kept, seen = [], set()
+    for page_number, (lines, margin) in enumerate(zip(pages, margins, strict=True), 1):
+        dropped = set()
+        for number, line in margin:
+            key, numeral = _key(line), _PAGE_NUMBER.fullmatch(line.text)
+            if numeral and (int(numeral[1]) == page_number or counts[key] >= needed):
+                dropped.add(number)
+            elif counts[key] >= needed and key in seen:
+                dropped.add(number)  # its first appearance stays, since that may be the title
+            seen.add(key)
+        kept.append([line for number, line in enumerate(lines) if number not in dropped] or lines)
+    return kept
+
+
+def _margin_lines(lines: list[Line]) -> list[tuple[int, Line]]:
+    """The top and bottom rows of a page, if white space sets them apart from the rest."""
+    rows = sorted({round(line.y) for line in lines})
+    if len(rows) < 2:
+        return []
+    gaps = {rows[0]: rows[1] - rows[0], rows[-1]: rows[-1] - rows[-2]}
+    return [
+        (number, line)
+        for number, line in enumerate(lines)
+        if gaps.get(round(line.y), 0) > 1.8 * line.size and len(line.text) <= _MAX_RUNNING_HEAD
+    ]
+
+
+def _key(line: Line) -> tuple[str, int]:
+    return re.sub(r"^\d+|\d+$|(?<=age )\d+", "0", line.text), round(line.y / 3)
+
+
+def in_reading_order(lines: list[Line]) -> list[Line]:
+    """Most files draw their text in reading order, which is kept. Only clear departures from it are undone.
+
+    Those are columns that are drawn a row at a time, and parts of the page that are drawn bottom first.
+    """
+    return [lines[number] for number in _ordered(lines, list(range(len(lines))), 0)]
+
+
+def _ordered(lines: list[Line], numbers: list[int], depth: int) -> list[int]:
+    if len(numbers) < 2 or depth > _MAX_DEPTH:
+        return numbers
+    groups = _columns(lines, numbers) or _bands(lines, numbers)
+    if len(groups) == 1:
+        return numbers
+    return [number for group in groups for number in _ordered(lines, sorted(group), depth + 1)]
+
+
+def _columns(lines: list[Line], numbers: list[int]) -> list[list[int]]:
+    """The columns of running text, in the order in which they are read. Empty if there are not several."""
+    columns = _split([(lines[number].left, lines[number].right, number) for number in numbers])
+    if len(columns) < 2 or not all(
+        _is_running_text([lines[number] for number in group]) for group in columns
+    ):
+        return []
+    letters = "".join(lines[number].text[:10] for number in numbers[:20])
+    right_to_left = sum(unicodedata.bidirectional(letter) in ("R", "AL") for letter in letters)
+    return columns[::-1] if right_to_left > len(letters) / 2 else columns
+
+
+def _is_running_text(column: list[Line]) -> bool:
+    wide = sum(line.right - line.left >= _MIN_COLUMN_WIDTH * line.size for line in column)
+    return wide >= max(_MIN_COLUMN_LINES, len(column) / 2)
+
+
+def _bands(lines: list[Line], numbers: list[int]) -> list[list[int]]:
+    """Split from top to bottom at white space, keeping together the bands that the same columns run through."""
+    spans = [(lines[n].y - 1.1 * lines[n].size, lines[n].y + 0.5 * lines[n].size, n) for n in numbers]
+    bands = _split(spans)
+    merged = [bands[0]]
+    for above, band in pairwise(bands):
+        is_drawn_together = min(band) < max(merged[-1]) and max(band) > min(merged[-1])
+        if is_drawn_together or _share_columns(lines, above, band):
+            merged[-1] = merged[-1] + band
+        else:
+            merged.append(band)
+    return merged
+
+
+def _share_columns(lines: list[Line], above: list[int], below: list[int]) -> bool:
+    def count(numbers: list[int]) -> int:
+        return len(_split([(lines[number].left, lines[number].right, number) for number in numbers]))
+
+    return 1 < count(above) == count(above + below)
+
+
+def _split(spans: list[tuple[float, float, int]]) -> list[list[int]]:
+    """Group the numbers of spans (start, end, number) that overlap, in ascending order of position."""
+    groups: list[list[int]] = []
+    reach = float("-inf")
+    for start, end, number in sorted(spans):
+        if start > reach or not groups:
+            groups.append([])
+        groups[-1].append(number)
+        reach = max(reach, end)
+    return groups
