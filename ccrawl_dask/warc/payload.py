@@ -21,7 +21,7 @@ LARGEST = 64 << 20
 GZIP_MAGIC = b"\x1f\x8b\x08"
 # isal's type stubs wrongly declare this exception class as an instance.
 InflateError = cast("type[Exception]", isal_zlib.error)
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _CHUNK_LINE = re.compile(rb"([0-9A-Fa-f]{1,8})[ \t]*(?:;[^\r\n]{0,200})?\r?\n")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _MAX_CODINGS = 4
@@ -42,7 +42,7 @@ def decode_payload(body: bytes, transfer_encoding: str, content_encoding: str, i
     for coding in reversed(codings):
         if body.startswith(GZIP_MAGIC):
             body = _undo(body, lambda data: _inflate(data, 31), certain=True)
-        elif body.startswith(_ZSTD_MAGIC):
+        elif body.startswith(ZSTD_MAGIC):
             body = _undo(body, _unzstd, certain=True)
         elif coding == "br":
             body = _undo(body, _unbrotli)

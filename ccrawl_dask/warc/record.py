@@ -14,7 +14,8 @@ from warcio.statusandheaders import StatusAndHeaders, StatusAndHeadersParser, St
 
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.media_types import HTML, PDF, declared_type, is_pdf
-from ccrawl_dask.warc.payload import GZIP_MAGIC, LARGEST, InflateError, decode_payload, too_large
+from ccrawl_dask.warc.payload import GZIP_MAGIC, LARGEST, ZSTD_MAGIC, InflateError, decode_payload, too_large
+from ccrawl_dask.warc.zstandard import Frames
 
 LONGEST_HEADERS = 1 << 20
 # Early crawls truncated payloads at exactly this length, without a WARC-Truncated header.
@@ -79,7 +80,7 @@ class Record:
 
 
 def parse_record(stored: bytes) -> Record:
-    """Parse the record at the start of `stored`, gzipped or not. Raises `UnreadableError` if there is none."""
+    """Parse the record at the start of `stored`, compressed or not. Raises `UnreadableError` if there is none."""
     head, block = _split(_inflate(stored)[0])
     fields = head.fields
     status, http, headers, body = None, {}, b"", block
@@ -163,7 +164,9 @@ def not_a_record() -> UnreadableError:
 
 
 def _inflate(stored: bytes) -> tuple[bytes, int]:
-    """The content and compressed size of the first gzip member. Uncompressed bytes are returned with size 0."""
+    """The uncompressed bytes, and the size of the gzip member that they came from, or 0 if there was none."""
+    if stored.startswith(ZSTD_MAGIC):
+        return Frames().decompress_record(stored), 0
     if not stored.startswith(GZIP_MAGIC):
         return stored, 0
     inflater = isal_zlib.decompressobj(31)
