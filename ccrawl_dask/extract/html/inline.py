@@ -9,8 +9,8 @@ from functools import reduce
 from itertools import pairwise
 from operator import or_
 
+from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.page import Page
 from ccrawl_dask.extract.html.tex import find_formulas, may_hold_tex
 from ccrawl_dask.extract.html.traits import BOLD, BREAK, CODE, FLAGS, IMAGE, ITALIC, LINK_SHIFT, MATH, STRUCK
 
@@ -56,7 +56,12 @@ def unwrap_cjk(text: str) -> str:
 
 
 def _may_wrap_cjk(text: str) -> bool:
-    return not text.isascii() and "\n" in text.strip() and _CJK_CHARACTER.search(text) is not None
+    return (
+        "\n" in text
+        and not text.isascii()
+        and "\n" in text.strip()
+        and _CJK_CHARACTER.search(text) is not None
+    )
 
 
 def escape(text: str) -> str:
@@ -101,10 +106,10 @@ class Inline:
 
     def lines(self, start: int, end: int, without: int = 0) -> list[str]:
         """The lines of a block, as `<br>` divides them. `without` names styles that would add nothing."""
-        if end - start == 1 and not self._page.styles[start]:  # most blocks: one run of plain text
+        if end - start == 1 and not self._page.styles[start] & ~without:  # most blocks: one plain run
             text = self._page.texts[start]
             if not may_hold_tex(text):
-                text = one_line(unwrap_cjk(text))
+                text = one_line(text if text.isascii() else unwrap_cjk(text))
                 return [escape(text)] if text else []
         texts, styles = self._page.texts[start:end], self._page.styles[start:end]
         whole = "".join(texts)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
-from typing import Protocol
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
+from ccrawl_dask.extract.html.blocks import Gate, Page
 from ccrawl_dask.extract.html.code import code_text, is_code_block, is_gutter
 from ccrawl_dask.extract.html.formulas import element_formula, image_formula, script_formula
 from ccrawl_dask.extract.html.links import is_anchor_sign
@@ -22,11 +21,12 @@ from ccrawl_dask.extract.html.tags import (
     HEADINGS,
     HR,
     IMG,
+    INLINE,
     KINDS,
     LINK,
-    OTHER,
     PRE,
     SCRIPT,
+    SKIP,
     SPAN,
     TAGS,
     TEXT,
@@ -42,7 +42,6 @@ from ccrawl_dask.extract.html.traits import (
     KEEPS_SPACES,
     LINK_SHIFT,
     MATH,
-    MAYBE_CODE,
     MAYBE_FORMULA,
     MAYBE_GUTTER,
     OWN_BOX,
@@ -52,66 +51,23 @@ from ccrawl_dask.extract.html.traits import (
     SUBSCRIPT,
     SUPERSCRIPT,
     TAG_TRAITS,
-    ClassTraits,
-    style_traits,
+    Traits,
 )
 from ccrawl_dask.extract.html.xhtml import close_empty_tags
 from ccrawl_dask.extract.limits import MAX_DEPTH, too_deep
 
 _FRAME_TAGS = re.compile(rb"</?(?:frameset|noframes)", re.I)
-_TRAITS = {number: TAG_TRAITS[tag] for number, tag in TAGS.items() if tag in TAG_TRAITS}
+# The kind, name and traits of each tag, by its number.
+_NODES = {
+    number: (kind, "pre" if kind == PRE else TAGS.get(number, ""), TAG_TRAITS.get(TAGS.get(number, ""), 0))
+    for number, kind in KINDS.items()
+}
 _SCRIPT = SUPERSCRIPT | SUBSCRIPT
-_NEEDS_A_LOOK = MAYBE_FORMULA | MAYBE_CODE | MAYBE_GUTTER | KEEPS_SPACES | KEEPS_LINES
+_MAX_REWRITTEN_RUNS = 50  # a longer struck-out passage is left to resiliparse, links and all
+# The node, the style outside it, its kind, its traits, and its first run.
+_OpenElement = tuple[LexborNode, int, int, int, int]
 # Looking into an element reads all that it holds. The limit keeps nested ones from doing so over and over.
 _MAX_LOOK_DEPTH = 100
-
-
-@dataclass(frozen=True)
-class Page:
-    """A page as runs of text, grouped into blocks, which lie in nested block-level elements.
-
-    Everything is in document order, so an element holds a range of blocks and a block a range of runs.
-    """
-
-    # One entry an element; the first is the body.
-    nodes: list[LexborNode] = field(default_factory=list)
-    tags: list[str] = field(default_factory=list)
-    classes: list[str | None] = field(default_factory=list)
-    parents: list[int] = field(default_factory=list)
-    starts: list[int] = field(default_factory=list)
-    ends: list[int] = field(default_factory=list)
-    # One entry a run.
-    texts: list[str] = field(default_factory=list)
-    styles: list[int] = field(default_factory=list)
-    # (element, first run, end of runs)
-    blocks: list[tuple[int, int, int]] = field(default_factory=list)
-    # For each block, the innermost element around its first text, which may be an inline one.
-    openers: list[LexborNode] = field(default_factory=list)
-    # Images and rules that stand alone, shaped like blocks, by the block that follows them.
-    figures: dict[int, list[tuple[int, int, int]]] = field(default_factory=dict)
-    links: list[str] = field(default_factory=list)
-    bases: list[LexborNode] = field(default_factory=list)
-    # For each image or player, form field, and element passed over: the block that it lies in or before.
-    media: list[int] = field(default_factory=list)
-    controls: list[int] = field(default_factory=list)
-    passed: list[int] = field(default_factory=list)
-    images: dict[int, LexborNode] = field(default_factory=dict)  # by run
-    # Elements whose runs differ from their text, such as formulas: (node, first run, end of runs).
-    rewritten: list[tuple[LexborNode, int, int]] = field(default_factory=list)
-    apart: list[LexborNode] = field(default_factory=list)  # inline elements that have a line of their own
-
-    def text(self, block: int) -> str:
-        """A block's text, with its white space as the page has it."""
-        _, start, end = self.blocks[block]
-        return "".join(self.texts[start:end])
-
-
-class Gate(Protocol):
-    """Says which elements the walk reads. It is asked about every block-level element, span and link."""
-
-    def enters_block(self, node: LexborNode, tag: str, attributes: dict[str, str | None]) -> bool: ...
-
-    def enters_inline(self, node: LexborNode, attributes: dict[str, str | None]) -> bool: ...
 
 
 def parse(html: bytes) -> LexborHTMLParser:
@@ -138,26 +94,30 @@ def base_of(tree: LexborHTMLParser, page: Page) -> str:
 
 
 def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = None) -> Page:
-    """Cut the body into blocks. One loop with local names, because this is the hottest code of a run."""
+    """Cut the body into blocks.
+
+    This is the hottest code of an export, so it is one loop with local names. An element with no traits,
+    as nearly all are, takes the shortest way through it.
+    """
     page = Page([], ["body"], [None], [-1], [0], [0])
     body = tree.body
     if body is None:
         return page
     nodes, tags, parents, starts, ends = page.nodes, page.tags, page.parents, page.starts, page.ends
-    texts, styles, blocks, links = page.texts, page.styles, page.blocks, page.links
-    kind_of, class_traits = KINDS.get, ClassTraits(tree)
+    texts, styles, blocks, links, openers = page.texts, page.styles, page.blocks, page.links, page.openers
+    lookup = Traits(tree)
+    class_traits, all_classes = lookup.known_classes, page.classes
     nodes.append(body)
     if gate:
         gate.enters_block(body, "body", body.attributes)
-    # For each open element: the node, the style outside it, its kind, its traits, and its first run.
-    stack: list[tuple[LexborNode, int, int, int, int]] = [(body, 0, BLOCK, 0, 0)]
+    stack: list[_OpenElement] = [(body, 0, BLOCK, 0, 0)]
     node = body.first_child
     element = style = 0
     mark = 0  # the first run that no block holds yet
     has_text = False
     closed = joint = -1  # the runs before which a span or link last ended, and another began at once
-    box_edge = -1  # the run before which an element with a box of its own began or ended
     last_closed = body
+    box_edge = -1  # the run before which an element with a box of its own began or ended
     keeps_lines = False  # whether any element so far has CSS that shows the line breaks in its text
 
     def end_block() -> None:
@@ -172,7 +132,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         nonlocal has_text
         if not has_text:
             has_text = True
-            page.openers.append(stack[-1][0])
+            openers.append(stack[-1][0])
         texts.append(text)
         styles.append(run_style)
 
@@ -181,13 +141,6 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
             end_block()
         elif has_text:
             add_run("\n", style | BREAK)
-
-    def add_lines(text: str) -> None:
-        for number, line in enumerate(text.split("\n")):
-            if number:
-                add_break()
-            if has_text or line.strip():
-                add_run(line, style)
 
     def add_formula(source: LexborNode, formula: str) -> None:
         first = len(texts)
@@ -200,77 +153,73 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         if node is None:
             node, style, kind, traits, first = stack.pop()
             if kind <= PRE:
-                if has_text or mark < len(texts):
+                if has_text:
+                    blocks.append((element, mark, mark := len(texts)))
+                    has_text = False
+                elif images and mark < len(texts):
                     end_block()
                 ends[element] = len(blocks)
                 if not stack:
                     return page
                 element = parents[element]
-            else:
+            elif has_text:
                 if kind <= SPAN and not style & CODE:
                     closed, last_closed = len(texts), node
-                if traits and has_text:
-                    if traits & _SCRIPT and first >= mark:
-                        mark_script(texts, first, first == mark, node, bool(traits & SUPERSCRIPT))
-                    if (
-                        traits & (_SCRIPT | STRUCK)
-                        and first >= mark
-                        and not style & STRUCK
-                        and len(texts) - first < 50
-                    ):
-                        page.rewritten.append((node, first, len(texts)))
-                    if traits & OWN_LINE:
-                        page.apart.append(node)
-                        _end_line(texts, styles)
-                    elif traits & OWN_BOX:
+                if traits >= STRUCK:
+                    _close_inline(page, node, style, traits, first, mark)
+                    if traits & OWN_BOX:
                         box_edge = len(texts)
             node = node.next
             continue
-        number = node.tag_id
-        kind = kind_of(number, OTHER)
+        if not has_text and node.is_empty_text_node:
+            node = node.next
+            continue
+        try:
+            kind, tag, traits = _NODES[node.tag_id]
+        except KeyError:
+            kind, tag, traits = INLINE, "", MAYBE_FORMULA if (node.tag or "").endswith(":math") else 0
         if kind == TEXT:
-            text = node.text_content
-            if keeps_lines and text and "\n" in text and _shows_line_breaks(stack, text):
-                add_lines(text)
+            text = node.text_content or ""
+            if keeps_lines and "\n" in text and _shows_line_breaks(stack, text):
+                for number, line in enumerate(text.split("\n")):
+                    if number:
+                        add_break()
+                    if has_text or line.strip():
+                        add_run(line, style)
             elif has_text:
-                run = len(texts)
-                if run in (joint, box_edge) and text:
-                    texts[-1] += gap_between(texts[-1], text, run == box_edge, last_closed, stack[-1][0])
-                texts.append(text or "")
+                if (joint == len(texts) or box_edge == len(texts)) and text:
+                    boxed = box_edge == len(texts)
+                    texts[-1] += gap_between(texts[-1], text, boxed, last_closed, stack[-1][0])
+                texts.append(text)
                 styles.append(style)
             elif text and not text.isspace():
                 has_text = True
-                page.openers.append(stack[-1][0])
+                openers.append(stack[-1][0])
                 texts.append(text)
                 styles.append(style)
         elif kind >= BLOCK:
             child = node.first_child
-            traits = _TRAITS.get(number, 0)
+            if child is None and (kind > PRE or (tag == "div" and mark == len(texts))) and kind != SPAN:
+                node = node.next
+                continue
             classes = formula = None
             if attributes := node.attributes:
-                classes = attributes.get("class")
-                traits |= class_traits[classes]
+                if (classes := attributes.get("class")) is not None:
+                    traits |= class_traits[classes] if classes in class_traits else lookup.of_classes(classes)
                 if "style" in attributes:
-                    traits |= style_traits(attributes["style"] or "")
-            if kind == OTHER and (node.tag or "").endswith(":math"):
-                traits |= MAYBE_FORMULA
-            if (
-                traits & _NEEDS_A_LOOK
-                and kind != PRE
-                and (len(stack) < _MAX_LOOK_DEPTH or node.tag == "math")
-            ):
+                    traits |= lookup.of_style(attributes["style"])
+            if traits >= KEEPS_SPACES and kind != PRE and (len(stack) < _MAX_LOOK_DEPTH or tag == "math"):
                 if traits & MAYBE_FORMULA:
                     formula = element_formula(node, attributes)
                 elif traits & MAYBE_GUTTER:
                     formula = "" if is_gutter(node) else None  # line numbers leave no text
-                elif is_code_block(node, TAGS.get(number, ""), attributes, traits):
-                    kind = PRE
+                elif is_code_block(node, tag, attributes, traits):
+                    kind, tag = PRE, "pre"
                 elif traits & (KEEPS_SPACES | KEEPS_LINES):
                     keeps_lines = True
             if kind <= PRE:
-                if has_text or mark < len(texts):
+                if has_text or (images and mark < len(texts)):
                     end_block()
-                tag = TAGS[number] if kind == BLOCK else "pre"
                 if gate and not gate.enters_block(node, tag, attributes):
                     page.passed.append(len(blocks))
                     node = node.next
@@ -279,11 +228,11 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                 element = len(nodes)
                 nodes.append(node)
                 tags.append(tag)
-                page.classes.append(classes)
+                all_classes.append(classes)
                 starts.append(len(blocks))
                 ends.append(0)
                 stack.append((node, style, kind, traits, 0))
-                if len(stack) > MAX_DEPTH:
+                if element >= MAX_DEPTH and len(stack) > MAX_DEPTH:
                     raise too_deep()
                 if kind == PRE:
                     child = None
@@ -292,37 +241,38 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                 elif formula is not None:
                     child = None
                     add_formula(node, formula)
+                elif traits:
+                    style |= traits & STRUCK
                 node = child
-                style |= traits & STRUCK
                 continue
             if formula is not None:
                 add_formula(node, formula)
             elif child is not None and (
                 kind > SPAN or not gate or not attributes or gate.enters_inline(node, attributes)
             ):
-                inner = style | traits & INHERITED
+                inner = style | traits & INHERITED if traits else style
                 if kind == LINK and "href" in attributes:
                     href = attributes["href"] or ""
                     if "#" in href and is_anchor_sign(node, href, tags[element]):
                         page.rewritten.append((node, 0, 0))
                         node = node.next
                         continue
-                    if not (tags[element] in HEADINGS and href.startswith("#")):
+                    if not ("#" in href and href[0] == "#" and tags[element] in HEADINGS):
                         links.append(href)
                         inner = inner & FLAGS | len(links) << LINK_SHIFT
-                if traits & _SCRIPT:
-                    traits &= ~(OWN_LINE | OWN_BOX)
-                elif stack[-1][3] & BOXES_CHILDREN:
-                    traits |= OWN_BOX
-                if traits and has_text:
-                    if traits & OWN_LINE:
+                joint = closed
+                if traits or stack[-1][3]:
+                    if traits & _SCRIPT:
+                        traits, joint = traits & ~(OWN_LINE | OWN_BOX), -1
+                    elif traits & OWN_LINE and has_text:
                         _end_line(texts, styles)
-                    elif traits & OWN_BOX:
-                        box_edge = len(texts)
-                joint = -1 if traits & _SCRIPT else closed
+                    elif traits & OWN_BOX or stack[-1][3] & BOXES_CHILDREN:
+                        traits, box_edge = traits | OWN_BOX, len(texts)
                 stack.append((node, style, kind, traits, len(texts)))
                 node, style = child, inner
                 continue
+        elif kind == SKIP:
+            pass
         elif kind == BR:
             add_break()
         elif kind == IMG:
@@ -353,7 +303,20 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         node = node.next
 
 
-def _shows_line_breaks(stack: list[tuple[LexborNode, int, int, int, int]], text: str) -> bool:
+def _close_inline(page: Page, node: LexborNode, outer_style: int, traits: int, first: int, mark: int) -> None:
+    """Finish an inline element whose runs start at `first`, in the block that starts at `mark`."""
+    texts = page.texts
+    if traits & (_SCRIPT | STRUCK) and first >= mark:
+        if traits & _SCRIPT:
+            mark_script(texts, first, first == mark, node, bool(traits & SUPERSCRIPT))
+        if not outer_style & STRUCK and len(texts) - first < _MAX_REWRITTEN_RUNS:
+            page.rewritten.append((node, first, len(texts)))
+    if traits & OWN_LINE:
+        page.apart.append(node)
+        _end_line(texts, page.styles)
+
+
+def _shows_line_breaks(stack: list[_OpenElement], text: str) -> bool:
     return not text.isspace() and any(entry[3] & (KEEPS_SPACES | KEEPS_LINES) for entry in stack[-3:])
 
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 
-from ccrawl_dask.extract.html.page import Page
+from ccrawl_dask.extract.html.blocks import Page
 
 _POST = r"(?:post(?:ing)?|message|msg|comment|reply|answer|beitrag|comtr)"
 # A class that ends in one of these words, such as "forum-post" or "ItemComment", names a whole post.
 _POST_CLASS = re.compile(
-    rf"(?:^| )((?:[a-z]{{1,12}}[-_]{{1,2}}(?!answer)|item|c|forum)?{_POST}"
-    r"(?:[-_]{0,2}(?:bit\w*|container|wrap(?:per)?|item|entry|row|box|block|holder)|_?body|content|text)?)(?= |$)",
+    rf"(?:[a-z]{{1,12}}[-_]{{1,2}}(?!answer)|item|c|forum)?{_POST}"
+    r"(?:[-_]{0,2}(?:bit\w*|container|wrap(?:per)?|item|entry|row|box|block|holder)|_?body|content|text)?",
     re.I,
 )
 _POST_ID = re.compile(
@@ -21,19 +22,25 @@ _POST_ID = re.compile(
 _CONTAINERS = frozenset({"article", "div", "li", "section", "table", "tr", "td", "dl"})
 
 
+@lru_cache(maxsize=4096)
+def _is_post_class(name: str) -> bool:
+    return _POST_CLASS.fullmatch(name) is not None
+
+
 def find_posts(page: Page, keep: Sequence[bool] | None) -> list[int]:
     """The elements that each hold one post with kept text; none if the page has fewer than two."""
     kept_before = list(accumulate(keep, initial=0)) if keep is not None else range(len(page.blocks) + 1)
-    names: dict[str | None, list[str]] = {None: []}
+    names: dict[str | None, set[str]] = {None: set()}
     alike: dict[tuple[str, str], list[int]] = {}
-    for element, (start, end) in enumerate(zip(page.starts, page.ends, strict=True)):
-        if kept_before[start] == kept_before[end] or (tag := page.tags[element]) not in _CONTAINERS:
+    for element, (tag, start, end) in enumerate(zip(page.tags, page.starts, page.ends, strict=True)):
+        if tag not in _CONTAINERS or not 0 < kept_before[end] - kept_before[start] < kept_before[-1]:
             continue
         if (classes := page.classes[element]) not in names:
-            names[classes] = _POST_CLASS.findall(classes or "")
-        for name in set(names[classes]):
+            names[classes] = set(filter(_is_post_class, (classes or "")[:500].split()))
+        for name in names[classes]:
             alike.setdefault((tag, name), []).append(element)
-        if (identifier := page.nodes[element].id) and (match := _POST_ID.fullmatch(identifier)):
+        identifier = page.nodes[element].id
+        if identifier and identifier[-1].isdigit() and (match := _POST_ID.fullmatch(identifier)):
             alike.setdefault((tag, "#" + match[1]), []).append(element)
 
     def coverage(posts: list[int]) -> tuple[int, int, int]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
+from itertools import compress, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
+from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.code import language_of
 from ccrawl_dask.extract.html.inline import (
     Inline,
@@ -17,7 +19,6 @@ from ccrawl_dask.extract.html.inline import (
     unwrap_cjk,
 )
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.page import Page
 from ccrawl_dask.extract.html.posts import find_posts
 from ccrawl_dask.extract.html.tables import Grid, grid_of
 from ccrawl_dask.extract.html.tags import HEADINGS
@@ -142,15 +143,13 @@ class _Writer:
             self._add((), [heading(HEADINGS.get(self._page.tags[element], 1), text)], "heading")
         return start
 
-    def _chosen(self) -> Iterator[tuple[int, int, int]]:
+    def _chosen(self) -> list[tuple[int, int, int]]:
+        """The blocks, images and rules to write, in the page's order."""
         page, keep = self._page, self._keep
-        count = len(page.blocks)
-        for block in range(count + 1):
-            for figure in page.figures.get(block, ()):
-                if keep is None or self._amid_kept(figure[0], block, keep):
-                    yield figure
-            if block < count and (keep is None or keep[block]):
-                yield page.blocks[block]
+        chosen = list(page.blocks if keep is None else compress(page.blocks, keep))
+        for following, figures in page.figures.items():
+            chosen += [one for one in figures if keep is None or self._amid_kept(one[0], following, keep)]
+        return sorted(chosen, key=itemgetter(1)) if page.figures else chosen
 
     def _amid_kept(self, element: int, following: int, keep: Sequence[bool]) -> bool:
         """A lone image goes with the text beside it, in the nearest element that has text worth keeping."""
@@ -164,6 +163,9 @@ class _Writer:
 
     def _place(self, element: int) -> _Place:
         page, places = self._page, self._places
+        parent = page.parents[element]
+        if parent in places and page.tags[element] not in _STRUCTURAL and element not in self._posts:
+            return places[parent]
         unplaced = []
         while element not in places:
             unplaced.append(element)
@@ -203,7 +205,7 @@ class _Writer:
             return place._replace(indents=indents, in_list=element)
         if tag == "li":
             self._list_of[element] = place.in_list
-        return place._replace(indents=(*indents[: MAX_INDENTS - 1], element))
+        return _Place((*indents[: MAX_INDENTS - 1], element), *place[1:])
 
     def _add(self, indents: tuple[int, ...], lines: list[str], kind: str) -> None:
         if not lines:

@@ -20,7 +20,7 @@ def gap_between(left: str, right: str, boxed: bool, closed: LexborNode, opened: 
     if not first.isalnum():
         return ""
     if not last.isalnum():
-        ends_phrase = last != "" and last in ":,;.!?)" and not left[-2:-1].isdigit()
+        ends_phrase = last != "" and last in ":,;.!?)" and left[-2:-1].isalpha()
         apart = boxed and ends_phrase
     elif boxed:
         # Drop capitals and animations give a box to single letters.

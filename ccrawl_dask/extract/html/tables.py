@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from ccrawl_dask.extract.html.page import Page
+from ccrawl_dask.extract.html.blocks import Page
 
 MAX_COLUMNS = 200  # wider tables come out as plain blocks
 _MAX_NESTING = 3

@@ -5,7 +5,7 @@ from __future__ import annotations
 from selectolax.lexbor import LexborHTMLParser
 
 # Elements whose content is read come last, block-level before inline, so one comparison finds each group.
-TEXT, SKIP, SCRIPT, BR, IMG, HR, CONTROL, EMBED, BASE, BLOCK, PRE, LINK, SPAN, INLINE, OTHER = range(15)
+TEXT, SKIP, SCRIPT, BR, IMG, HR, CONTROL, EMBED, BASE, BLOCK, PRE, LINK, SPAN, INLINE = range(14)
 
 HEADINGS = {f"h{level}": level for level in range(1, 7)}
 

@@ -19,6 +19,7 @@ INHERITED = BOLD | ITALIC | STRUCK | CODE
     BOXES_CHILDREN,  # a flex or grid container
     SUPERSCRIPT,
     SUBSCRIPT,
+    # From here on, the walk has to look at what the element holds.
     KEEPS_SPACES,  # white-space: pre
     KEEPS_LINES,  # white-space: pre-wrap or pre-line
     MAYBE_CODE,
@@ -93,37 +94,48 @@ _CLASS_SELECTOR = re.compile(r"\s*[a-z]*\.([\w-]+)\s*")
 def style_traits(declarations: str) -> int:
     """The traits that the CSS declarations of one element or one rule give."""
     traits = 0
-    for values in _DECLARATION.findall(declarations.lower()):
-        traits |= _VALUE_TRAITS["".join(values)]
+    css = declarations.lower()
+    if "display" in css or "-through" in css or "vertical-" in css or "white-" in css:
+        for values in _DECLARATION.findall(css):
+            traits |= _VALUE_TRAITS["".join(values)]
     return traits
 
 
-class ClassTraits(dict[str | None, int]):
-    """The traits that each `class` attribute of one page gives, worked out when it is first looked up."""
+class Traits:
+    """The traits that the `class` and `style` attributes of one page give, each worked out once."""
 
     def __init__(self, tree: LexborHTMLParser) -> None:
-        super().__init__({None: 0})
+        self.known_classes: dict[str, int] = {}
+        self._known_styles: dict[str | None, int] = {}
         self._by_name = dict(_CLASS_TRAITS)
-        room = _MAX_STYLE_SHEETS
-        for node in tree.head.css("style") if tree.head else ():
-            if len(sheet := node.text()) <= room:
-                room -= len(sheet)
-                self._read_style_sheet(sheet)
         self._has_none = self._by_name.keys().isdisjoint
+        room = _MAX_STYLE_SHEETS
+        for node in tree.head.css("style")[:3] if tree.head else ():
+            sheet = node.text()
+            if (room := room - len(sheet)) < 0:
+                break
+            self._read_style_sheet(sheet)
 
-    def __missing__(self, classes: str) -> int:
+    def of_classes(self, classes: str) -> int:
         traits = 0
         if not self._has_none(names := classes.split()):
-            for name in names:
-                traits |= self._by_name.get(name, 0)
+            for name in self._by_name.keys() & names:
+                traits |= self._by_name[name]
             if ":" in classes or "-inline" in classes:
                 traits &= ~OWN_LINE  # as in "block md:inline": the layout depends on the screen's width
-        self[classes] = traits
+        self.known_classes[classes] = traits
         return traits
+
+    def of_style(self, style: str | None) -> int:
+        if style not in self._known_styles:
+            self._known_styles[style] = style_traits(style or "")
+        return self._known_styles[style]
 
     def _read_style_sheet(self, sheet: str) -> None:
         """Note the rules that apply to a class wherever it stands, and on every screen."""
-        for rule in _CSS_COMMENT_OR_AT_RULE.sub("", sheet).split("}"):
+        if "@" in sheet or "/*" in sheet:
+            sheet = _CSS_COMMENT_OR_AT_RULE.sub("", sheet)
+        for rule in sheet.split("}"):
             selectors, _, declarations = rule.partition("{")
             if "." in selectors and (traits := style_traits(declarations)):
                 for match in filter(None, map(_CLASS_SELECTOR.fullmatch, selectors.split(","))):
