@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborNode
 
 from ccrawl_dask.extract.metadata.declared import Declared, as_list
 from ccrawl_dask.extract.metadata.headline import MAX_LINE, Headline, lines_in, text_of
@@ -17,7 +17,7 @@ _AUTHOR_META = """
     author dc.creator dcterms.creator byl cxenseparse:author og:author
 """.split()  # noqa: SIM905
 _MARKED_AS_AUTHOR = (
-    '[itemprop~="author"],[rel~="author"],a[href*="/author/"],'
+    '[itemprop~="author"],a[rel~="author"],a[href*="/author/"],'
     '[class*="author" i],[class*="autor" i],[class*="byline" i],[class*="auteur" i]'
 )
 _NAME_INSIDE = '[itemprop~="name"],[rel~="author"],.fn,[class*="name" i]'
@@ -25,13 +25,13 @@ _BYLINE = re.compile(rf"(?:^|[\d|•·,–—-] |\W(?=\w+ ?[:：]))(?i:{INTRODUC
 _MAX_AUTHORS = 50
 
 
-def author_of(tree: LexborHTMLParser, declared: Declared, headline: Headline, url: str) -> str:
+def author_of(declared: Declared, headline: Headline, url: str) -> str:
     """The authors joined by "; ", from the most reliable source that names any."""
     host = url.partition("//")[2].partition("/")[0].removeprefix("www.")
     publishers = (_name_of(subject.get("publisher"), declared) for subject in declared.subjects)
     site_names = {*map(_letters, (host, *host.split("."), *declared.contents("og:site_name"), *publishers))}
     site_as_author = ""
-    for names in _candidates(tree, declared, headline):
+    for names in _candidates(declared, headline):
         author = join_names(names)
         if author and _letters(author) in site_names:
             # Many sites declare themselves as the author of every page, and name the person in a byline.
@@ -41,7 +41,7 @@ def author_of(tree: LexborHTMLParser, declared: Declared, headline: Headline, ur
     return site_as_author
 
 
-def _candidates(tree: LexborHTMLParser, declared: Declared, headline: Headline) -> Iterator[list[str]]:
+def _candidates(declared: Declared, headline: Headline) -> Iterator[list[str]]:
     """Yield lists of names from the most reliable source to the least."""
     for subject in declared.subjects:
         authors = as_list(subject.get("author") or subject.get("creator"))[:_MAX_AUTHORS]
@@ -49,11 +49,9 @@ def _candidates(tree: LexborHTMLParser, declared: Declared, headline: Headline) 
     for key in _AUTHOR_META:
         if key in declared.meta:
             yield [name for content in declared.meta[key][:_MAX_AUTHORS] for name in names_in(content)]
-    if tree.body is None:
-        return
-    for node in headline.nearest(tree.body.css(_MARKED_AS_AUTHOR)):
+    for node in headline.search(_MARKED_AS_AUTHOR):
         yield _names_of(node)
-    for line in headline.lines:
+    for line in headline.lines():
         if len(line) <= MAX_LINE and (byline := _BYLINE.search(line)):
             yield [name for name in names_in(line[byline.end() :]) if _is_capitalised(name)]
 

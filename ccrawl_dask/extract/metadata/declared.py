@@ -12,7 +12,11 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 Entity = dict[str, Any]
 
-_SELECTOR = 'meta,base,time,h1,link[rel~="canonical" i],script[type*="ld+json" i],[rel~="license" i]'
+# Each search visits the whole tree, so there is only one. A selector without a tag name would be much slower.
+_SELECTOR = (
+    'meta,base,time,h1,link[rel~="canonical" i],script[type*="ld+json" i],'
+    'link[rel~="license" i],a[rel~="license" i],a[href*="creativecommons.org/"]'
+)
 _MAX_JSON_CHARACTERS = 1 << 20
 _MAX_ENTITIES = 200
 _ARTICLE_TYPE = re.compile(
@@ -30,6 +34,7 @@ class Declared:
     meta: dict[str, list[str]] = field(default_factory=dict)
     base: str = ""
     canonical: list[str] = field(default_factory=list)
+    # Links that are marked as a licence, or that lead to Creative Commons.
     licenses: list[LexborNode] = field(default_factory=list)
     times: list[LexborNode] = field(default_factory=list)
     top_headings: list[LexborNode] = field(default_factory=list)
@@ -37,10 +42,10 @@ class Declared:
     subjects: list[Entity] = field(default_factory=list)
     entities_by_id: dict[str, Entity] = field(default_factory=dict)
 
-    def contents(self, *names: str) -> Iterator[str]:
+    def contents(self, *names: str) -> list[str]:
         """The contents of the meta tags with these names, in the order of the names."""
-        for name in names:
-            yield from self.meta.get(name, ())
+        meta = self.meta
+        return [content for name in names if name in meta for content in meta[name]]
 
     def values(self, key: str) -> Iterator[str]:
         """The text values of one JSON-LD property of the page."""
@@ -91,8 +96,9 @@ def as_list(value: Any) -> list[Any]:
 
 def _add_meta(meta: dict[str, list[str]], node: LexborNode) -> None:
     get = node.attributes.get
-    if not (content := (get("content") or "").strip()):
+    if not (content := get("content")):
         return
+    content = content.strip()
     name, other_name = get("name"), get("property") or get("http-equiv")
     if name:
         meta.setdefault(name.strip().lower(), []).append(content)

@@ -18,7 +18,7 @@ MAX_LINE = 160  # characters; a longer line is prose, not a byline
 _MAX_HEADINGS = 40
 _MAX_CANDIDATES = 25
 _MAX_CLIMB = 40
-_MAX_STEPS = 250  # nodes visited on each side of the headline
+_MAX_STEPS = 200  # nodes visited on each side of the headline
 _LINES_AFTER, _LINES_BEFORE = 14, 3
 _WORDS = re.compile(r"\w+")
 _OTHER_CONTENT = re.compile(
@@ -58,6 +58,8 @@ class Headline:
 
     def __init__(self, tree: LexborHTMLParser, declared: Declared, title: str) -> None:
         self._tree, self._declared, self._title = tree, declared, title
+        self._lines_read: list[str] = []
+        self._lines_unread = self._lines_around()
 
     @cached_property
     def node(self) -> LexborNode | None:
@@ -111,17 +113,38 @@ class Headline:
             node = node.parent
         return None
 
+    def search(self, selector: str) -> list[LexborNode]:
+        """The elements that match and belong with the headline, the nearest first."""
+        return self.nearest(self._scope.css(selector)) if self._scope is not None else []
+
     @cached_property
-    def lines(self) -> list[str]:
-        """The lines of text just after and just before the headline, the closest first."""
+    def _scope(self) -> LexborNode | None:
+        """The page's `<main>`, or else what surrounds the headline's `<article>`, or else the body."""
+        node, scope = self.node, None
+        while node is not None and (tag := node.tag) != "main":
+            if tag == "article":
+                scope = node.parent
+            node = node.parent
+        return node or scope or self._tree.body
+
+    def lines(self) -> Iterator[str]:
+        """Yield the lines of text just after and just before the headline, the closest first."""
+        yield from self._lines_read
+        for line in self._lines_unread:
+            self._lines_read.append(line)
+            yield line
+
+    def _lines_around(self) -> Iterator[str]:
         if self.node is None:
-            return []
+            return
         # Some pages put the date or the byline into the heading, in smaller type.
-        inside = [(-1, text_of(small)) for small in self.node.css("small,time,span[style]")[:2]]
-        after = zip(range(_LINES_AFTER), _lines(self.node, forward=True), strict=False)
-        before = zip(range(_LINES_BEFORE), _lines(self.node, forward=False), strict=False)
-        numbered = sorted([*inside, *after, *((2 * number + 1.5, line) for number, line in before)])
-        return [line for _, line in numbered]
+        if (first := self.node.first_child) is not None and first.next is not None:
+            yield from map(text_of, self.node.css("small,time,span[style]")[:2])
+        after, before = _lines(self.node, forward=True), _lines(self.node, forward=False)
+        for _ in range(_LINES_BEFORE):
+            yield from islice(after, 2)
+            yield from islice(before, 1)
+        yield from islice(after, _LINES_AFTER - 2 * _LINES_BEFORE)
 
 
 def lines_in(node: LexborNode) -> list[str]:
@@ -189,11 +212,13 @@ def _lines(start: LexborNode, forward: bool, inside: bool = False) -> Iterator[s
         tag = node.tag
         child = None
         if tag == "-text":
-            pieces.append(node.text_content or "")
+            if (text := node.text_content) and (pieces or not text.isspace()):
+                pieces.append(text)
         elif tag != "-comment":
             is_end = inside and not entering and node.mem_id == start.mem_id
             if tag in _INLINE and not is_end:
-                pieces.append(" ")
+                if pieces:
+                    pieces.append(" ")
             elif pieces:
                 if line := " ".join("".join(pieces if forward else reversed(pieces))[:2000].split()):
                     yield line
@@ -202,7 +227,7 @@ def _lines(start: LexborNode, forward: bool, inside: bool = False) -> Iterator[s
                 return
             if entering and tag not in _NO_TEXT:
                 child = node.first_child if forward else node.last_child
-                if child is not None and node is not start and _is_other_content(node):
+                if child is not None and tag not in _INLINE and node is not start and _is_other_content(node):
                     child = None
         if child is None and inside and node is start:
             return

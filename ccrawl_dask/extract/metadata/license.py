@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborNode
 
 from ccrawl_dask.extract.metadata.declared import Declared
 from ccrawl_dask.extract.metadata.headline import text_of
 from ccrawl_dask.extract.metadata.values import web_url
 
 _LICENSE_META = ("dcterms.license", "dc.license", "license", "dc.rights", "dcterms.rights", "dc.rights.uri")
-_CREATIVE_COMMONS = 'a[href*="creativecommons.org/licenses/"],a[href*="creativecommons.org/publicdomain/"]'
+_CREATIVE_COMMONS = re.compile(r"//(?:www\.)?creativecommons\.org/(?:licenses|publicdomain)/\w")
 _PICTURE_WORDS = re.compile(
     r"photo|foto|bild(?!ung)|image|imagen|immagin|picture|illustra|grafik|\bicons?\b|musi[ck]|flickr|wikimedia commons"
     r"|фото|图片|画像|写真",
@@ -25,26 +25,30 @@ _PAGE_WORDS = re.compile(
     re.I,
 )
 _CREDIT_NAME = re.compile(r"caption|credit|photo|image|gallery|comment", re.I)
+# Some templates mark the site's legal notice as its licence.
 _LEGAL_NOTICE = re.compile(r"impressum|imprint|privacy|datenschutz", re.I)
-_MAX_LINKS = 20
+_MAX_LINKS = 40
 _MAX_CLIMB = 5
 
 
-def license_of(tree: LexborHTMLParser, declared: Declared, base: str) -> str:
+def license_of(declared: Declared, base: str) -> str:
     """The licence's absolute URL, or an empty string."""
     stated = map(web_url, (*declared.values("license"), *declared.contents(*_LICENSE_META)))
-    linked = (web_url(node.attributes.get("href") or "", base) for node in _license_links(tree, declared))
+    linked = (web_url(target, base) for target in _license_links(declared))
     return next(filter(None, stated), "") or next(filter(None, linked), "")
 
 
-def _license_links(tree: LexborHTMLParser, declared: Declared) -> Iterator[LexborNode]:
-    # Some templates mark the site's legal notice as its licence.
-    marked = [node for node in declared.licenses if not _LEGAL_NOTICE.search(node.attributes["href"] or "")]
-    yield from (node for node in marked if node.tag == "link")
-    yield from (node for node in marked[:_MAX_LINKS] if _is_about_page(node, marked=True))
-    if b"creativecommons.org/" in tree.raw_html:
-        links = tree.css(_CREATIVE_COMMONS)[-_MAX_LINKS:]
-        yield from (node for node in links if _is_about_page(node, marked=False))
+def _license_links(declared: Declared) -> Iterator[str]:
+    """Yield the targets of the links that are marked as the licence, then of other links to Creative Commons."""
+    unmarked = []
+    for link in declared.licenses[:_MAX_LINKS]:
+        target = link.attributes["href"] or ""
+        if "license" not in (link.attributes.get("rel") or "").lower():
+            if _CREATIVE_COMMONS.search(target):
+                unmarked.append((link, target))
+        elif not _LEGAL_NOTICE.search(target) and (link.tag == "link" or _is_about_page(link, marked=True)):
+            yield target
+    yield from (target for link, target in unmarked if _is_about_page(link, marked=False))
 
 
 def _is_about_page(link: LexborNode, marked: bool) -> bool:

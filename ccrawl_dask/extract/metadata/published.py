@@ -68,19 +68,16 @@ def _candidates(tree: LexborHTMLParser, declared: Declared, headline: Headline, 
     day_first = _writes_day_first(tree)
     for value in (*declared.values("datePublished"), *declared.contents(*_PUBLISHED_META)):
         yield parse_date(value, day_first)
-    if tree.body is None:
-        yield in_url
-        return
-    for node in headline.nearest(tree.body.css('[itemprop~="datePublished" i]')):
+    for node in headline.search('[itemprop~="datePublished" i]'):
         yield _date_of(node, day_first)
     yield in_url
-    for line in headline.lines:
+    for line in headline.lines():
         yield _date_in_line(line, day_first) or _dateline(line, day_first)
     for node in headline.nearest(declared.times):
         yield _date_of(node, day_first)
     for value in (*declared.values("dateCreated"), *declared.contents(*_VAGUE_META)):
         yield parse_date(value, day_first)
-    for node in headline.nearest(tree.body.css(_NAMED_AS_DATE)):
+    for node in headline.search(_NAMED_AS_DATE):
         yield _date_of(node, day_first)
     yield _labelled_date(headline.body_text, day_first)
 

@@ -28,9 +28,9 @@ def read_metadata(tree: LexborHTMLParser, url: str, title: str) -> Metadata:
     return Metadata(
         media_type=HTML,
         published=published_of(tree, declared, headline, [url, canonical_url]),
-        author=author_of(tree, declared, headline, url),
+        author=author_of(declared, headline, url),
         description=next(filter(None, (plain_text(text, MAX_DESCRIPTION) for text in descriptions)), ""),
         canonical_url=canonical_url,
-        license=license_of(tree, declared, base),
+        license=license_of(declared, base),
         opt_out=join_opt_outs(meta_opt_outs(declared.meta)),
     )
