@@ -80,8 +80,8 @@ def _prose(markdown: str) -> str:
 def _sample(text: str, size: int) -> str:
     if len(text) <= size:
         return text
-    step = len(text) // _SAMPLE_PIECES
-    return " ".join(text[piece * step :][: size // _SAMPLE_PIECES] for piece in range(_SAMPLE_PIECES))
+    step, length = len(text) // _SAMPLE_PIECES, size // _SAMPLE_PIECES
+    return " ".join(text[piece * step : piece * step + length] for piece in range(_SAMPLE_PIECES))
 
 
 def _has_letters(text: str, needed: int = MIN_LETTER_BYTES) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from selectolax.lexbor import LexborNode
@@ -16,13 +17,15 @@ _AUTHOR_META = """
     citation_author parsely-author sailthru.author article:author og:article:author article:author_name
     author dc.creator dcterms.creator byl cxenseparse:author og:author
 """.split()  # noqa: SIM905
-_MARKED_AS_AUTHOR = (
-    '[itemprop~="author"],a[rel~="author"],a[href*="/author/"],'
-    '[class*="author" i],[class*="autor" i],[class*="byline" i],[class*="auteur" i]'
+# Each selector costs a visit to every element, so one stands for author, autor and auteur.
+_MAYBE_AUTHOR = (
+    '[class*="aut" i],[class*="byline" i],[itemprop~="author"],a[rel~="author"],a[href*="/author/"]'
 )
+_AUTHOR_MARK = re.compile(r"auth?or(?!i[tzs])|auteur|byline", re.I)
 _NAME_INSIDE = '[itemprop~="name"],[rel~="author"],.fn,[class*="name" i]'
 _BYLINE = re.compile(rf"(?:^|[\d|•·,–—-] |\W(?=\w+ ?[:：]))(?i:{INTRODUCTION}) ?(?=[^\W\d])")
 _MAX_AUTHORS = 50
+_MAX_LINES = 11
 
 
 def author_of(declared: Declared, headline: Headline, url: str) -> str:
@@ -49,11 +52,16 @@ def _candidates(declared: Declared, headline: Headline) -> Iterator[list[str]]:
     for key in _AUTHOR_META:
         if key in declared.meta:
             yield [name for content in declared.meta[key][:_MAX_AUTHORS] for name in names_in(content)]
-    for node in headline.search(_MARKED_AS_AUTHOR):
+    for node in headline.nearest(filter(_is_marked_as_author, headline.search(_MAYBE_AUTHOR))):
         yield _names_of(node)
-    for line in headline.lines():
+    for line in islice(headline.lines(), _MAX_LINES):
         if len(line) <= MAX_LINE and (byline := _BYLINE.search(line)):
             yield [name for name in names_in(line[byline.end() :]) if _is_capitalised(name)]
+
+
+def _is_marked_as_author(node: LexborNode) -> bool:
+    get = node.attributes.get
+    return _AUTHOR_MARK.search(f"{get('class')} {get('itemprop')} {get('rel')} {get('href')}") is not None
 
 
 def _letters(name: str) -> str:

@@ -106,7 +106,9 @@ def date_in_url(url: str) -> str:
     path = url.partition("?")[0].partition("//")[2]
     for match in _URL_DATE.finditer(path):
         year, month, day = filter(None, match.groups())
-        if year >= "1995" and (found := _checked(year, month, day)):
+        # In /2024/03/10-ways-to-save, the last number belongs to the title.
+        is_in_title = match[0].count("/") > 1 and path.startswith("-", match.end())
+        if year >= "1995" and not is_in_title and (found := _checked(year, month, day)):
             return found
     return ""
 

@@ -23,6 +23,7 @@ _ARTICLE_TYPE = re.compile(
     r"Article|Posting|Report|Recipe|HowTo|Question|Review|Episode|Thesis|Dataset", re.I
 )
 _PAGE_TYPE = re.compile(r"Page|CreativeWork", re.I)
+_JSON = json.JSONDecoder(strict=False)
 _TRAILING_COMMA = re.compile(r",\s*(?=[}\]])")
 
 
@@ -127,12 +128,11 @@ def _json(script: str) -> Any:
     script = script.replace("<![CDATA[", "", 1)
     if not (start := re.search(r"[\[{]", script)):
         return None
-    decode = json.JSONDecoder(strict=False).raw_decode
     try:
         try:
-            return decode(script, start.start())[0]
+            return _JSON.raw_decode(script, start.start())[0]
         except ValueError:
-            return decode(_TRAILING_COMMA.sub("", script), start.start())[0]
+            return _JSON.raw_decode(_TRAILING_COMMA.sub("", script), start.start())[0]
     except (ValueError, RecursionError):
         return None
 

@@ -15,8 +15,9 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from ccrawl_dask.extract.metadata.declared import Declared
 
 MAX_LINE = 160  # characters; a longer line is prose, not a byline
-_MAX_HEADINGS = 40
-_MAX_CANDIDATES = 25
+_MAX_HEADINGS = 30
+_SURE_MATCH = 35  # characters; a site's name is shorter
+_MAX_CANDIDATES = 15
 _MAX_CLIMB = 40
 _MAX_STEPS = 200  # nodes visited on each side of the headline
 _LINES_AFTER, _LINES_BEFORE = 14, 3
@@ -68,7 +69,7 @@ class Headline:
         words = set(_WORDS.findall(titles[:600]))
         top = self._declared.top_headings[:_MAX_HEADINGS]
         best, size = _best_match(top, words)
-        if size < len(self._title) / 2 and self._tree.body is not None:
+        if size < min(len(self._title) / 2, _SURE_MATCH) and self._tree.body is not None:
             lower, lower_size = _best_match(self._tree.body.css("h2,h3")[:_MAX_HEADINGS], words)
             if lower_size > size:
                 return lower
@@ -83,11 +84,6 @@ class Headline:
             levels[node.mem_id] = len(levels)
             node = node.parent
         return levels
-
-    @cached_property
-    def body_text(self) -> str:
-        """All the text of the page, with a line break between any two text nodes."""
-        return self._tree.body.text(separator="\n") if self._tree.body is not None else ""
 
     def nearest(self, nodes: Iterable[LexborNode]) -> list[LexborNode]:
         """The nodes that are not in comments, teasers and the like, the nearest to the headline first."""
@@ -114,8 +110,8 @@ class Headline:
         return None
 
     def search(self, selector: str) -> list[LexborNode]:
-        """The elements that match and belong with the headline, the nearest first."""
-        return self.nearest(self._scope.css(selector)) if self._scope is not None else []
+        """The elements that match, in the part of the page that holds the headline."""
+        return self._scope.css(selector) if self._scope is not None else []
 
     @cached_property
     def _scope(self) -> LexborNode | None:

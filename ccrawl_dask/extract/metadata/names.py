@@ -25,7 +25,7 @@ _ROLES = (
 INTRODUCTION = rf"(?:(?:{_VERBS} )?{_BY}(?: ?:|\b)|{_VERBS} (?:da|di|de)\b|{_ROLES} ?[:：/|])"
 _LEADING = re.compile(
     rf"^(?:\W*(?:(?:view |see )?(?:all|more) (?:posts|articles) by |alle (?:beiträge|artikel) von "
-    rf"|{INTRODUCTION}|{_ROLES} |(?:about the|über d(?:en|ie)) {_ROLES}\b|di |da ))+",
+    rf"|{INTRODUCTION}|{_ROLES} |(?:about the|über d(?:en|ie)) {_ROLES}\b|(?-i:di |da )))+",
     re.I,
 )
 _AFTER_NAMES = re.compile(

@@ -11,7 +11,7 @@ _OUR_AGENTS = ("robots", "*", "ccbot")
 _DIRECTIVES = {"noai": "noai", "noindex": "noindex", "none": "noindex"}
 _DIRECTIVES_WITH_VALUE = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
 # A directive, or a name followed by a colon. Times such as 15:00 do not match.
-_TOKEN = re.compile(r"([a-z*][\w./*-]*)(\s*:)?")
+_TOKEN = re.compile(r"(?<![\w+-])([a-z*][\w./*-]*)(\s*:)?")
 _HEADER = re.compile(rb"\n(x-robots-tag|tdm-reservation)[ \t]*:(.*(?:\n[ \t].*)*)", re.I)
 
 

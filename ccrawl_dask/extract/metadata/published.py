@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from datetime import date
-from itertools import islice
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
@@ -30,9 +29,7 @@ _VAGUE_META = (
     "dc.date",
     "dcterms.date",
 )
-_NAMED_AS_DATE = ",".join(
-    f'[class*="{word}" i]' for word in ("date", "datum", "publi", "posted", "time", "meta")
-)
+_NAMED_AS_DATE = ",".join(f'[class*="{word}" i]' for word in ("date", "datum", "meta"))
 _CHANGED = (
     r"updat|modif|edited|revised|reviewed|aktualis|geändert|bearbeitet|änderung|\bstand\b"
     r"|registriert|joined|mise? à jour|actualiz"
@@ -41,15 +38,13 @@ _CHANGED = (
 _CHANGED_BEFORE = re.compile(rf"(?:{_CHANGED})\D{{0,25}}(?:\d\d?[:.]\d\d\D{{0,10}})?$", re.I)
 _CHANGED_NAME = re.compile(r"updat|modif|edited", re.I)
 _PUBLISHED_NAME = re.compile(r"publi|pubdate|entry-date|created", re.I)
-# Most lack their first letters, which may be capitals, because ignoring case is several times slower.
-_PUBLISHED_LABEL = re.compile(
-    r"ubli(?:shed|sh_?[dD]ate|ziert|é|cad[oa]|ceerd|kowano)|osted|öffentlicht|Erschienen|Erstellt|ubblicato"
-    r"|убликовано|发布|发表|公開日|投稿日|입력"
+_PUBLISHED_WORD = re.compile(
+    r"publi|post|öffentlicht|erschienen|erstellt|geschrieben|written|pubblic|публик", re.I
 )
 _DAY_FIRST_ENGLISH = ("en-gb", "en-au", "en-nz", "en-ie", "en-in", "en-za")
 _PLACE = re.compile(r"(?:[^\d,]{2,25}(?:, (?:den |le )?|\())?")
 _DATELINE_END = re.compile(r"\)? ?[-–—|.:/(]")
-_MAX_LABELS = 30
+_MAX_TIMES = 20
 _MAX_WORDS_AROUND = 12
 
 
@@ -68,27 +63,19 @@ def _candidates(tree: LexborHTMLParser, declared: Declared, headline: Headline, 
     day_first = _writes_day_first(tree)
     for value in (*declared.values("datePublished"), *declared.contents(*_PUBLISHED_META)):
         yield parse_date(value, day_first)
-    for node in headline.search('[itemprop~="datePublished" i]'):
+    for node in headline.nearest(headline.search('[itemprop~="datePublished" i]')):
         yield _date_of(node, day_first)
     yield in_url
+    for node in headline.nearest(filter(_is_marked_as_published, declared.times[:_MAX_TIMES])):
+        yield _date_of(node, day_first)
     for line in headline.lines():
         yield _date_in_line(line, day_first) or _dateline(line, day_first)
     for node in headline.nearest(declared.times):
         yield _date_of(node, day_first)
     for value in (*declared.values("dateCreated"), *declared.contents(*_VAGUE_META)):
         yield parse_date(value, day_first)
-    for node in headline.search(_NAMED_AS_DATE):
+    for node in headline.nearest(headline.search(_NAMED_AS_DATE)):
         yield _date_of(node, day_first)
-    yield _labelled_date(headline.body_text, day_first)
-
-
-def _labelled_date(text: str, day_first: bool) -> str:
-    """The date after "Published" or the like, in text or in a script's data, if the page has only one."""
-    found = set()
-    for label in islice(_PUBLISHED_LABEL.finditer(text), _MAX_LABELS):
-        following = " ".join(text[label.end() : label.end() + 200].split())[:50]
-        found |= {day for day, start, _ in find_dates(following, day_first) if start < 20 and day >= "1995"}
-    return found.pop() if len(found) == 1 else ""
 
 
 def _dateline(line: str, day_first: bool) -> str:
@@ -103,6 +90,11 @@ def _writes_day_first(tree: LexborHTMLParser) -> bool:
     """Whether the page's declared language writes 5 March as 05/03."""
     language = ((tree.root.attributes.get("lang") if tree.root else "") or "").lower().replace("_", "-")
     return language in _DAY_FIRST_ENGLISH or language[:2] not in ("", "en", "zh", "ja", "ko", "tl", "fi")
+
+
+def _is_marked_as_published(time: LexborNode) -> bool:
+    attributes = time.attributes
+    return "pubdate" in attributes or "publi" in (attributes.get("class") or "")
 
 
 def _date_of(node: LexborNode, day_first: bool) -> str:
@@ -123,7 +115,10 @@ def _date_in_line(line: str, day_first: bool) -> str:
     if len(line) > MAX_LINE:
         return ""
     for found, start, end in find_dates(line, day_first):
-        around = len(line[:start].split()) + len(line[end:].split())
+        before = len(line[:start].split())
+        around = before + len(line[end:].split())
+        if before > 3 and line.endswith(".") and not _PUBLISHED_WORD.search(line):
+            break  # a sentence that mentions a date
         if found >= "1995" and around <= _MAX_WORDS_AROUND and not _CHANGED_BEFORE.search(line, 0, start):
             return found
     return ""

@@ -20,9 +20,10 @@ from ccrawl_dask.extract.pdf.order import in_reading_order, without_running_head
 from ccrawl_dask.extract.pdf.paragraphs import to_markdown
 from ccrawl_dask.media_types import PDF
 
-_MARKER_REACH = 2048  # bytes from the start or the end in which a PDF's first and last markers must lie
+_HEADER_REACH = 2048  # bytes at the start of a file in which its header must lie
+_LENGTH_SLACK = 16  # a final line end may be missing
 _STATED_LENGTH = re.compile(rb"/Linearized\b[^>]{0,200}?/L\s+(\d{1,15})")
-_OBJECT_START = re.compile(rb"\d+ \d+ obj\b")
+_OBJECT_START = re.compile(rb"\d \d{1,5} obj\b")
 # What programs write when the author gave no title.
 _NOT_A_TITLE = re.compile(
     r"\(?(?:untitled|unbenannt|anonymous|unspecified)(?: document)?\)?[ -]?\d*|microsoft \w+ - .*|powerpoint.pr\w+"
@@ -54,12 +55,12 @@ def _check_whole(body: bytes) -> None:
     """PDFium repairs a truncated file silently, and the pages that it finds would pass for the whole text."""
     if len(body) > MAX_PDF_BYTES:
         raise UnreadableError("too_large", f"the PDF has {len(body):,} bytes; the limit is {MAX_PDF_BYTES:,}")
-    if b"%PDF-" not in body[:_MARKER_REACH]:
+    if b"%PDF-" not in body[:_HEADER_REACH]:
         raise UnreadableError("pdf_damaged", f"labelled as a PDF, but starts with {body[:12]!r}")
     end = body.rfind(b"%%EOF")
-    stated = _STATED_LENGTH.search(body, 0, _MARKER_REACH)
+    stated = _STATED_LENGTH.search(body, 0, _HEADER_REACH)
     # A linearized or edited file has more than one end marker. Objects after the last one were cut off.
-    if end < 0 or _OBJECT_START.search(body, end) or (stated and int(stated[1]) > len(body) + _MARKER_REACH):
+    if end < 0 or _OBJECT_START.search(body, end) or (stated and int(stated[1]) > len(body) + _LENGTH_SLACK):
         raise UnreadableError("pdf_truncated", f"the PDF is cut off after {len(body):,} bytes")
 
 

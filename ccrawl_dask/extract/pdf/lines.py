@@ -6,6 +6,7 @@ import ctypes
 import math
 import re
 import unicodedata
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -19,6 +20,9 @@ _LIGATURE = re.compile("[\ufb00-\ufdff\ufe70-\ufefc]+")  # Latin ligatures, and 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff\uffff]")
 _SYMBOL_BULLET = re.compile("^[\uf0a7\uf0b7\uf0d8\uf0fc]")  # the bullets of Word's symbol fonts
 _ALEF_LAM = re.compile("[\u0622\u0623\u0625\u0627]\u0644")
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufefc]")
+_SPACE = re.compile(r"\s+")
+_COLUMN_GAP = 1.8  # in units of the type size, including the character before the gap
 _AFTER_DIGIT = re.compile(r"(?<=\d)[\d−-]")
 
 
@@ -31,15 +35,17 @@ class Line:
     right: float
     y: float
     size: float
+    # Whether it was joined from pieces that stand far apart, like the cells of a table.
+    is_row: bool = False
 
 
 def read_lines(page: pdfium.PdfPage) -> list[Line]:
-    """The page's lines, in the order in which the file draws them."""
+    """The page's lines, in the order in which the file draws them. A wide gap ends a line."""
     with closing(page.get_textpage()) as layer:
         characters = _Characters(layer)
         lines: list[Line] = []
-        for match in _LINE.finditer(characters.text):
-            line = characters.line(match.start(), match.start() + len(match[0].rstrip()))
+        for start, end in characters.pieces():
+            line = characters.line(start, end)
             if lines and _continues(lines[-1], line):
                 lines[-1] = _joined(lines[-1], line)
             elif line.text:
@@ -65,6 +71,27 @@ class _Characters:
         """PDFium reverses the two letters of Arabic's lam-alef ligature, which share one position."""
         first, second = (self._layer.get_charbox(index) for index in range(*pair.span()))
         return pair[0][::-1] if first == second else pair[0]
+
+    def pieces(self) -> Iterator[tuple[int, int]]:
+        """Yield the range of each line, split at gaps that may lie between columns."""
+        for line in _LINE.finditer(self.text):
+            start, end = line.start(), line.start() + len(line[0].rstrip())
+            # Where writing directions mix, characters that follow each other need not be neighbours.
+            if not _RIGHT_TO_LEFT.search(line[0]):
+                widest = _COLUMN_GAP * self._size_and_direction(start)[0]
+                for space in _SPACE.finditer(self.text, start, end):
+                    if self._distance(space.start() - 1, space.end()) > widest:
+                        yield start, space.start()
+                        start = space.end()
+            yield start, end
+
+    def _distance(self, first: int, second: int) -> float:
+        """The distance between the starts of two characters."""
+        x, y = self._x, self._y
+        pdfium_api.FPDFText_GetCharOrigin(self._layer, first, x, y)
+        origin = x.value, y.value
+        pdfium_api.FPDFText_GetCharOrigin(self._layer, second, x, y)
+        return math.dist(origin, (x.value, y.value))
 
     def line(self, start: int, end: int) -> Line:
         """The line made of the characters from `start` up to `end`."""

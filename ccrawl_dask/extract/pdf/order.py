@@ -12,6 +12,7 @@ from ccrawl_dask.extract.pdf.lines import Line
 _PAGE_NUMBER = re.compile(
     r"[-–— ]*(?:(?:page|seite|página) )?(\d{1,4})(?: ?(?:/|of|von|de) ?\d{1,4})?[-–— ]*", re.I
 )
+_LIST_MARK = re.compile(r"\W|[(\[]?\w{1,3}[.)\]]")
 _MAX_RUNNING_HEAD = 150  # characters
 _MIN_COLUMN_LINES = 3
 _MIN_COLUMN_WIDTH = 10  # in units of the type size; anything narrower is a column of a table
@@ -60,7 +61,16 @@ def in_reading_order(lines: list[Line]) -> list[Line]:
 
     Those are columns that are drawn a row at a time, and parts of the page that are drawn bottom first.
     """
-    return [lines[number] for number in _ordered(lines, list(range(len(lines))), 0)]
+    ordered: list[Line] = []
+    for number in _ordered(lines, list(range(len(lines))), 0):
+        line = lines[number]
+        if ordered and abs(line.y - (last := ordered[-1]).y) < 0.3 * line.size and line.left > last.left:
+            # These were not columns after all. A mere bullet or number before the gap does not make a row.
+            is_row = last.is_row or not _LIST_MARK.fullmatch(last.text)
+            ordered[-1] = Line(f"{last.text} {line.text}", last.left, line.right, line.y, line.size, is_row)
+        else:
+            ordered.append(line)
+    return ordered
 
 
 def _ordered(lines: list[Line], numbers: list[int], depth: int) -> list[int]:

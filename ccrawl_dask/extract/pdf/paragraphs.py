@@ -95,7 +95,7 @@ def _starts_paragraph(group: list[Line], line: Line, nearby: list[Line], leading
         return True
     if last.text[-1] in "-\xad" and line.text[0].islower():
         return False
-    if step > leading + 0.3:
+    if step > leading + 0.3 or (last.is_row and line.is_row):
         return True
     # A line is short if the first word of the next one would have fitted on it.
     column = [other for other in nearby if other.left < last.right and other.right > last.left] or [last]
@@ -111,14 +111,7 @@ def _starts_paragraph(group: list[Line], line: Line, nearby: list[Line], leading
     is_indented = 0.7 * size < line.left - last.left < 6 * size and (len(group) > 1 or is_short)
     if is_indented and ends_sentence:
         return True
-    return not line.text[0].islower() and (
-        is_short or _is_row(last) or (ends_sentence and len(last.text) < 25)
-    )
-
-
-def _is_row(line: Line) -> bool:
-    """Whether a line is spread as thinly as the cells of a table are."""
-    return not _UNSPACED.search(line.text) and line.right - line.left > 0.75 * line.size * len(line.text)
+    return not line.text[0].islower() and (is_short or last.is_row or (ends_sentence and len(last.text) < 25))
 
 
 def _joined(lines: list[Line], words: set[str]) -> str:
