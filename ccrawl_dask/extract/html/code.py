@@ -23,6 +23,7 @@ _TOOLBAR_CLASS = re.compile(r"(?:^| )(?:toolbar|tools|copy-?(?:button|btn|code)|
 _CODE_CLASS = re.compile(r"code|highlight|hljs|syntax|source|lang(?:uage)?-|prettyprint|listing", re.I)
 _MONOSPACE = re.compile(r"mono|courier|consolas|menlo|monaco", re.I)
 _INDENTED_LINE = re.compile(r"\n[ \t\xa0]+\S")
+_HARD_INDENT = re.compile("\xa0[ \xa0]")  # as written where the CSS does not keep spaces
 _NOT_IN_CODE = "p,h1,h2,h3,h4,h5,h6,img,blockquote,form"
 _LINES = ".line,.cm-line,.CodeMirror-line,.ace_line,.view-line,.code-line,.token-line,.ql-code-block,li.alt"
 _LANGUAGE = re.compile(
@@ -56,12 +57,13 @@ def is_code_block(node: LexborNode, tag: str, attributes: dict[str, str | None],
         return tag != "span" and not _holds(node, "div,a") and bool(_INDENTED_LINE.search(text))
     if node.css_first(_LINES) is not None:
         return node.css_first("td.gutter") is None  # if there is one, its table is the block
-    # Most elements named "highlight" or "fragment" hold prose.
-    return (
-        tag == "div"
-        and ("code" in classes.lower() or "hljs" in classes or "listing" in classes)
-        and not _holds(node, "div,table,ul,ol,a,script,style,code")
-        and _has_indented_lines(node)
+    # Most elements named "highlight" or "fragment", and most in a monospaced font, hold prose.
+    if tag not in ("div", "p") or _holds(node, "table,a,script,style,code"):
+        return False
+    if _holds(node, "br,div,li"):
+        return bool(looks_like_code and _HARD_INDENT.search(node.text())) and _has_indented_lines(node)
+    return ("code" in classes.lower() or "hljs" in classes or "listing" in classes) and _has_indented_lines(
+        node
     )
 
 
@@ -70,14 +72,19 @@ def _holds(node: LexborNode, selector: str) -> bool:
     return any(child.is_element_node and child.css_first(selector) is not None for child in node.iter())
 
 
+def _neighbours(node: LexborNode) -> list[LexborNode]:
+    """The nodes before and after this one, apart from white space."""
+    before, after = node.prev, node.next
+    if before is not None and before.is_empty_text_node:
+        before = before.prev
+    if after is not None and after.is_empty_text_node:
+        after = after.next
+    return [one for one in (before, after) if one is not None]
+
+
 def _stands_alone(node: LexborNode) -> bool:
     """Whether no text shares a line with this inline element."""
-    for neighbour, step in ((node.prev, "prev"), (node.next, "next")):
-        if neighbour is not None and neighbour.is_text_node and not (neighbour.text_content or "").strip():
-            neighbour = getattr(neighbour, step)
-        if neighbour is not None and KINDS.get(neighbour.tag_id) not in (BLOCK, PRE, BR):
-            return False
-    return True
+    return all(KINDS.get(one.tag_id) in (BLOCK, PRE, BR) for one in _neighbours(node))
 
 
 def _has_lines(node: LexborNode, attributes: dict[str, str | None]) -> bool:
@@ -122,52 +129,76 @@ def _counts_lines(cell: LexborNode) -> bool:
 
 def is_gutter(node: LexborNode) -> bool:
     """Whether this element is a column of line numbers that stands beside its code."""
-    parent = node.parent
-    return _counts_lines(node) and parent is not None and parent.css_first("pre,code,.cm-content") is not None
+    return _counts_lines(node) and any(
+        one.is_element_node and one.css_first("pre,code,.cm-content") is not None for one in _neighbours(node)
+    )
 
 
 def code_text(root: LexborNode) -> str:
     """The text of a block of code. Its lines may end in a line feed or `<br>`, or each be an element."""
     pieces: list[str] = []
-    # For each open element: the element, whether it is a line, and how many pieces came before it.
+    # For each open element: the element, whether it is a line, and the place of its first piece.
     stack: list[tuple[LexborNode, bool, int]] = []
-    line_ended = False  # an element ended a line; a line feed or <br> that follows at once adds no other
+    numbers: list[tuple[int, int]] = []  # the pieces of each element that starts a line with the next number
+    line_ended = False  # an element ended a line, so a line feed that follows at once adds no other
+    is_pre = root.tag == "pre"
     node = root.first_child
     while node is not None or stack:
         if node is None:
             node, is_line, start = stack.pop()
-            if is_line and (len(pieces) == start or not pieces[-1].endswith("\n")):
+            is_number = len(pieces) == start + 1 and pieces[-1].strip(" ") == str(len(numbers) + 1)
+            if is_line and (len(pieces) == start or pieces[-1][-1] != "\n"):
                 pieces.append("\n")
                 line_ended = True
-        elif (kind := KINDS.get(node.tag_id, INLINE)) in (TEXT, BR):
-            text = "\n" if kind == BR else node.text_content or ""
-            if text.isspace() and kind == TEXT and _is_between_blocks(node):
+            if is_number and (start == 0 or pieces[start - 1][-1] == "\n"):
+                numbers.append((start, len(pieces)))
+        elif (kind := KINDS.get(node.tag_id, INLINE)) == TEXT:
+            text = node.text_content or ""
+            if text.isspace() and _is_between_blocks(node):
                 text = ""
-            elif line_ended and (kind == TEXT or root.tag == "pre"):
+            elif line_ended:
                 text, line_ended = text.removeprefix("\n"), False
             if text:
                 pieces.append(text)
-            line_ended = line_ended or (kind == BR and root.tag != "pre")
+        elif kind == BR:
+            if not (line_ended and is_pre):
+                pieces.append("\n")
+            line_ended = not is_pre
         elif kind >= BLOCK:
             attributes = node.attributes
-            at_line_start = not pieces or pieces[-1].endswith("\n")
+            at_line_start = not pieces or pieces[-1][-1] == "\n"
             if not _is_decoration(node, kind, attributes, at_line_start, len(stack)):
                 is_line = _is_line(node, kind, attributes)
-                if is_line and kind <= PRE and not at_line_start:
-                    pieces.append("\n")
+                if kind <= PRE and not at_line_start:
+                    if numbers and numbers[-1][1] == len(pieces):
+                        numbers[-1] = numbers[-1][0], len(pieces) + 1
+                    pieces.append("\n" if is_line else "\t")  # a tab between the cells of a row
                 line_ended = line_ended and not is_line
                 stack.append((node, is_line, len(pieces)))
                 node = node.first_child
                 continue
         node = node.next
+    if len(numbers) > 1:
+        _drop_line_numbers(pieces, numbers)
     return "".join(pieces).replace("\xa0", " ").replace("\u200b", "")
+
+
+def _drop_line_numbers(pieces: list[str], numbers: list[tuple[int, int]]) -> None:
+    """Remove line numbers that no class names: they count from 1, one a line, and touch the code."""
+    dropped = {place for start, end in numbers for place in range(start, end)}
+    rest = ["" if place in dropped else piece for place, piece in enumerate(pieces)]
+    following = "".join([pieces[end][0] for _, end in numbers if end < len(pieces)])
+    # Numbered data has a space or a separator after every number.
+    if following.strip(" \t\n,.:;|)") and len(numbers) - 1 <= "".join(rest).count("\n") <= len(numbers):
+        pieces[:] = rest
 
 
 def _is_between_blocks(space: LexborNode) -> bool:
     """Whether this white space only lays out the HTML source, as it does between rows or line elements."""
     before, after = space.prev, space.next
-    kinds = [KINDS.get(node.tag_id, INLINE) for node in (before, after) if node is not None]
-    return bool(kinds) and all(kind in (BLOCK, PRE) for kind in kinds)
+    if before is not None and KINDS.get(before.tag_id) not in (BLOCK, PRE):
+        return False
+    return before is not None if after is None else KINDS.get(after.tag_id) in (BLOCK, PRE)
 
 
 def _is_line(node: LexborNode, kind: int, attributes: dict[str, str | None]) -> bool:

@@ -87,7 +87,8 @@ def _katex_row(node: LexborNode, depth: int) -> Element:
             # Newer versions put "katex-" before some of the classes.
             names = (child.attributes.get("class") or "").replace("katex-", "").split()
             if "msupsub" in names:
-                row = [_katex_scripts(Element("mrow", row), child, depth)]
+                base, row = (row, []) if child.next is None else ([], row)
+                row.append(_katex_scripts(Element("mrow", base), child, depth))
             elif (element := _katex_element(child, names, depth + 1)).text or element.children:
                 if "mathbb" in names:
                     element.attributes["mathvariant"] = "double-struck"

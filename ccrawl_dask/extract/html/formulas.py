@@ -14,7 +14,12 @@ from ccrawl_dask.extract.html.tex import delimited_formula, formula
 _TEX_ATTRIBUTES = ("data-tex", "data-latex", "data-math", "data-formula", "data-expr")
 _DISPLAY_CLASS = re.compile(r"display(?!-?false)|block", re.I)
 _TEX_SIGN = re.compile(r"\\[a-zA-Z(\[]|[\^_=$]")
-_COMMAND = re.compile(r"\\(?:[dt]?frac|sqrt|sum|int|prod|displaystyle|begin|math[a-z]{2,4}|left)(?![a-zA-Z])")
+# Alternative text that can only be TeX: a command that is no folder's name, or an equation with an exponent.
+_TEX_ALTERNATIVE = re.compile(
+    r"(?<![:\\])\\(?:[dt]?frac|sqrt|sum|int|prod|displaystyle|begin|math[a-z]{2,4}|left|cdot|times|infty|[lg]eq"
+    r"|alpha|beta|gamma|delta|theta|lambda|mu|pi|sigma|phi|omega)(?![a-zA-Z])"
+    r"|^(?=[^=]*=)(?!.*[a-zA-Z]{4}).*\w\^[\w{]"
+)
 _IMAGE_CLASS = re.compile(
     r"(?:^| )(?:(?:la)?tex|math|equation|formula|latex\w+|equation_image|ql-img-\S+|mwe-math-\S+|texrender"
     r"|Wirisformula|formula(?:Inl|Dsp)|math-(?:inline|display))(?: |$)"
@@ -159,7 +164,7 @@ def image_formula(attributes: dict[str, str | None]) -> str | None:
     elif in_url:
         tex = unquote(in_url["rest"]).replace("&space;", " ").replace("&plus;", "+").replace("&hash;", "#")
         tex = _IMAGE_SETTINGS.sub("", tex)
-    elif "\\" in alternative and _COMMAND.search(alternative):
+    elif ("\\" in alternative or "^" in alternative) and _TEX_ALTERNATIVE.search(alternative):
         tex = alternative
     elif classes and _IMAGE_CLASS.search(classes):
         if mathml := attributes.get("data-mathml"):  # MathType writes it with other brackets and quotes
@@ -167,7 +172,9 @@ def image_formula(attributes: dict[str, str | None]) -> str | None:
         tex = attributes.get("data-equation-content") or attributes.get("data-latex") or alternative
         if not _TEX_SIGN.search(tex) and re.search(r"[^\W\d_]{4}", tex):
             return None  # a description, such as "Rendered by QuickLaTeX.com"
-    elif len(alternative) > 2 and alternative[0] == "$" == alternative[-1]:  # LaTeX2HTML
+    elif len(alternative) > 2 and (
+        alternative[0] == "$" == alternative[-1] or alternative[:2] in ("\\(", "\\[")
+    ):  # LaTeX2HTML
         tex = alternative if alternative.strip("$") else ""
     else:
         return None

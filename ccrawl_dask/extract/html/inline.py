@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from functools import reduce
 from itertools import pairwise
 from operator import or_
 
 from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.tex import find_formulas, may_hold_tex
+from ccrawl_dask.extract.html.runs import may_wrap_cjk, unwrap_cjk, with_formulas, without_cjk_wraps
+from ccrawl_dask.extract.html.tex import may_hold_tex
 from ccrawl_dask.extract.html.traits import BOLD, BREAK, CODE, FLAGS, IMAGE, ITALIC, LINK_SHIFT, MATH, STRUCK
 
 _LINK = ~FLAGS
@@ -24,10 +24,6 @@ _SPECIAL = re.compile(
 _LINE_START = re.compile(r"[#>+=:-]|\d{1,9}(?=[.)](?: |$))")
 _BLOCK_MARKER = re.compile(r"#{1,6}(?: |$)|>|[+-](?: |$)|[=:-][ =:-]*$")
 _BACKTICKS = re.compile("`+")
-_CJK = "\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff9f\U00020000-\U000323af"  # Korean has spaces
-_WRAP = r"[ \t]*+\n[ \t\n]*+"
-_CJK_WRAP = re.compile(f"(?<=[{_CJK}]){_WRAP}(?=[{_CJK}“”‘’…—])|(?<=[“”…—]){_WRAP}(?=[{_CJK}])")
-_CJK_CHARACTER = re.compile(f"[{_CJK}]")
 _SPACES = re.compile("  +")
 
 Span = tuple[int, str]  # a style, and Markdown that lacks only that style's marks
@@ -50,20 +46,6 @@ def one_line(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
-def unwrap_cjk(text: str) -> str:
-    """Remove the line breaks of the HTML source from Chinese and Japanese, where they are not spaces."""
-    return _CJK_WRAP.sub("", text) if _may_wrap_cjk(text) else text
-
-
-def _may_wrap_cjk(text: str) -> bool:
-    return (
-        "\n" in text
-        and not text.isascii()
-        and "\n" in text.strip()
-        and _CJK_CHARACTER.search(text) is not None
-    )
-
-
 def escape(text: str) -> str:
     """Make Markdown's inline signs mean themselves."""
     return _SPECIAL.sub(_backslash, text)
@@ -73,7 +55,7 @@ def escape_around_formulas(text: str) -> str:
     """Escape plain text, but not the TeX in it."""
     if not may_hold_tex(text):
         return escape(text)
-    runs = zip(*_with_formulas([text], [0]), strict=True)
+    runs = zip(*with_formulas([text], [0]), strict=True)
     return "".join([run if style else escape(run) for run, style in runs])
 
 
@@ -119,10 +101,10 @@ class Inline:
                 if style & IMAGE:
                     texts[run] = self._image(start + run)
         if may_hold_tex(whole):
-            texts, styles = _with_formulas(texts, styles)
+            texts, styles = with_formulas(texts, styles)
             present = reduce(or_, styles)
-        if _may_wrap_cjk(whole):
-            texts, styles = _replace(texts, styles, _cjk_wraps(texts, styles), 0)
+        if may_wrap_cjk(whole):
+            texts, styles = without_cjk_wraps(texts, styles)
         if not present & (BREAK | MATH):
             line = self._line(texts, styles, present, without)
             return [line] if line else []
@@ -169,48 +151,6 @@ class Inline:
         sources = filter(None, map(attributes.get, ("data-src", "data-lazy-src", "data-original", "src")))
         target = next(filter(None, map(self._targets.resolve, sources)), "")
         return f"![{escape(one_line(attributes.get('alt') or ''))}]({target})" if target else ""
-
-
-def _with_formulas(texts: list[str], styles: list[int]) -> tuple[list[str], list[int]]:
-    """Give each formula that is typed into the text one run, though tags or `<br>` may have divided it."""
-    searched = [
-        "\0" * len(text) if style & (CODE | MATH | IMAGE) else text
-        for text, style in zip(texts, styles, strict=True)
-    ]
-    return _replace(texts, styles, find_formulas("".join(searched)), MATH)
-
-
-def _cjk_wraps(texts: list[str], styles: list[int]) -> list[tuple[int, int, str]]:
-    """The line breaks to remove. Between two elements, only a sentence loses them: labels need the space."""
-    is_prose = any("。" in text or "，" in text or "、" in text for text in texts)
-    searched = [
-        "\0" * len(text) if style & BREAK or (not is_prose and text.isspace()) else text
-        for text, style in zip(texts, styles, strict=True)
-    ]
-    return [(*match.span(), "") for match in _CJK_WRAP.finditer("".join(searched))]
-
-
-def _replace(
-    texts: list[str], styles: list[int], changes: Iterable[tuple[int, int, str]], flag: int
-) -> tuple[list[str], list[int]]:
-    """Replace stretches (start, end, new text) of the joined texts. Each becomes a run with `flag` set."""
-    new_texts: list[str] = []
-    new_styles: list[int] = []
-    pending = list(changes)[::-1]
-    if not pending:
-        return texts, styles
-    offset = done = 0  # where the run starts, and how far the joined texts have been copied or replaced
-    for text, style in zip(texts, styles, strict=True):
-        while pending and pending[-1][0] < offset + len(text):
-            start, end, replacement = pending.pop()
-            new_texts += (text[max(0, done - offset) : start - offset], replacement)
-            new_styles += (style, style | flag)
-            done = end
-        if rest := text[max(0, done - offset) :]:
-            new_texts.append(rest)
-            new_styles.append(style)
-        offset += len(text)
-    return new_texts, new_styles
 
 
 def _span(style: int, text: str) -> Span:

@@ -38,6 +38,7 @@ from ccrawl_dask.extract.html.traits import (
     FLAGS,
     IMAGE,
     INHERITED,
+    ITALIC,
     KEEPS_LINES,
     KEEPS_SPACES,
     LINK_SHIFT,
@@ -188,7 +189,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                         add_run(line, style)
             elif has_text:
                 if (joint == len(texts) or box_edge == len(texts)) and text:
-                    boxed = box_edge == len(texts)
+                    boxed = box_edge == len(texts) or lookup.spans_are_blocks
                     texts[-1] += gap_between(texts[-1], text, boxed, last_closed, stack[-1][0])
                 texts.append(text)
                 styles.append(style)
@@ -309,6 +310,8 @@ def _close_inline(page: Page, node: LexborNode, outer_style: int, traits: int, f
     if traits & (_SCRIPT | STRUCK) and first >= mark:
         if traits & _SCRIPT:
             mark_script(texts, first, first == mark, node, bool(traits & SUPERSCRIPT))
+            if mark < first == len(texts) - 1 and page.styles[first] <= FLAGS:
+                page.styles[first] |= page.styles[first - 1] & ITALIC  # *x_n*, not *x*\_n
         if not outer_style & STRUCK and len(texts) - first < _MAX_REWRITTEN_RUNS:
             page.rewritten.append((node, first, len(texts)))
     if traits & OWN_LINE:
@@ -321,7 +324,7 @@ def _shows_line_breaks(stack: list[_OpenElement], text: str) -> bool:
 
 
 def _end_line(texts: list[str], styles: list[int]) -> None:
-    if not _ends_in_break(texts, styles):
+    if not styles[-1] & BREAK:
         texts.append("\n")
         styles.append(BREAK)
 

@@ -8,16 +8,17 @@ from __future__ import annotations
 
 import re
 
-from ccrawl_dask.extract.html.inline import Inline, unwrap_cjk
+from ccrawl_dask.extract.html.inline import Inline
 from ccrawl_dask.extract.html.links import Targets
 from ccrawl_dask.extract.html.page import parse, read_page
+from ccrawl_dask.extract.html.runs import unwrap_cjk
 from ccrawl_dask.extract.html.traits import BOLD, ITALIC
 
 # Pages with none of these go to resiliparse as they are, which saves a second parse.
 NEEDS_REWRITING = (
     "math,sup,sub,s,del,strike,pre,code br,td.gutter,td.blob-num,script[type^=math],.math,.katex,.MathJax,"
     ".headerlink,img[class*=latex],img.tex,img[src*=latex],img[src*=equation],[style*=line-through],"
-    "code[style*=pre],div[style*=white-space],span[style*=block]+span,span[style*=super],.line-through,"
+    "code[style*=pre],div[style*=white-space],div[style*=monospace],span[style*=block]+span,span[style*=super],.line-through,"
     "div.line,.ztext-math,.mwe-math-element,img.math"
 )
 # Unicode keeps these two code points for a program's own use.

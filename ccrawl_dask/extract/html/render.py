@@ -10,27 +10,20 @@ from typing import NamedTuple
 
 from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.code import language_of
-from ccrawl_dask.extract.html.inline import (
-    Inline,
-    clean,
-    escape_start,
-    longest_backticks,
-    one_line,
-    unwrap_cjk,
-)
+from ccrawl_dask.extract.html.inline import Inline, clean, escape_start, longest_backticks, one_line
 from ccrawl_dask.extract.html.links import Targets
+from ccrawl_dask.extract.html.pipe_tables import table_lines
 from ccrawl_dask.extract.html.posts import find_posts
+from ccrawl_dask.extract.html.runs import unwrap_cjk
 from ccrawl_dask.extract.html.tables import Grid, grid_of
 from ccrawl_dask.extract.html.tags import HEADINGS
 from ccrawl_dask.extract.html.traits import BOLD, BREAK, FLAGS, RULE
 
 MAX_INDENTS = 9  # deeper lists and quotes are flattened: common parsers drop what lies below that
-_MAX_LABEL = 200  # characters of a cell that are repeated above a nested table
 _LISTS = frozenset({"ul", "ol", "menu", "dir"})
 _STRUCTURAL = frozenset({"li", "blockquote", "table", "caption", *_LISTS, *HEADINGS})
 _CLOSING_HASHES = re.compile(r"(?<![^ ])(?=#+$)")
 _INTEGER = re.compile(r"\s*(\d{1,8})\s*")
-_UNESCAPED_PIPE = re.compile(r"\\.|\|")
 
 
 class _Place(NamedTuple):
@@ -109,7 +102,7 @@ class _Writer:
         post = 0
         title_run = -1 if title is None else self._title(title)
         for element, start, end in self._chosen():
-            if start == title_run:
+            if start == title_run or (page.tags[element] == "button" and self._is_copy_button(element)):
                 continue
             place = self._place(element)
             if place.post != post and place.post and place.table not in tables_done:
@@ -123,7 +116,9 @@ class _Writer:
             if place.table:
                 if place.table not in tables_done:
                     tables_done.add(place.table)
-                    self._add(place.indents, self._table(self._grids[place.table]), "table")
+                    self._add(
+                        place.indents, table_lines(page, self._inline, self._grids[place.table]), "table"
+                    )
             elif page.styles[start] == RULE:
                 if self._out and not place.indents and self._last_kind != "rule":
                     self._add((), ["---"], "rule")
@@ -150,6 +145,15 @@ class _Writer:
         for following, figures in page.figures.items():
             chosen += [one for one in figures if keep is None or self._amid_kept(one[0], following, keep)]
         return sorted(chosen, key=itemgetter(1)) if page.figures else chosen
+
+    def _is_copy_button(self, button: int) -> bool:
+        """Whether this is the "Copy" button of a block of code."""
+        page = self._page
+        around = page.blocks[max(0, page.starts[button] - 1) : page.ends[button] + 1]
+        is_label = (
+            page.ends[button] - page.starts[button] == 1 and "copy" in page.text(page.starts[button]).lower()
+        )
+        return is_label and any(page.tags[element] == "pre" for element, _, _ in around)
 
     def _amid_kept(self, element: int, following: int, keep: Sequence[bool]) -> bool:
         """A lone image goes with the text beside it, in the nearest element that has text worth keeping."""
@@ -275,52 +279,3 @@ class _Writer:
             return []
         fence = "`" * max(3, longest_backticks(text) + 1)
         return [fence + language_of(self._page.nodes[element]), *text.split("\n"), fence]
-
-    def _table(self, grid: Grid) -> list[str]:
-        """A pipe table. Markdown cannot nest tables, so those in its cells follow it."""
-        rows = [
-            {
-                column: text
-                for column, cell in row.items()
-                if (text := self._cell(cell, grid)) or cell in grid.inner
-            }
-            for row in grid.rows
-        ]
-        filled = [row for row in rows if row]
-        columns = sorted({column for row in filled for column in row})
-        if not columns:
-            return []
-        lines = ["| " + " | ".join([row.get(column, "") for column in columns]) + " |" for row in filled]
-        lines.insert(1, "|" + " --- |" * len(columns))
-        for cells, row in zip(grid.rows, rows, strict=True) if grid.inner else ():
-            for column, cell in cells.items():
-                for _, inner in grid.inner.get(cell, ()):
-                    # The first cell of its row, and the heading of its column, say where it belongs.
-                    names = [next(filter(None, row.values()), "")]
-                    if row is not filled[0] and self._page.tags[grid.rows[0].get(column, 0)] == "th":
-                        names.append(rows[0].get(column, ""))
-                    if label := ", ".join([name for name in names if 0 < len(name) <= _MAX_LABEL]):
-                        lines += ("", escape_start(label + ":"))
-                    lines += ("", *self._table(inner))
-        return lines
-
-    def _cell(self, cell: int, grid: Grid) -> str:
-        page = self._page
-        start, end = page.starts[cell], page.ends[cell]
-        blocks = page.blocks[start:end]
-        for table, _ in reversed(grid.inner.get(cell, ())):
-            first = page.starts[table]
-            while first < page.ends[table] and page.tags[page.blocks[first][0]] == "caption":
-                first += 1  # a caption stays in the cell
-            del blocks[first - start : page.ends[table] - start]
-        if page.images:
-            figures = (figure for block in range(start, end + 1) for figure in page.figures.get(block, ()))
-            blocks += [figure for figure in figures if cell in (figure[0], page.parents[figure[0]])]
-            blocks.sort(key=lambda block: block[1])
-        text = " ".join([line for _, first, last in blocks for line in self._inline.lines(first, last)])
-        # A table is cut into cells before code spans and formulas are read, so their pipes need escaping too.
-        return _UNESCAPED_PIPE.sub(_escape_pipe, text) if "`" in text or "$" in text else text
-
-
-def _escape_pipe(match: re.Match[str]) -> str:
-    return "\\|" if match[0] == "|" else match[0]

@@ -70,6 +70,7 @@ _DECLARATION = re.compile(
     r"display\s*:\s*(block|list-item|table(?:-row)?(?!-)|inline-block|table-cell|(?:inline-)?(?:flex|grid))"
     r"|text-decoration(?:-line)?\s*:[a-z ]{0,30}(line-through)"
     r"|vertical-align\s*:\s*(super|sub)"
+    r"|font-family\s*:[^;]{0,100}?(monospace|courier|consolas)"
     r"|white-space\s*:\s*(pre(?:-wrap|-line)?|break-spaces)"
 )
 _VALUE_TRAITS = _by_name(
@@ -81,6 +82,7 @@ _VALUE_TRAITS = _by_name(
         STRUCK: "line-through",
         SUPERSCRIPT: "super",
         SUBSCRIPT: "sub",
+        MAYBE_CODE: "monospace courier consolas",
         KEEPS_SPACES: "pre",
         KEEPS_LINES: "pre-wrap pre-line break-spaces",
     }
@@ -88,14 +90,14 @@ _VALUE_TRAITS = _by_name(
 # Larger style sheets come from frameworks. They are slow to read, and their common classes are listed above.
 _MAX_STYLE_SHEETS = 4_000  # characters
 _CSS_COMMENT_OR_AT_RULE = re.compile(r"/\*.*?(?:\*/|\Z)|@[^{};]*+(?:\{(?:[^{}]++|\{[^{}]*+\})*+\}?)?", re.S)
-_CLASS_SELECTOR = re.compile(r"\s*[a-z]*\.([\w-]+)\s*")
+_CLASS_SELECTOR = re.compile(r"[a-z]*\.([\w-]+)")
 
 
 def style_traits(declarations: str) -> int:
     """The traits that the CSS declarations of one element or one rule give."""
     traits = 0
     css = declarations.lower()
-    if "display" in css or "-through" in css or "vertical-" in css or "white-" in css:
+    if "display" in css or "-through" in css or "vertical-" in css or "white-" in css or "-family" in css:
         for values in _DECLARATION.findall(css):
             traits |= _VALUE_TRAITS["".join(values)]
     return traits
@@ -106,6 +108,7 @@ class Traits:
 
     def __init__(self, tree: LexborHTMLParser) -> None:
         self.known_classes: dict[str, int] = {}
+        self.spans_are_blocks = False  # whether a rule such as ".event span" lays spans out as blocks
         self._known_styles: dict[str | None, int] = {}
         self._by_name = dict(_CLASS_TRAITS)
         self._has_none = self._by_name.keys().isdisjoint
@@ -132,11 +135,19 @@ class Traits:
         return self._known_styles[style]
 
     def _read_style_sheet(self, sheet: str) -> None:
-        """Note the rules that apply to a class wherever it stands, and on every screen."""
+        """Note the rules for classes that apply on every screen."""
         if "@" in sheet or "/*" in sheet:
             sheet = _CSS_COMMENT_OR_AT_RULE.sub("", sheet)
         for rule in sheet.split("}"):
             selectors, _, declarations = rule.partition("{")
             if "." in selectors and (traits := style_traits(declarations)):
-                for match in filter(None, map(_CLASS_SELECTOR.fullmatch, selectors.split(","))):
-                    self._by_name[match[1]] = self._by_name.get(match[1], 0) | traits
+                for selector in selectors.split(","):
+                    self._note_rule(selector.replace(">", " ").split(), traits)
+
+    def _note_rule(self, selector: list[str], traits: int) -> None:
+        if len(selector) > 1:
+            # The walk does not match ancestors, so only keep what does no harm in the wrong place.
+            traits = traits & KEEPS_SPACES | (OWN_BOX if traits & (OWN_LINE | OWN_BOX) else 0)
+            self.spans_are_blocks |= selector[-1] == "span" and bool(traits & OWN_BOX)
+        if selector and (match := _CLASS_SELECTOR.fullmatch(selector[-1])):
+            self._by_name[match[1]] = self._by_name.get(match[1], 0) | traits
