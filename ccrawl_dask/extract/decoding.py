@@ -21,6 +21,7 @@ _SIGNATURES = (
     *(b"\x1f\x8b", b"\x7fELF", b"\xd0\xcf\x11\xe0", b"Rar!\x1a", b"OggS\x00", b"ID3\x03", b"ID3\x04"),
 )
 _CONTROL_BYTES = bytes(set(range(32)) - set(b"\t\n\x0b\x0c\r\x1b"))
+_UTF8_PIECE = 8192
 _ASCII_BYTES = bytes(range(128))
 _OPENS_AS_HTML = re.compile(rb"\s*<(?:!doctype\s+html|html|head|body)\b", re.I)
 _HEADER_CHARSET = re.compile(r"charset\s*=\s*[\"']?\s*([\w:.-]{1,40})", re.I | re.A)
@@ -65,13 +66,23 @@ def to_utf8(body: bytes, content_type: str = "") -> bytes:
     if body.isascii():
         return _seven_bit(body, content_type) if b"\x1b" in body else body
     try:
-        # final=False, because a truncated page may end in the middle of a character.
-        _, used = codecs.utf_8_decode(body, "strict", False)
+        used = _utf8_length(body)
     except UnicodeDecodeError:
         return _decode(body, _encoding(body, content_type)).encode()
     if used < len(body) and body[:used].isascii() and _labels(body, content_type):
         return _decode(body, _labels(body, content_type)[-1]).encode()
     return body[:used]
+
+
+def _utf8_length(body: bytes) -> int:
+    """The size of valid UTF-8 without an incomplete last character, which a truncated page may have.
+
+    Raises `UnicodeDecodeError` for invalid UTF-8. Small pieces decode faster, since most are pure ASCII.
+    """
+    view, position = memoryview(body), 0
+    while used := codecs.utf_8_decode(view[position : position + _UTF8_PIECE], "strict", False)[1]:
+        position += used
+    return position
 
 
 def _wide_encoding(body: bytes) -> str | None:

@@ -102,3 +102,10 @@ def test_binary_is_refused(body):
 )
 def test_labels_that_mislead(text, encoding, label):
     assert to_utf8(text.encode(encoding), f"text/html; charset={label}").decode() == text
+
+
+def test_long_utf8_is_kept_whole_but_for_a_cut_last_character():
+    for padding in range(4):
+        body = ("a" * padding + "é水😀" * 5000).encode()
+        assert to_utf8(body) == body
+        assert to_utf8(body[:-1]) == body[:-4]

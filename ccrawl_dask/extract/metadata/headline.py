@@ -18,6 +18,7 @@ MAX_LINE = 160  # characters; a longer line is prose, not a byline
 _MAX_HEADINGS = 30
 _SURE_MATCH = 35  # characters; a site's name is shorter
 _MAX_CANDIDATES = 15
+_SCOPE_LEVELS = 6
 _MAX_CLIMB = 40
 _MAX_STEPS = 200  # nodes visited on each side of the headline
 _LINES_AFTER, _LINES_BEFORE = 14, 3
@@ -115,13 +116,17 @@ class Headline:
 
     @cached_property
     def _scope(self) -> LexborNode | None:
-        """The page's `<main>`, or else what surrounds the headline's `<article>`, or else the body."""
-        node, scope = self.node, None
-        while node is not None and (tag := node.tag) != "main":
-            if tag == "article":
-                scope = node.parent
+        """An ancestor of the headline: `<main>`, the parent of its `<article>`, or one a few levels up."""
+        node = self.node
+        if node is None:
+            return self._tree.body
+        for _ in range(_SCOPE_LEVELS):
+            if (tag := node.tag) in ("main", "body") or node.parent is None:
+                break
             node = node.parent
-        return node or scope or self._tree.body
+            if tag == "article":
+                break
+        return node
 
     def lines(self) -> Iterator[str]:
         """Yield the lines of text just after and just before the headline, the closest first."""
