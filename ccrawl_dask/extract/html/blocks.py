@@ -15,25 +15,25 @@ class Page:
     Everything is in document order, so an element holds a range of blocks and a block a range of runs.
     """
 
-    # One entry an element; the first is the body.
+    # One entry for each block-level element; the first is the body.
     nodes: list[LexborNode] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
     classes: list[str | None] = field(default_factory=list)
     parents: list[int] = field(default_factory=list)
     starts: list[int] = field(default_factory=list)
     ends: list[int] = field(default_factory=list)
-    # One entry a run.
+    # One entry for each run: a piece of text in one style. The style flags are in `traits.py`.
     texts: list[str] = field(default_factory=list)
     styles: list[int] = field(default_factory=list)
     # (element, first run, end of runs)
     blocks: list[tuple[int, int, int]] = field(default_factory=list)
     # For each block, the innermost element around its first text, which may be an inline one.
     openers: list[LexborNode] = field(default_factory=list)
-    # Images and rules that stand alone, shaped like blocks, by the block that follows them.
+    # Images and rules with no text beside them, in the same form as `blocks`, by the block that follows them.
     figures: dict[int, list[tuple[int, int, int]]] = field(default_factory=dict)
     links: list[str] = field(default_factory=list)
     bases: list[LexborNode] = field(default_factory=list)
-    # For each image or player, form field, and element passed over: the block that it lies in or before.
+    # For each image or player, form field, and element that the gate refused: the block it lies in or before.
     media: list[int] = field(default_factory=list)
     controls: list[int] = field(default_factory=list)
     passed: list[int] = field(default_factory=list)

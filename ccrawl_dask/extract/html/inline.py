@@ -1,4 +1,4 @@
-"""The inside of a block: escaped text, emphasis, code spans, links and images."""
+"""Writing the text inside a block: escaped text, emphasis, code spans, links and images."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ccrawl_dask.extract.html.traits import BOLD, BREAK, CODE, FLAGS, IMAGE, ITA
 _LINK = ~FLAGS
 _DELIMITERS = {BOLD: "**", ITALIC: "*", STRUCK: "~~"}
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\ufeff\ufffe\uffff]")
-# An underscore inside a word and an ampersand that starts no entity mean nothing, and stay readable.
+# An underscore inside a word and an ampersand that starts no entity are not markup, so they stay unescaped.
 _SPECIAL = re.compile(
     r"[\\`*\[\]<|~_&](?:(?<![_&])|(?<=&)(?=#?\w+;|#?\w*$)|(?<=_)(?:(?<![^\W_]_)|(?![^\W_]|\{)))"
 )
@@ -26,7 +26,7 @@ _BLOCK_MARKER = re.compile(r"#{1,6}(?: |$)|>|[+-](?: |$)|[=:-][ =:-]*$")
 _BACKTICKS = re.compile("`+")
 _SPACES = re.compile("  +")
 
-Span = tuple[int, str]  # a style, and Markdown that lacks only that style's marks
+Span = tuple[int, str]  # a style, and escaped text that does not have that style's delimiters yet
 
 
 def clean(text: str) -> str:
@@ -47,7 +47,7 @@ def one_line(text: str) -> str:
 
 
 def escape(text: str) -> str:
-    """Make Markdown's inline signs mean themselves."""
+    """Escape the characters that Markdown would read as inline markup."""
     return _SPECIAL.sub(_backslash, text)
 
 
@@ -87,7 +87,7 @@ class Inline:
         self._links = links
 
     def lines(self, start: int, end: int, without: int = 0) -> list[str]:
-        """The lines of a block, as `<br>` divides them. `without` names styles that would add nothing."""
+        """The lines of a block, as `<br>` divides them. The styles in `without` are not written."""
         if end - start == 1 and not self._page.styles[start] & ~without:  # most blocks: one plain run
             text = self._page.texts[start]
             if not may_hold_tex(text):
@@ -121,7 +121,7 @@ class Inline:
 
     def _line(self, texts: list[str], styles: list[int], present: int, without: int) -> str:
         wanted = ~(without | BREAK) if self._links else FLAGS & ~(without | BREAK)
-        if not present & wanted:
+        if not present & wanted or not any(styles):
             return escape(one_line("".join(texts)))
         targets: dict[int, str] = {}
         spans = []
@@ -167,7 +167,7 @@ def _span(style: int, text: str) -> Span:
 def _marked(
     spans: list[Span], targets: dict[int, str], left: str = " ", right: str = " ", nested: bool = False
 ) -> str:
-    """Wrap each stretch of spans in its marks, the one that reaches furthest outermost.
+    """Put delimiters around the spans. Where styles overlap, the one that lasts longest goes outermost.
 
     `left` and `right` are the characters around the spans; `nested` says that they lie inside emphasis.
     """
@@ -176,6 +176,11 @@ def _marked(
     while place < len(spans):
         style, text = spans[place]
         before, after_link = out[-1][-1] if out else left, mark & _LINK
+        if not style and before not in "`!":  # half of all spans are plain text
+            if text := text.removeprefix(" ") if out and before == " " else text:
+                out.append(text)
+            place, mark = place + 1, 0
+            continue
         mark, end = _widest_mark(spans, place) if style & ~CODE else (style, place + 1)
         after = right
         if end < len(spans):
@@ -192,9 +197,11 @@ def _marked(
             elif not mark & _LINK:
                 marked = _emphasis(core, mark, lead or before, trail or after, nested)
                 if mark == STRUCK and marked == core and any(map(str.isalnum, core)):
-                    # Unmarked, it would read as current. Between spaces the marks always count.
+                    # Without delimiters it would read as current. With spaces around them they always work.
                     lead, marked, trail = " ", f"~~{core}~~", " "
                 core = marked
+            elif "]:" in core.replace("\\]", ""):
+                pass  # a bracket in code cannot be escaped, and Markdown would read a link definition
             else:
                 if after_link and core[0].isupper():
                     lead = " "  # style sheets separate such links; their words must not run together

@@ -28,6 +28,7 @@ class Targets:
     def __init__(self, url: str, base: str = "") -> None:
         self._base = url
         self._origin = ""
+        self._is_plain = False  # whether a fragment can simply be appended to the base
         if base and (joined := self._absolute(base)).startswith(("http:", "https:", "ftp:")):
             self._base = joined
         try:
@@ -37,9 +38,10 @@ class Targets:
         else:
             if parts.scheme in ("http", "https"):
                 self._origin = f"{parts.scheme}://{parts.netloc}"
+                self._is_plain = "#" not in self._base and parts.geturl() == self._base
 
     def resolve(self, target: str | None) -> str:
-        """The target as Markdown spells it; empty if it is a script, inline data or no URL at all."""
+        """The absolute target, escaped for Markdown; empty if it is a script, inline data or no URL at all."""
         return _UNSAFE.sub(_escape, self._absolute(target or ""))
 
     def _absolute(self, target: str) -> str:
@@ -50,6 +52,8 @@ class Targets:
             pass
         elif self._origin and target[:1] == "/" and target[:2] != "//" and "/." not in target:
             target = self._origin + target
+        elif self._is_plain and target[:1] == "#" and len(target) > 1:
+            target = self._base + target
         else:
             try:
                 target = urljoin(self._base, target)

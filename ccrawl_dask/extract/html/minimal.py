@@ -31,7 +31,7 @@ class _List:
     depth: int
     other_marker: bool = False
     items: int = 0
-    # Of the lines inside its current item.
+    # The indentation of the lines inside its current item.
     margin: str = ""
 
 
@@ -82,7 +82,7 @@ class _Writer:
         self._end_line()
 
     def code(self, text: str) -> None:
-        text = clean(text).replace("\r", "\n").strip("\n")
+        text = clean(text).replace("\r\n", "\n").replace("\r", "\n").strip("\n")
         if text.strip():
             fence = "`" * max(3, longest_backticks(text) + 1)
             self._after_break = False
@@ -92,7 +92,7 @@ class _Writer:
         self._end_line()
         self._after_break, lists = False, self._lists
         if tag[0] == "/":
-            # It leaves out the end of a link whose last child is not main content.
+            # Resiliparse leaves out the end of a link whose last child is not main content.
             self._link, self._level = "", 0
         if tag == "li":
             self._starts_item = bool(lists)

@@ -34,7 +34,7 @@ def check_markup(html: bytes) -> None:
     places = (data == ord("<")).nonzero()[0]
     if len(places) > MAX_TAGS:
         raise UnreadableError("too_complex", f"the page has more than {MAX_TAGS:,} tags")
-    if len(places) ** 2 > MAX_REOPENED and _suspect(data, places):
+    if len(places) ** 2 > MAX_REOPENED and _may_exceed_limits(data, places):
         _follow_nesting(close_empty_tags(html).lower())
 
 
@@ -52,8 +52,8 @@ def _table(names: frozenset[bytes]) -> NDArray[np.bool_]:
     return table
 
 
-def _suspect(data: NDArray[np.uint8], places: NDArray[np.intp]) -> bool:
-    """A rough count of open tags, which clears nearly every real page in a tenth of a millisecond."""
+def _may_exceed_limits(data: NDArray[np.uint8], places: NDArray[np.intp]) -> bool:
+    """A quick, rough count of open tags. Nearly every real page needs no closer look."""
     closing = data.take(places + 1, mode="clip") == ord("/")
     keys = _keys(data, places + 1 + closing)
     steps = np.where(closing, -1, 1) * (keys > 0)
@@ -70,7 +70,7 @@ def _suspect(data: NDArray[np.uint8], places: NDArray[np.intp]) -> bool:
 
 
 def _follow_nesting(html: bytes) -> None:
-    """Follow the parser's stack closely enough to tell old, sloppy markup from the pathological."""
+    """Follow the parser's stack closely enough to tell old, sloppy markup from pathological markup."""
     stack: list[bytes] = []
     places: dict[bytes, list[int]] = {}
     formatting: list[list[tuple[bytes, bytes]]] = [[]]  # a table cell starts a list of its own

@@ -76,20 +76,20 @@ def parse(html: bytes) -> LexborHTMLParser:
     html = close_empty_tags(html)
     tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
     if tree.body is None and tree.css_first("noframes") is not None:
-        # All that a page of frames says itself is in <noframes>, which the parser leaves as text.
+        # The only text of a page of frames is in <noframes>, whose markup the parser does not read.
         return LexborHTMLParser(_FRAME_TAGS.sub(b"<x", html), options=LexborDocumentOptions.WO_EVENTS)
     return tree
 
 
 def title_of(tree: LexborHTMLParser) -> str:
-    """The document's title, not that of a drawing in it."""
+    """The text of the document's `<title>`. An SVG image may have one too, which does not count."""
     node = tree.head.css_first("title") if tree.head else None
     node = node or tree.css_first("title:not(svg title)")
     return node.text() if node else ""
 
 
 def base_of(tree: LexborHTMLParser, page: Page) -> str:
-    """The target of the page's first `<base>`, which sloppy markup pushes into the body; or nothing."""
+    """The `href` of the page's first `<base>`, or an empty string. Sloppy markup puts it in the body."""
     bases = (tree.head.css("base") if tree.head else []) + page.bases
     return next(filter(None, (node.attributes.get("href") for node in bases)), "")
 
@@ -251,7 +251,8 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
             elif child is not None and (
                 kind > SPAN or not gate or not attributes or gate.enters_inline(node, attributes)
             ):
-                inner = style | traits & INHERITED if traits else style
+                # Emphasis inside code would cut the code in two.
+                inner = style | traits & (STRUCK if style & CODE else INHERITED) if traits else style
                 if kind == LINK and "href" in attributes:
                     href = attributes["href"] or ""
                     if "#" in href and is_anchor_sign(node, href, tags[element]):

@@ -23,11 +23,12 @@ MAX_INDENTS = 9  # deeper lists and quotes are flattened: common parsers drop wh
 _LISTS = frozenset({"ul", "ol", "menu", "dir"})
 _STRUCTURAL = frozenset({"li", "blockquote", "table", "caption", *_LISTS, *HEADINGS})
 _CLOSING_HASHES = re.compile(r"(?<![^ ])(?=#+$)")
+_POST_BODY = re.compile("postcontent|messageText")  # vBulletin and XenForo wrap every post in a <blockquote>
 _INTEGER = re.compile(r"\s*(\d{1,8})\s*")
 
 
 class _Place(NamedTuple):
-    """What the elements around a block make of it."""
+    """Where a block lies: in which lists, quotes, heading, table and post."""
 
     indents: tuple[int, ...] = ()  # list items and quotes, outermost first
     heading: int = 0
@@ -44,7 +45,7 @@ def render(
 
 
 def heading(level: int, text: str) -> str:
-    """A heading whose text keeps any hashes that it ends with."""
+    """A Markdown heading. Hashes at the end of its text are escaped, or a parser would drop them."""
     return "#" * level + " " + (_CLOSING_HASHES.sub(r"\\", text) if text[-1] == "#" else text)
 
 
@@ -54,7 +55,7 @@ def list_marker(number: int | None, other: bool) -> str:
 
 
 def plain_text(page: Page) -> str:
-    """Every block on a line of its own, with no marks."""
+    """Every block on a line of its own, with no Markdown."""
     lines = (
         clean(page.text(block)).strip("\n")
         if page.tags[element] == "pre"
@@ -91,7 +92,7 @@ class _Writer:
         self._list_of: dict[int, int] = {}
         self._other_marker: set[int] = set()
         self._next_number: dict[int, int] = {}
-        self._margins: dict[int, str] = {}  # of the items and quotes that have begun
+        self._margins: dict[int, str] = {}  # the indentation inside each list item and quote that has begun
         self._out: list[str] = []
         self._last: tuple[int, ...] = ()
         self._last_kind = ""
@@ -127,8 +128,10 @@ class _Writer:
             elif place.heading:
                 if text := " ".join(self._inline.lines(start, end, without=BOLD)):
                     self._add(place.indents, [heading(place.heading, text)], "heading")
-            elif lines := [escape_start(line) for line in self._inline.lines(start, end)]:
-                self._add(place.indents, lines if len(lines) == 1 else _with_breaks(lines), "text")
+            elif len(lines := self._inline.lines(start, end)) == 1:
+                self._add(place.indents, [escape_start(lines[0])], "text")
+            elif lines:
+                self._add(place.indents, _with_breaks(list(map(escape_start, lines))), "text")
         return "".join(self._out[:-1] if self._last_kind == "rule" else self._out)
 
     def _title(self, block: int) -> int:
@@ -143,7 +146,9 @@ class _Writer:
         page, keep = self._page, self._keep
         chosen = list(page.blocks if keep is None else compress(page.blocks, keep))
         for following, figures in page.figures.items():
-            chosen += [one for one in figures if keep is None or self._amid_kept(one[0], following, keep)]
+            chosen += [
+                one for one in figures if keep is None or self._is_beside_kept_text(one[0], following, keep)
+            ]
         return sorted(chosen, key=itemgetter(1)) if page.figures else chosen
 
     def _is_copy_button(self, button: int) -> bool:
@@ -155,8 +160,8 @@ class _Writer:
         )
         return is_label and any(page.tags[element] == "pre" for element, _, _ in around)
 
-    def _amid_kept(self, element: int, following: int, keep: Sequence[bool]) -> bool:
-        """A lone image goes with the text beside it, in the nearest element that has text worth keeping."""
+    def _is_beside_kept_text(self, element: int, following: int, keep: Sequence[bool]) -> bool:
+        """Whether to keep an image or rule that stands alone: yes, if the text beside it is kept."""
         page = self._page
         while element and (page.ends[element] == page.starts[element] or page.tags[element] == "figure"):
             element = page.parents[element]
@@ -189,9 +194,11 @@ class _Writer:
         page = self._page
         tag = page.tags[element]
         if tag in HEADINGS:
-            # An unclosed heading swallows the page.
+            # An unclosed heading holds the rest of the page, which is not a heading.
             swallowed = page.ends[element] - page.starts[element] > 3
             return place if swallowed else place._replace(heading=HEADINGS[tag])
+        if tag == "blockquote" and _POST_BODY.search(page.classes[element] or ""):
+            return place
         if tag == "caption":
             return place._replace(table=0) if page.parents[element] == place.table else place
         if tag == "table":
@@ -274,7 +281,7 @@ class _Writer:
         return marker
 
     def _code(self, element: int, text: str) -> list[str]:
-        text = clean(text).replace("\r", "\n").strip("\n")
+        text = clean(text).replace("\r\n", "\n").replace("\r", "\n").strip("\n")
         if not text.strip():
             return []
         fence = "`" * max(3, longest_backticks(text) + 1)
