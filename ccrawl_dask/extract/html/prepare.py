@@ -50,14 +50,21 @@ def rewrite(utf8: bytes, targets: Targets, links: bool) -> tuple[str, list[str]]
             node.insert_before(f"{before}\ufdd0{len(markdown)}\ufdd1{after}")
             markdown.append(" ".join(inline.lines(start, end, without=BOLD | ITALIC)))
     replaced = [node for node, _, _ in page.rewritten]
+    figures = set()  # resiliparse drops figures, but Jekyll and Hexo put code in them
     for element, start, _ in page.blocks:
         if page.tags[element] == "pre":
             pre = tree.create_node("pre")
             pre.insert_child(page.texts[start])
             page.nodes[element].insert_before(pre)
             replaced.append(page.nodes[element])
+            parent = page.parents[element]
+            figures |= {
+                one for one in (parent, page.parents[parent]) if one > 0 and page.tags[one] == "figure"
+            }
     for node in replaced:
         node.decompose(recursive=False)
+    for figure in figures:
+        page.nodes[figure].unwrap()
     pieces = _PRE.split(tree.html or "")
     pieces[::2] = map(unwrap_cjk, pieces[::2])
     return "".join(pieces), markdown
