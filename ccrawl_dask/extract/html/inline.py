@@ -1,28 +1,32 @@
-"""The inside of a block: escaped text, emphasis, code spans, links and images."""
+"""Writing the text inside a block: escaped text, emphasis, code spans, links and images."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
 from functools import reduce
+from itertools import pairwise
 from operator import or_
 
+from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.page import BOLD, BREAK, CODE, FLAGS, IMAGE, ITALIC, LINK_SHIFT, STRUCK, Page
+from ccrawl_dask.extract.html.runs import may_wrap_cjk, unwrap_cjk, with_formulas, without_cjk_wraps
+from ccrawl_dask.extract.html.tex import may_hold_tex
+from ccrawl_dask.extract.html.traits import BOLD, BREAK, CODE, FLAGS, IMAGE, ITALIC, LINK_SHIFT, MATH, STRUCK
 
 _LINK = ~FLAGS
 _DELIMITERS = {BOLD: "**", ITALIC: "*", STRUCK: "~~"}
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\ufeff\ufffe\uffff]")
-# An underscore inside a word and an ampersand that starts no entity mean nothing, and stay readable.
+# An underscore inside a word and an ampersand that starts no entity are not markup, so they stay unescaped.
 _SPECIAL = re.compile(
-    r"[\\`*\[\]<|~_&](?:(?<![_&])|(?<=&)(?=#?\w+;|#?\w*$)|(?<=_)(?:(?<![^\W_]_)|(?![^\W_])))"
+    r"[\\`*\[\]<|~_&](?:(?<![_&])|(?<=&)(?=#?\w+;|#?\w*$)|(?<=_)(?:(?<![^\W_]_)|(?![^\W_]|\{)))"
 )
 _LINE_START = re.compile(r"[#>+=:-]|\d{1,9}(?=[.)](?: |$))")
 _BLOCK_MARKER = re.compile(r"#{1,6}(?: |$)|>|[+-](?: |$)|[=:-][ =:-]*$")
 _BACKTICKS = re.compile("`+")
 _SPACES = re.compile("  +")
 
-Span = tuple[int, str]  # a style, and Markdown that lacks only that style's marks
+Span = tuple[int, str]  # a style, and escaped text that does not have that style's delimiters yet
 
 
 def clean(text: str) -> str:
@@ -43,8 +47,16 @@ def one_line(text: str) -> str:
 
 
 def escape(text: str) -> str:
-    """Make Markdown's inline signs mean themselves."""
+    """Escape the characters that Markdown would read as inline markup."""
     return _SPECIAL.sub(_backslash, text)
+
+
+def escape_around_formulas(text: str) -> str:
+    """Escape plain text, but not the TeX in it."""
+    if not may_hold_tex(text):
+        return escape(text)
+    runs = zip(*with_formulas([text], [0]), strict=True)
+    return "".join([run if style else escape(run) for run, style in runs])
 
 
 def _backslash(match: re.Match[str]) -> str:
@@ -75,40 +87,54 @@ class Inline:
         self._links = links
 
     def lines(self, start: int, end: int, without: int = 0) -> list[str]:
-        """The lines of a block, as `<br>` divides them. `without` names styles that would add nothing."""
-        styles = self._page.styles
-        if end - start == 1 and not styles[start]:
-            text = one_line(self._page.texts[start])
-            return [escape(text)] if text else []
-        styles = styles[start:end]
+        """The lines of a block, as `<br>` divides them. The styles in `without` are not written."""
+        if end - start == 1 and not self._page.styles[start] & ~without:  # most blocks: one plain run
+            text = self._page.texts[start]
+            if not may_hold_tex(text):
+                text = one_line(text if text.isascii() else unwrap_cjk(text))
+                return [escape(text)] if text else []
+        texts, styles = self._page.texts[start:end], self._page.styles[start:end]
+        whole = "".join(texts)
         present = reduce(or_, styles)
-        if not present & BREAK:
-            line = self._line(start, end, styles, present, without)
+        if present & IMAGE:
+            for run, style in enumerate(styles):
+                if style & IMAGE:
+                    texts[run] = self._image(start + run)
+        if may_hold_tex(whole):
+            texts, styles = with_formulas(texts, styles)
+            present = reduce(or_, styles)
+        if may_wrap_cjk(whole):
+            texts, styles = without_cjk_wraps(texts, styles)
+        if not present & (BREAK | MATH):
+            line = self._line(texts, styles, present, without)
             return [line] if line else []
-        breaks = [run for run, style in enumerate(styles) if style & BREAK]
+        cuts = [0]
+        for run, style in enumerate(styles):
+            if style & BREAK or (style & MATH and texts[run].startswith("$$")):
+                cuts += (run, run + 1)
         lines = (
-            self._line(start + before + 1, start + stop, styles[before + 1 : stop], present, without)
-            for before, stop in zip([-1, *breaks], [*breaks, len(styles)], strict=True)
+            self._line(texts[first:last], styles[first:last], present, without)
+            for first, last in pairwise([*cuts, len(styles)])
+            if last - first > 1 or (last > first and not styles[first] & BREAK)
         )
         return list(filter(None, lines))
 
-    def _line(self, start: int, end: int, styles: list[int], present: int, without: int) -> str:
-        texts = self._page.texts[start:end]
+    def _line(self, texts: list[str], styles: list[int], present: int, without: int) -> str:
         wanted = ~(without | BREAK) if self._links else FLAGS & ~(without | BREAK)
-        if not present & wanted:
+        if not present & wanted or not any(styles):
             return escape(one_line("".join(texts)))
         targets: dict[int, str] = {}
         spans = []
         current, gathered = 0, ""
-        for run, style, text in zip(range(start, end), styles, texts, strict=True):
+        for style, text in zip(styles, texts, strict=True):
             style &= wanted
+            if style & MATH and current & MATH:
+                text = " " + text  # or two formulas that touch would read as "$$"
             if link := style & _LINK:
                 if link not in targets:
                     targets[link] = self._targets.resolve(self._page.links[(link >> LINK_SHIFT) - 1])
                 if not targets[link]:
                     style &= FLAGS
-            if style & IMAGE:
-                text = self._image(run)
             if style == current:
                 gathered += text
                 continue
@@ -128,8 +154,8 @@ class Inline:
 
 
 def _span(style: int, text: str) -> Span:
-    if style & IMAGE:
-        return style & ~(IMAGE | CODE), text
+    if style & (IMAGE | MATH):
+        return style & ~(IMAGE | MATH | CODE), clean(text)
     core = one_line(text)
     if not core:
         return style & ~CODE, " " if any(map(str.isspace, text)) else ""
@@ -141,7 +167,7 @@ def _span(style: int, text: str) -> Span:
 def _marked(
     spans: list[Span], targets: dict[int, str], left: str = " ", right: str = " ", nested: bool = False
 ) -> str:
-    """Wrap each stretch of spans in its marks, the one that reaches furthest outermost.
+    """Put delimiters around the spans. Where styles overlap, the one that lasts longest goes outermost.
 
     `left` and `right` are the characters around the spans; `nested` says that they lie inside emphasis.
     """
@@ -150,6 +176,11 @@ def _marked(
     while place < len(spans):
         style, text = spans[place]
         before, after_link = out[-1][-1] if out else left, mark & _LINK
+        if not style and before not in "`!":  # half of all spans are plain text
+            if text := text.removeprefix(" ") if out and before == " " else text:
+                out.append(text)
+            place, mark = place + 1, 0
+            continue
         mark, end = _widest_mark(spans, place) if style & ~CODE else (style, place + 1)
         after = right
         if end < len(spans):
@@ -164,10 +195,16 @@ def _marked(
             if mark == CODE:
                 core = _code_span(core)
             elif not mark & _LINK:
-                core = _emphasis(core, mark, lead or before, trail or after, nested)
+                marked = _emphasis(core, mark, lead or before, trail or after, nested)
+                if mark == STRUCK and marked == core and any(map(str.isalnum, core)):
+                    # Without delimiters it would read as current. With spaces around them they always work.
+                    lead, marked, trail = " ", f"~~{core}~~", " "
+                core = marked
+            elif "]:" in core.replace("\\]", ""):
+                pass  # a bracket in code cannot be escaped, and Markdown would read a link definition
             else:
                 if after_link and core[0].isupper():
-                    lead = " "  # style sheets part such links; their words must not run together
+                    lead = " "  # style sheets separate such links; their words must not run together
                 core = f"[{core}]({targets[mark]})"
             text = lead + core + trail
         if out:

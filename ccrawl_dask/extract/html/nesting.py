@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccrawl_dask.errors import UnreadableError
+from ccrawl_dask.extract.html.xhtml import close_empty_tags
 from ccrawl_dask.extract.limits import MAX_DEPTH, MAX_REOPENED, MAX_TAGS, too_deep
 
 _LETTERS = np.array([byte & 31 if bytes([byte]).isalpha() else 0 for byte in range(256)])
@@ -33,8 +34,8 @@ def check_markup(html: bytes) -> None:
     places = (data == ord("<")).nonzero()[0]
     if len(places) > MAX_TAGS:
         raise UnreadableError("too_complex", f"the page has more than {MAX_TAGS:,} tags")
-    if len(places) ** 2 > MAX_REOPENED and _suspect(data, places):
-        _follow_nesting(html.lower())
+    if len(places) ** 2 > MAX_REOPENED and _may_exceed_limits(data, places):
+        _follow_nesting(close_empty_tags(html).lower())
 
 
 def _keys(data: NDArray[np.uint8], places: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -51,8 +52,8 @@ def _table(names: frozenset[bytes]) -> NDArray[np.bool_]:
     return table
 
 
-def _suspect(data: NDArray[np.uint8], places: NDArray[np.intp]) -> bool:
-    """A rough count of open tags, which clears nearly every real page in a tenth of a millisecond."""
+def _may_exceed_limits(data: NDArray[np.uint8], places: NDArray[np.intp]) -> bool:
+    """A quick, rough count of open tags. Nearly every real page needs no closer look."""
     closing = data.take(places + 1, mode="clip") == ord("/")
     keys = _keys(data, places + 1 + closing)
     steps = np.where(closing, -1, 1) * (keys > 0)
@@ -69,7 +70,7 @@ def _suspect(data: NDArray[np.uint8], places: NDArray[np.intp]) -> bool:
 
 
 def _follow_nesting(html: bytes) -> None:
-    """Follow the parser's stack closely enough to tell old, sloppy markup from the pathological."""
+    """Follow the parser's stack closely enough to tell old, sloppy markup from pathological markup."""
     stack: list[bytes] = []
     places: dict[bytes, list[int]] = {}
     formatting: list[list[tuple[bytes, bytes]]] = [[]]  # a table cell starts a list of its own

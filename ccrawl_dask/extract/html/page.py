@@ -3,142 +3,123 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
-from typing import Protocol
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
+from ccrawl_dask.extract.html.blocks import Gate, Page
+from ccrawl_dask.extract.html.code import code_text, is_code_block, is_gutter
+from ccrawl_dask.extract.html.formulas import element_formula, image_formula, script_formula
+from ccrawl_dask.extract.html.links import is_anchor_sign
+from ccrawl_dask.extract.html.scripts import mark_script
+from ccrawl_dask.extract.html.spacing import gap_between
+from ccrawl_dask.extract.html.tags import (
+    BASE,
+    BLOCK,
+    BR,
+    CONTROL,
+    EMBED,
+    HEADINGS,
+    HR,
+    IMG,
+    INLINE,
+    KINDS,
+    LINK,
+    PRE,
+    SCRIPT,
+    SKIP,
+    SPAN,
+    TAGS,
+    TEXT,
+)
+from ccrawl_dask.extract.html.traits import (
+    BOXES_CHILDREN,
+    BREAK,
+    CODE,
+    FLAGS,
+    IMAGE,
+    INHERITED,
+    ITALIC,
+    KEEPS_LINES,
+    KEEPS_SPACES,
+    LINK_SHIFT,
+    MATH,
+    MAYBE_FORMULA,
+    MAYBE_GUTTER,
+    OWN_BOX,
+    OWN_LINE,
+    RULE,
+    STRUCK,
+    SUBSCRIPT,
+    SUPERSCRIPT,
+    TAG_TRAITS,
+    Traits,
+)
+from ccrawl_dask.extract.html.xhtml import close_empty_tags
 from ccrawl_dask.extract.limits import MAX_DEPTH, too_deep
 
-# A run's style: these flags, and above them one more than the index of its link.
-BOLD, ITALIC, STRUCK, CODE, BREAK, IMAGE, RULE = (1 << bit for bit in range(7))
-LINK_SHIFT = 8
-FLAGS = (1 << LINK_SHIFT) - 1
-
-# Kinds of node. Blocks come first and inline elements last, styles among them, so one comparison finds each.
-_TEXT, _BLOCK, _PRE, _SKIP, _BR, _IMG, _HR, _CONTROL, _EMBED, _BASE, _LINK, _SPAN, _PLAIN = range(-13, 0)
-_NAMES = {
-    _BLOCK: "address article aside blockquote body button caption center dd details dialog dir div dl dt "
-    "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup legend li main menu nav noscript "
-    "ol p section summary table tbody td tfoot th thead tr ul",
-    _SKIP: "datalist head link meta noembed noframes rp rt script source style svg template title",
-    _CONTROL: "input select textarea",
-    _EMBED: "audio canvas embed iframe video",
-    _PRE: "pre xmp listing plaintext",
-    _BASE: "base",
-    _LINK: "a",
-    _SPAN: "span",
-    _BR: "br",
-    _IMG: "img",
-    _HR: "hr",
-    BOLD: "b strong",
-    ITALIC: "i em",
-    STRUCK: "s del strike",
-    CODE: "code kbd samp tt",
-}
 _FRAME_TAGS = re.compile(rb"</?(?:frameset|noframes)", re.I)
-
-
-def _tag_ids() -> tuple[dict[int, int], dict[int, str]]:
-    # Reading a node's number is quicker than reading its name.
-    probe = LexborHTMLParser("<p>text<!---->")
-    kinds, names = {}, {}
-    for kind, listed in _NAMES.items():
-        for name in listed.split():
-            number = probe.create_node(name).tag_id
-            kinds[number], names[number] = kind, "pre" if kind == _PRE else name
-    text, comment = probe.css("p")[0].iter(include_text=True)
-    return {**kinds, text.tag_id: _TEXT, comment.tag_id: _SKIP}, names
-
-
-_KINDS, _TAGS = _tag_ids()
-_SUP = LexborHTMLParser("").create_node("sup").tag_id
-_EXPONENT = re.compile(r"[-−+]?\d")
-
-
-@dataclass(frozen=True)
-class Page:
-    """A page as runs of text, grouped into blocks, which lie in nested block-level elements.
-
-    Everything is in document order, so an element holds a range of blocks and a block a range of runs.
-    """
-
-    # One entry an element; the first is the body.
-    nodes: list[LexborNode] = field(default_factory=list)
-    tags: list[str] = field(default_factory=list)
-    parents: list[int] = field(default_factory=list)
-    starts: list[int] = field(default_factory=list)
-    ends: list[int] = field(default_factory=list)
-    # One entry a run.
-    texts: list[str] = field(default_factory=list)
-    styles: list[int] = field(default_factory=list)
-    # (element, first run, end of runs)
-    blocks: list[tuple[int, int, int]] = field(default_factory=list)
-    # For each block, the innermost element around its first text, which may be an inline one.
-    openers: list[LexborNode] = field(default_factory=list)
-    # Images and rules that stand alone, shaped like blocks, by the block that follows them.
-    figures: dict[int, list[tuple[int, int, int]]] = field(default_factory=dict)
-    links: list[str] = field(default_factory=list)
-    bases: list[LexborNode] = field(default_factory=list)
-    # For each image or player, form field, and element passed over: the block that it lies in or before.
-    media: list[int] = field(default_factory=list)
-    controls: list[int] = field(default_factory=list)
-    passed: list[int] = field(default_factory=list)
-    images: dict[int, LexborNode] = field(default_factory=dict)  # by run
-
-    def text(self, block: int) -> str:
-        """A block's text, with its white space as the page has it."""
-        _, start, end = self.blocks[block]
-        return "".join(self.texts[start:end])
-
-
-class Gate(Protocol):
-    """Says which elements the walk reads. It is asked about every block-level element, span and link."""
-
-    def enters_block(self, node: LexborNode, tag: str) -> bool: ...
-
-    def enters_inline(self, node: LexborNode, attributes: dict[str, str | None]) -> bool: ...
+# The kind, name and traits of each tag, by its number.
+_NODES = {
+    number: (kind, "pre" if kind == PRE else TAGS.get(number, ""), TAG_TRAITS.get(TAGS.get(number, ""), 0))
+    for number, kind in KINDS.items()
+}
+_SCRIPT = SUPERSCRIPT | SUBSCRIPT
+_MAX_REWRITTEN_RUNS = 50  # a longer struck-out passage is left to resiliparse, links and all
+# The node, the style outside it, its kind, its traits, and its first run.
+_OpenElement = tuple[LexborNode, int, int, int, int]
+# Looking into an element reads all that it holds. The limit keeps nested ones from doing so over and over.
+_MAX_LOOK_DEPTH = 100
 
 
 def parse(html: bytes) -> LexborHTMLParser:
     """The DOM of UTF-8 markup that has passed the limits."""
+    html = close_empty_tags(html)
     tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
     if tree.body is None and tree.css_first("noframes") is not None:
-        # All that a page of frames says itself is in <noframes>, which the parser leaves as text.
+        # The only text of a page of frames is in <noframes>, whose markup the parser does not read.
         return LexborHTMLParser(_FRAME_TAGS.sub(b"<x", html), options=LexborDocumentOptions.WO_EVENTS)
     return tree
 
 
 def title_of(tree: LexborHTMLParser) -> str:
-    """The document's title, not that of a drawing in it."""
+    """The text of the document's `<title>`. An SVG image may have one too, which does not count."""
     node = tree.head.css_first("title") if tree.head else None
     node = node or tree.css_first("title:not(svg title)")
     return node.text() if node else ""
 
 
 def base_of(tree: LexborHTMLParser, page: Page) -> str:
-    """The target of the page's first `<base>`, which sloppy markup pushes into the body; or nothing."""
+    """The `href` of the page's first `<base>`, or an empty string. Sloppy markup puts it in the body."""
     bases = (tree.head.css("base") if tree.head else []) + page.bases
     return next(filter(None, (node.attributes.get("href") for node in bases)), "")
 
 
 def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = None) -> Page:
-    """Cut the body into blocks. One loop with local names, because this is the hottest code of a run."""
-    page = Page([], ["body"], [-1], [0], [0])
+    """Cut the body into blocks.
+
+    This is the hottest code of an export, so it is one loop with local names. An element with no traits,
+    as nearly all are, takes the shortest way through it.
+    """
+    page = Page([], ["body"], [None], [-1], [0], [0])
     body = tree.body
     if body is None:
         return page
     nodes, tags, parents, starts, ends = page.nodes, page.tags, page.parents, page.starts, page.ends
-    texts, styles, blocks, links = page.texts, page.styles, page.blocks, page.links
-    kind_of = _KINDS.get
+    texts, styles, blocks, links, openers = page.texts, page.styles, page.blocks, page.links, page.openers
+    lookup = Traits(tree)
+    class_traits, all_classes = lookup.known_classes, page.classes
     nodes.append(body)
     if gate:
-        gate.enters_block(body, "body")
-    stack: list[tuple[LexborNode, int, int]] = [(body, 0, _BLOCK)]
+        gate.enters_block(body, "body", body.attributes)
+    stack: list[_OpenElement] = [(body, 0, BLOCK, 0, 0)]
     node = body.first_child
-    element = style = mark = 0  # `mark` is the first run that no block holds yet
+    element = style = 0
+    mark = 0  # the first run that no block holds yet
     has_text = False
     closed = joint = -1  # the runs before which a span or link last ended, and another began at once
+    last_closed = body
+    box_edge = -1  # the run before which an element with a box of its own began or ended
+    keeps_lines = False  # whether any element so far has CSS that shows the line breaks in its text
 
     def end_block() -> None:
         nonlocal mark, has_text
@@ -148,101 +129,174 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
             page.figures.setdefault(len(blocks), []).append((element, mark, len(texts)))
         mark, has_text = len(texts), False
 
+    def add_run(text: str, run_style: int) -> None:
+        nonlocal has_text
+        if not has_text:
+            has_text = True
+            openers.append(stack[-1][0])
+        texts.append(text)
+        styles.append(run_style)
+
+    def add_break() -> None:
+        if has_text and _ends_in_break(texts, styles):
+            end_block()
+        elif has_text:
+            add_run("\n", style | BREAK)
+
+    def add_formula(source: LexborNode, formula: str) -> None:
+        first = len(texts)
+        is_fallback = has_text and formula in texts[-2:] and texts[-1].strip() in (formula, "")
+        if formula and not is_fallback:
+            add_run(formula, style & ~CODE | MATH)
+        page.rewritten.append((source, first, len(texts)))
+
     while True:
         if node is None:
-            node, style, kind = stack.pop()
-            if kind == _BLOCK:
-                if has_text or mark < len(texts):
+            node, style, kind, traits, first = stack.pop()
+            if kind <= PRE:
+                if has_text:
+                    blocks.append((element, mark, mark := len(texts)))
+                    has_text = False
+                elif images and mark < len(texts):
                     end_block()
                 ends[element] = len(blocks)
                 if not stack:
                     return page
                 element = parents[element]
-            elif kind <= _SPAN and not style & CODE:
-                closed = len(texts)
+            elif has_text:
+                if kind <= SPAN and not style & CODE:
+                    closed, last_closed = len(texts), node
+                if traits >= STRUCK:
+                    _close_inline(page, node, style, traits, first, mark)
+                    if traits & OWN_BOX:
+                        box_edge = len(texts)
             node = node.next
             continue
-        number = node.tag_id
-        kind = kind_of(number, _PLAIN)
-        if kind == _TEXT:
-            text = node.text_content
-            if has_text:
-                if joint == len(texts) and text and _runs_together(texts[-1], text):
-                    texts[-1] += " "
-                texts.append(text or "")
+        if not has_text and node.is_empty_text_node:
+            node = node.next
+            continue
+        try:
+            kind, tag, traits = _NODES[node.tag_id]
+        except KeyError:
+            kind, tag, traits = INLINE, "", MAYBE_FORMULA if (node.tag or "").endswith(":math") else 0
+        if kind == TEXT:
+            text = node.text_content or ""
+            if keeps_lines and "\n" in text and _shows_line_breaks(stack, text):
+                for number, line in enumerate(text.split("\n")):
+                    if number:
+                        add_break()
+                    if has_text or line.strip():
+                        add_run(line, style)
+            elif has_text:
+                if (joint == len(texts) or box_edge == len(texts)) and text:
+                    boxed = box_edge == len(texts) or lookup.spans_are_blocks
+                    texts[-1] += gap_between(texts[-1], text, boxed, last_closed, stack[-1][0])
+                texts.append(text)
                 styles.append(style)
             elif text and not text.isspace():
                 has_text = True
-                page.openers.append(stack[-1][0])
+                openers.append(stack[-1][0])
                 texts.append(text)
                 styles.append(style)
-        elif kind <= _PRE:
-            if has_text or mark < len(texts):
-                end_block()
-            tag = _TAGS[number]
-            if gate and not gate.enters_block(node, tag):
-                page.passed.append(len(blocks))
+        elif kind >= BLOCK:
+            child = node.first_child
+            if child is None and (kind > PRE or (tag == "div" and mark == len(texts))) and kind != SPAN:
                 node = node.next
                 continue
-            parents.append(element)
-            element = len(nodes)
-            nodes.append(node)
-            tags.append(tag)
-            starts.append(len(blocks))
-            ends.append(0)
-            stack.append((node, style, _BLOCK))
-            if len(stack) > MAX_DEPTH:
-                raise too_deep()
-            if kind == _BLOCK:
-                node = node.first_child
-                continue
-            if (text := _preformatted(node)).strip():
-                has_text = True
-                page.openers.append(node)
-                texts.append(text)
-                styles.append(CODE)
-            node = None
-            continue
-        elif kind >= _LINK:
-            child = node.first_child
-            inner = style | kind if kind > 0 else style
-            if child is not None and kind <= _SPAN and (attributes := node.attributes):
-                if gate and not gate.enters_inline(node, attributes):
+            classes = formula = None
+            if attributes := node.attributes:
+                if (classes := attributes.get("class")) is not None:
+                    traits |= class_traits[classes] if classes in class_traits else lookup.of_classes(classes)
+                if "style" in attributes:
+                    traits |= lookup.of_style(attributes["style"])
+            if traits >= KEEPS_SPACES and kind != PRE and (len(stack) < _MAX_LOOK_DEPTH or tag == "math"):
+                if traits & MAYBE_FORMULA:
+                    formula = element_formula(node, attributes)
+                elif traits & MAYBE_GUTTER:
+                    formula = "" if is_gutter(node) else None  # line numbers leave no text
+                elif is_code_block(node, tag, attributes, traits):
+                    kind, tag = PRE, "pre"
+                elif traits & (KEEPS_SPACES | KEEPS_LINES):
+                    keeps_lines = True
+            if kind <= PRE:
+                if has_text or (images and mark < len(texts)):
+                    end_block()
+                if gate and not gate.enters_block(node, tag, attributes):
+                    page.passed.append(len(blocks))
+                    node = node.next
+                    continue
+                parents.append(element)
+                element = len(nodes)
+                nodes.append(node)
+                tags.append(tag)
+                all_classes.append(classes)
+                starts.append(len(blocks))
+                ends.append(0)
+                stack.append((node, style, kind, traits, 0))
+                if element >= MAX_DEPTH and len(stack) > MAX_DEPTH:
+                    raise too_deep()
+                if kind == PRE:
                     child = None
-                elif kind == _LINK and "href" in attributes:
-                    links.append(attributes["href"] or "")
-                    inner = style & FLAGS | len(links) << LINK_SHIFT
-            if child is not None:
-                if (
-                    number == _SUP
-                    and has_text
-                    and texts[-1][-1:].isdigit()
-                    and _EXPONENT.match(child.text_content or "")
-                ):
-                    texts[-1] += "^"  # or 10<sup>6</sup> would read 106
+                    if (text := code_text(node)).strip():
+                        add_run(text, CODE)
+                elif formula is not None:
+                    child = None
+                    add_formula(node, formula)
+                elif traits:
+                    style |= traits & STRUCK
+                node = child
+                continue
+            if formula is not None:
+                add_formula(node, formula)
+            elif child is not None and (
+                kind > SPAN or not gate or not attributes or gate.enters_inline(node, attributes)
+            ):
+                # Emphasis inside code would cut the code in two.
+                inner = style | traits & (STRUCK if style & CODE else INHERITED) if traits else style
+                if kind == LINK and "href" in attributes:
+                    href = attributes["href"] or ""
+                    if "#" in href and is_anchor_sign(node, href, tags[element]):
+                        page.rewritten.append((node, 0, 0))
+                        node = node.next
+                        continue
+                    if not ("#" in href and href[0] == "#" and tags[element] in HEADINGS):
+                        links.append(href)
+                        inner = inner & FLAGS | len(links) << LINK_SHIFT
                 joint = closed
-                stack.append((node, style, kind))
+                if traits or stack[-1][3]:
+                    if traits & _SCRIPT:
+                        traits, joint = traits & ~(OWN_LINE | OWN_BOX), -1
+                    elif traits & OWN_LINE and has_text:
+                        _end_line(texts, styles)
+                    elif traits & OWN_BOX or stack[-1][3] & BOXES_CHILDREN:
+                        traits, box_edge = traits | OWN_BOX, len(texts)
+                stack.append((node, style, kind, traits, len(texts)))
                 node, style = child, inner
                 continue
-        elif kind == _SKIP:
+        elif kind == SKIP:
             pass
-        elif kind == _BR:
-            if has_text and _ends_in_break(texts, styles):
-                end_block()
-            elif has_text:
-                texts.append("\n")
-                styles.append(style | BREAK)
-        elif kind in (_IMG, _EMBED):
+        elif kind == BR:
+            add_break()
+        elif kind == IMG:
+            if formula := image_formula(node.attributes):
+                add_formula(node, formula)
+            else:
+                page.media.append(len(blocks))
+                if images:
+                    page.images[len(texts)] = node
+                    texts.append("")
+                    styles.append(style | IMAGE)
+        elif kind == SCRIPT:
+            media_type = node.attrs.get("type") or ""
+            if media_type.startswith("math/") and (formula := script_formula(node, media_type)):
+                add_formula(node, formula)
+        elif kind == EMBED:
             page.media.append(len(blocks))
-            if images and kind == _IMG:
-                page.images[len(texts)] = node
-                texts.append("")
-                styles.append(style | IMAGE)
-        elif kind == _CONTROL:
+        elif kind == CONTROL:
             page.controls.append(len(blocks))
-        elif kind == _BASE:
+        elif kind == BASE:
             page.bases.append(node)
-        elif kind == _HR:
+        elif kind == HR:
             if mark < len(texts):
                 end_block()
             texts.append("")
@@ -251,9 +305,29 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         node = node.next
 
 
-def _runs_together(left: str, right: str) -> bool:
-    """Style sheets set sibling spans apart. A capital after a small letter or a figure betrays that."""
-    return right[0].isupper() and (left[-1:].islower() or left[-1:].isdigit()) and len(left) > 2
+def _close_inline(page: Page, node: LexborNode, outer_style: int, traits: int, first: int, mark: int) -> None:
+    """Finish an inline element whose runs start at `first`, in the block that starts at `mark`."""
+    texts = page.texts
+    if traits & (_SCRIPT | STRUCK) and first >= mark:
+        if traits & _SCRIPT:
+            mark_script(texts, first, first == mark, node, bool(traits & SUPERSCRIPT))
+            if mark < first == len(texts) - 1 and page.styles[first] <= FLAGS:
+                page.styles[first] |= page.styles[first - 1] & ITALIC  # *x_n*, not *x*\_n
+        if not outer_style & STRUCK and len(texts) - first < _MAX_REWRITTEN_RUNS:
+            page.rewritten.append((node, first, len(texts)))
+    if traits & OWN_LINE:
+        page.apart.append(node)
+        _end_line(texts, page.styles)
+
+
+def _shows_line_breaks(stack: list[_OpenElement], text: str) -> bool:
+    return not text.isspace() and any(entry[3] & (KEEPS_SPACES | KEEPS_LINES) for entry in stack[-3:])
+
+
+def _end_line(texts: list[str], styles: list[int]) -> None:
+    if not styles[-1] & BREAK:
+        texts.append("\n")
+        styles.append(BREAK)
 
 
 def _ends_in_break(texts: list[str], styles: list[int]) -> bool:
@@ -261,30 +335,3 @@ def _ends_in_break(texts: list[str], styles: list[int]) -> bool:
     while not styles[run] & BREAK and (styles[run] & IMAGE or not texts[run].strip()):
         run -= 1
     return bool(styles[run] & BREAK)
-
-
-def _preformatted(pre: LexborNode) -> str:
-    """The text of a `<pre>`, in which highlighters end lines with `<br>` or give each a `<div>`."""
-    if pre.css_first("br,div,p,li,button,script,style,svg") is None:
-        return pre.text()
-    pieces = ["\n"]
-    stack: list[tuple[LexborNode, int]] = []
-    node = pre.first_child
-    while node is not None or stack:
-        if node is None:
-            node, kind = stack.pop()
-        else:
-            kind = _SKIP if node.tag == "button" else _KINDS.get(node.tag_id, _PLAIN)
-            if kind == _TEXT:
-                pieces.append(node.text_content or "")
-            elif kind == _BR:
-                pieces.append("\n")
-            elif kind not in (_SKIP, _CONTROL, _EMBED):
-                stack.append((node, kind))
-                node = node.first_child
-                continue
-        node = node.next
-        if kind == _BLOCK and not pieces[-1].endswith("\n"):
-            following = node.text_content if node is not None else None
-            pieces.append("" if following and following.startswith("\n") else "\n")
-    return "".join(pieces[1:])

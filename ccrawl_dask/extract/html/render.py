@@ -3,53 +3,59 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import compress, pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
+from ccrawl_dask.extract.html.blocks import Page
+from ccrawl_dask.extract.html.code import language_of
 from ccrawl_dask.extract.html.inline import Inline, clean, escape_start, longest_backticks, one_line
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.page import BOLD, BREAK, RULE, Page
+from ccrawl_dask.extract.html.pipe_tables import table_lines
+from ccrawl_dask.extract.html.posts import find_posts
+from ccrawl_dask.extract.html.runs import unwrap_cjk
 from ccrawl_dask.extract.html.tables import Grid, grid_of
+from ccrawl_dask.extract.html.tags import HEADINGS
+from ccrawl_dask.extract.html.traits import BOLD, BREAK, FLAGS, RULE
 
 MAX_INDENTS = 9  # deeper lists and quotes are flattened: common parsers drop what lies below that
-_HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _LISTS = frozenset({"ul", "ol", "menu", "dir"})
-_STRUCTURAL = frozenset({"li", "blockquote", "table", "caption", *_LISTS, *_HEADINGS})
-_LANGUAGE = re.compile(
-    r"(?:^|\s)(?:language-|lang-|highlight-source-|highlight-|brush:\s*)([\w+#.-]{1,30})", re.A
-)
-_LANGUAGE_NAME = re.compile(r"[\w+#.-]{1,30}", re.A)
+_STRUCTURAL = frozenset({"li", "blockquote", "table", "caption", *_LISTS, *HEADINGS})
 _CLOSING_HASHES = re.compile(r"(?<![^ ])(?=#+$)")
+_POST_BODY = re.compile("postcontent|messageText")  # vBulletin and XenForo wrap every post in a <blockquote>
 _INTEGER = re.compile(r"\s*(\d{1,8})\s*")
-_UNESCAPED_PIPE = re.compile(r"\\.|\|")
 
 
 class _Place(NamedTuple):
-    """What the elements around a block make of it."""
+    """Where a block lies: in which lists, quotes, heading, table and post."""
 
     indents: tuple[int, ...] = ()  # list items and quotes, outermost first
     heading: int = 0
     table: int = 0  # the table of data, if any
     in_list: int = 0
+    post: int = 0  # the post of a thread, if any
 
 
-def render(page: Page, keep: Sequence[bool] | None, targets: Targets, links: bool) -> str:
-    """The blocks that `keep` marks, or all of them, as Markdown."""
-    return _Writer(page, keep, Inline(page, targets, links)).write()
+def render(
+    page: Page, keep: Sequence[bool] | None, targets: Targets, links: bool, title: int | None = None
+) -> str:
+    """The blocks that `keep` marks, or all of them, as Markdown. The block `title` comes first, as a heading."""
+    return _Writer(page, keep, Inline(page, targets, links)).write(title)
 
 
 def heading(level: int, text: str) -> str:
-    """A heading whose text keeps any hashes that it ends with."""
+    """A Markdown heading. Hashes at the end of its text are escaped, or a parser would drop them."""
     return "#" * level + " " + (_CLOSING_HASHES.sub(r"\\", text) if text[-1] == "#" else text)
 
 
 def list_marker(number: int | None, other: bool) -> str:
-    """What starts an item. The `other` spelling parts a list from one that it touches."""
+    """What starts an item. The `other` spelling separates a list from one that it touches."""
     return f"{'-*'[other]} " if number is None else f"{number}{'.)'[other]} "
 
 
 def plain_text(page: Page) -> str:
-    """Every block on a line of its own, with no marks."""
+    """Every block on a line of its own, with no Markdown."""
     lines = (
         clean(page.text(block)).strip("\n")
         if page.tags[element] == "pre"
@@ -61,7 +67,18 @@ def plain_text(page: Page) -> str:
 
 def _broken_lines(page: Page, start: int, end: int) -> str:
     text = "".join(["\0" if page.styles[run] & BREAK else page.texts[run] for run in range(start, end)])
-    return "\n".join(filter(None, map(one_line, text.split("\0"))))
+    return "\n".join(filter(None, map(one_line, unwrap_cjk(text).split("\0"))))
+
+
+def _with_breaks(lines: list[str]) -> list[str]:
+    """End each line but the last with a hard break, and make a displayed formula a paragraph of its own."""
+    broken: list[str] = []
+    for line, following in pairwise(lines):
+        if any(one.startswith("$$") and one.endswith("$$") for one in (line, following)):
+            broken += (line, "")
+        else:
+            broken.append(line + "  ")
+    return [*broken, lines[-1]]
 
 
 class _Writer:
@@ -69,25 +86,40 @@ class _Writer:
         self._page = page
         self._keep = keep
         self._inline = inline
+        self._posts = set(find_posts(page, keep))
         self._places = {0: _Place()}
         self._grids: dict[int, Grid] = {}
         self._list_of: dict[int, int] = {}
         self._other_marker: set[int] = set()
         self._next_number: dict[int, int] = {}
-        self._margins: dict[int, str] = {}  # of the items and quotes that have begun
+        self._margins: dict[int, str] = {}  # the indentation inside each list item and quote that has begun
         self._out: list[str] = []
         self._last: tuple[int, ...] = ()
         self._last_kind = ""
 
-    def write(self) -> str:
+    def write(self, title: int | None) -> str:
         page = self._page
-        tables_done = set()
+        tables_done: set[int] = set()
+        post = 0
+        title_run = -1 if title is None else self._title(title)
         for element, start, end in self._chosen():
+            if start == title_run or (page.tags[element] == "button" and self._is_copy_button(element)):
+                continue
             place = self._place(element)
+            if place.post != post and place.post and place.table not in tables_done:
+                post = place.post
+                if (
+                    not place.indents
+                    and self._last_kind != "rule"
+                    and (len(self._out) > 1 or self._last_kind == "text")
+                ):
+                    self._add((), ["---"], "rule")
             if place.table:
                 if place.table not in tables_done:
                     tables_done.add(place.table)
-                    self._add(place.indents, self._table(place.table), "table")
+                    self._add(
+                        place.indents, table_lines(page, self._inline, self._grids[place.table]), "table"
+                    )
             elif page.styles[start] == RULE:
                 if self._out and not place.indents and self._last_kind != "rule":
                     self._add((), ["---"], "rule")
@@ -96,22 +128,40 @@ class _Writer:
             elif place.heading:
                 if text := " ".join(self._inline.lines(start, end, without=BOLD)):
                     self._add(place.indents, [heading(place.heading, text)], "heading")
-            elif lines := [escape_start(line) for line in self._inline.lines(start, end)]:
-                self._add(place.indents, [line + "  " for line in lines[:-1]] + lines[-1:], "text")
+            elif len(lines := self._inline.lines(start, end)) == 1:
+                self._add(place.indents, [escape_start(lines[0])], "text")
+            elif lines:
+                self._add(place.indents, _with_breaks(list(map(escape_start, lines))), "text")
         return "".join(self._out[:-1] if self._last_kind == "rule" else self._out)
 
-    def _chosen(self) -> Iterator[tuple[int, int, int]]:
-        page, keep = self._page, self._keep
-        count = len(page.blocks)
-        for block in range(count + 1):
-            for figure in page.figures.get(block, ()):
-                if keep is None or self._amid_kept(figure[0], block, keep):
-                    yield figure
-            if block < count and (keep is None or keep[block]):
-                yield page.blocks[block]
+    def _title(self, block: int) -> int:
+        """Write the title, and return its first run."""
+        element, start, end = self._page.blocks[block]
+        if text := " ".join(self._inline.lines(start, end, without=BOLD | ~FLAGS)):
+            self._add((), [heading(HEADINGS.get(self._page.tags[element], 1), text)], "heading")
+        return start
 
-    def _amid_kept(self, element: int, following: int, keep: Sequence[bool]) -> bool:
-        """A lone image goes with the text beside it, in the nearest element that has text worth keeping."""
+    def _chosen(self) -> list[tuple[int, int, int]]:
+        """The blocks, images and rules to write, in the page's order."""
+        page, keep = self._page, self._keep
+        chosen = list(page.blocks if keep is None else compress(page.blocks, keep))
+        for following, figures in page.figures.items():
+            chosen += [
+                one for one in figures if keep is None or self._is_beside_kept_text(one[0], following, keep)
+            ]
+        return sorted(chosen, key=itemgetter(1)) if page.figures else chosen
+
+    def _is_copy_button(self, button: int) -> bool:
+        """Whether this is the "Copy" button of a block of code."""
+        page = self._page
+        around = page.blocks[max(0, page.starts[button] - 1) : page.ends[button] + 1]
+        is_label = (
+            page.ends[button] - page.starts[button] == 1 and "copy" in page.text(page.starts[button]).lower()
+        )
+        return is_label and any(page.tags[element] == "pre" for element, _, _ in around)
+
+    def _is_beside_kept_text(self, element: int, following: int, keep: Sequence[bool]) -> bool:
+        """Whether to keep an image or rule that stands alone: yes, if the text beside it is kept."""
         page = self._page
         while element and (page.ends[element] == page.starts[element] or page.tags[element] == "figure"):
             element = page.parents[element]
@@ -122,13 +172,20 @@ class _Writer:
 
     def _place(self, element: int) -> _Place:
         page, places = self._page, self._places
+        parent = page.parents[element]
+        if parent in places and page.tags[element] not in _STRUCTURAL and element not in self._posts:
+            return places[parent]
         unplaced = []
         while element not in places:
             unplaced.append(element)
             element = page.parents[element]
         place = places[element]
         for element in reversed(unplaced):
-            if page.tags[element] in _STRUCTURAL:
+            if element in self._posts:
+                place = place._replace(post=element)
+                if page.tags[element] == "table":
+                    place = self._enter(place, element)
+            elif page.tags[element] in _STRUCTURAL:
                 place = self._enter(place, element)
             places[element] = place
         return place
@@ -136,12 +193,14 @@ class _Writer:
     def _enter(self, place: _Place, element: int) -> _Place:
         page = self._page
         tag = page.tags[element]
-        if tag in _HEADINGS:
-            # An unclosed heading swallows the page.
+        if tag in HEADINGS:
+            # An unclosed heading holds the rest of the page, which is not a heading.
             swallowed = page.ends[element] - page.starts[element] > 3
-            return place if swallowed else place._replace(heading=_HEADINGS[tag])
+            return place if swallowed else place._replace(heading=HEADINGS[tag])
+        if tag == "blockquote" and _POST_BODY.search(page.classes[element] or ""):
+            return place
         if tag == "caption":
-            return place._replace(table=0)
+            return place._replace(table=0) if page.parents[element] == place.table else place
         if tag == "table":
             if place.table or (grid := grid_of(page, element)) is None:
                 return place
@@ -157,7 +216,7 @@ class _Writer:
             return place._replace(indents=indents, in_list=element)
         if tag == "li":
             self._list_of[element] = place.in_list
-        return place._replace(indents=(*indents[: MAX_INDENTS - 1], element))
+        return _Place((*indents[: MAX_INDENTS - 1], element), *place[1:])
 
     def _add(self, indents: tuple[int, ...], lines: list[str], kind: str) -> None:
         if not lines:
@@ -168,7 +227,7 @@ class _Writer:
             shared = 0
             while shared < min(len(indents), len(self._last)) and indents[shared] == self._last[shared]:
                 shared += 1
-            self._part_lists(indents[shared : shared + 1] + self._last[shared : shared + 1])
+            self._separate_lists(indents[shared : shared + 1] + self._last[shared : shared + 1])
             first = "".join([self._margins.get(element) or self._begin(element) for element in indents])
             margin = "".join([self._margins[element] for element in indents])
             gap = self._gap(indents, shared, kind, first) if self._out else ""
@@ -176,7 +235,7 @@ class _Writer:
             self._out.append(f"{gap}{first}{lines[0]}{rest}")
         self._last, self._last_kind = indents, kind
 
-    def _part_lists(self, items: tuple[int, ...]) -> None:
+    def _separate_lists(self, items: tuple[int, ...]) -> None:
         """Two lists of a kind that touch are read as one, unless their markers differ."""
         if len(items) == 2 and all(item in self._list_of for item in items):
             new, old = (self._list_of[item] for item in items)
@@ -185,7 +244,7 @@ class _Writer:
                 self._other_marker.add(new)
 
     def _gap(self, indents: tuple[int, ...], shared: int, kind: str, first: str) -> str:
-        """What parts a block from the one before: a blank line, unless that would loosen a list."""
+        """What separates a block from the one before: a blank line, unless that would loosen a list."""
         margin = "".join([self._margins[element] for element in indents[:shared]])
         blank = f"\n{margin.rstrip()}\n"
         entered = indents[shared] if shared < len(indents) else None
@@ -222,50 +281,8 @@ class _Writer:
         return marker
 
     def _code(self, element: int, text: str) -> list[str]:
-        text = clean(text).replace("\r", "\n").strip("\n")
+        text = clean(text).replace("\r\n", "\n").replace("\r", "\n").strip("\n")
         if not text.strip():
             return []
         fence = "`" * max(3, longest_backticks(text) + 1)
-        return [fence + self._language(element), *text.split("\n"), fence]
-
-    def _language(self, element: int) -> str:
-        page = self._page
-        parent = page.parents[element]
-        pre = page.nodes[element]
-        around = page.nodes[parent], page.nodes[max(0, page.parents[parent])]
-        for distance, node in enumerate((pre.css_first("code") or pre, pre, *around)):
-            attributes = node.attributes
-            if match := _LANGUAGE.search(attributes.get("class") or ""):
-                return "" if match[1] in ("default", "none") else match[1]
-            name = attributes.get("data-lang") or attributes.get("data-language") or ""
-            if distance < 2 and _LANGUAGE_NAME.fullmatch(name):
-                return name
-        return ""
-
-    def _table(self, table: int) -> list[str]:
-        grid = self._grids[table]
-        rows = [
-            {column: text for column, cell in row.items() if (text := self._cell(cell))} for row in grid.rows
-        ]
-        rows = [row for row in rows if row]
-        columns = sorted({column for row in rows for column in row})
-        if not columns:
-            return []
-        lines = ["| " + " | ".join([row.get(column, "") for column in columns]) + " |" for row in rows]
-        return [lines[0], "|" + " --- |" * len(columns), *lines[1:]]
-
-    def _cell(self, cell: int) -> str:
-        page = self._page
-        start, end = page.starts[cell], page.ends[cell]
-        parts = page.blocks[start:end]
-        if page.images:
-            figures = (figure for block in range(start, end + 1) for figure in page.figures.get(block, ()))
-            parts += [figure for figure in figures if cell in (figure[0], page.parents[figure[0]])]
-            parts.sort(key=lambda part: part[1])
-        text = " ".join([line for _, first, last in parts for line in self._inline.lines(first, last)])
-        # A table is cut into cells before code spans are read, so their pipes need escaping too.
-        return _UNESCAPED_PIPE.sub(_escape_pipe, text) if "`" in text else text
-
-
-def _escape_pipe(match: re.Match[str]) -> str:
-    return "\\|" if match[0] == "|" else match[0]
+        return [fence + language_of(self._page.nodes[element]), *text.split("\n"), fence]
