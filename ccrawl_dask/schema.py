@@ -62,6 +62,12 @@ DOCUMENTS = pa.schema(
     ]
 )
 
+# Dataset format 2 adds these after the columns above, and after `input_url`.
+METADATA = pa.schema(
+    (name, pa.string())
+    for name in ("media_type", "published", "author", "description", "canonical_url", "license", "opt_out")
+)
+
 SKIPPED = pa.schema(
     [
         ("url", pa.string()),

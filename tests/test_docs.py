@@ -12,7 +12,7 @@ from ccrawl_dask.cli.main import COMMANDS, program
 from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.spec import Job
-from ccrawl_dask.schema import DOCUMENTS
+from ccrawl_dask.schema import DOCUMENTS, METADATA
 
 ROOT = Path(__file__).parents[1]
 COMMON = "Flags of every command that reads an archive"
@@ -73,7 +73,7 @@ def test_job_keys_are_those_in_their_reference():
 def test_the_api_and_the_columns_are_those_in_their_reference():
     assert named(section("python.md")) == {getattr(cc, name).__name__ for name in cc.__all__}
     assert set(ExportOptions.model_fields) <= set(inspect.signature(cc.export_markdown).parameters)
-    assert named(section("dataset.md", "Columns")) == {*DOCUMENTS.names, "input_url"}
+    assert named(section("dataset.md", "Columns")) == {*DOCUMENTS.names, "input_url", *METADATA.names}
 
 
 def test_every_option_of_a_search_is_a_keyword_that_help_shows():

@@ -69,3 +69,17 @@ def test_state_of_a_later_format_is_refused_rather_than_misread(tmp_path):
     manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 99'))
     result = commands.run("status", out)
     assert result.code == 2 and "format 99" in result.errors
+
+
+def test_an_upgrade_keeps_the_columns_of_format_1_and_warns_once(server, client, tmp_path, caplog):
+    out = shutil.copytree(STORED / "half", tmp_path / "out")
+    manifest = out / ".state/manifest.json"
+    manifest.write_text(manifest.read_text().replace("pycld2@0.42", identifier()))
+    for _ in range(2):
+        cc.export_markdown(STORED / "locations.jsonl", out, archive=cc.Archive(server.data_url), **OPTIONS)
+    assert caplog.text.count("was begun with the extractor raw@1") == 1
+    documents = cc.read_dataset(out).compute()
+    assert list(documents.columns) == list(cc.read_dataset(STORED / "finished").columns)
+    assert [name == "raw@1" for name in documents["extractor"]] == [True] * 4 + [False] * 4 + [True] * 3
+    assert json.loads((out / "report.json").read_text())["format"] == 1
+    assert "`raw@1`, then `raw@" in (out / "README.md").read_text()

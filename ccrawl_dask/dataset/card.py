@@ -24,12 +24,13 @@ def card(manifest: Manifest, report: Report) -> str:
         "tags": ["common-crawl", "markdown"],
     }
     incomplete = f"**Incomplete**: {report.final_parts:,} of {report.parts:,} parts were finished.\n"
+    extractors = ", then ".join(map(_code, [*manifest.earlier_extractors, manifest.options["extractor"]]))
     sections = [
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n",
         "# Web pages as Markdown\n",
         *([] if report.complete else [incomplete]),
         f"{report.documents:,} documents from {report.locations:,} locations, written by ccrawl_dask {__version__} "
-        f"with the extractor {_code(manifest.options['extractor'])}. Each row names the WARC record that it came "
+        f"with the extractor {extractors}. Each row names the WARC record that it came "
         "from, and `skipped/` lists every location that gave no document, with the reason.\n",
         f"Crawls: {', '.join(map(_code, report.crawls)) or 'none named'}.\n",
         *([f"**Damaged input**: {report.damage()}.\n"] if report.damaged_lines else []),

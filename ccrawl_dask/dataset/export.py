@@ -26,7 +26,7 @@ from ccrawl_dask.dataset.publish import check_publishing, warn_if_too_large
 from ccrawl_dask.dataset.read import says_complete
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.results import PartResult, read_results, result_name
-from ccrawl_dask.dataset.resume import Planner, pipeline_of
+from ccrawl_dask.dataset.resume import Planner, pipeline_of, resumed_pipeline
 from ccrawl_dask.dataset.sources import Locations, Source, WholeFiles
 from ccrawl_dask.dataset.work import Export
 from ccrawl_dask.errors import CcrawlError, UsageError
@@ -70,6 +70,11 @@ def export(source: Source, options: ExportOptions, archive: Archive, progress: b
         report = Report.of(folder.name, manifest, results.values())
         # A finished folder keeps the figures of the run that finished it.
         if not (says_complete(folder, report) and folder.exists(CARD)):
+            for name, old in planner.upgraded.items():
+                log.warning(
+                    "%s was begun with the extractor %s and is finished with %s; each row names its own",
+                    *(folder.name, old, manifest.options[name]),
+                )
             manifest.write(folder)
             _describe(folder, manifest, dataclasses.replace(report, complete=False))
             folder.remove(*map(result_name, again))
@@ -87,7 +92,7 @@ def export(source: Source, options: ExportOptions, archive: Archive, progress: b
 
 def task_settings(planner: Planner, manifest: Manifest, archive: Archive, unfinished: list[int]) -> Export:
     options, folder = planner.options, planner.folder
-    pipeline = pipeline_of(options, manifest.columns)
+    pipeline = resumed_pipeline(options, manifest)
     plans = (
         needing_a_request(rows)
         for n in unfinished

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ccrawl_dask.dataset.folder import MANIFEST, Folder
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.schema import DOCUMENTS, INPUT_URL
+from ccrawl_dask.schema import DOCUMENTS, INPUT_URL, METADATA
 from ccrawl_dask.stages.functions import is_function
 
 T = TypeVar("T")
@@ -43,8 +43,15 @@ class Manifest:
     # Lines of the input that were cut off, and where the first is.
     damaged_lines: int = 0
     first_damaged: str = ""
+    # The versions of the extractor that made some rows before the package was upgraded.
+    earlier_extractors: list[str] = field(default_factory=list)
     # Every location failed, so the folder holds nothing worth resuming and any job may have it.
     void: bool = False
+
+    @property
+    def dataset_format(self) -> int:
+        """A folder that was begun in format 1 is finished with its columns, so that all parts agree."""
+        return 2 if METADATA.names[0] in self.columns else 1
 
     def write(self, folder: Folder) -> None:
         folder.write_json(MANIFEST, {"format": STATE_FORMAT, **asdict(self)})

@@ -63,6 +63,7 @@ class ExportOptions(BaseModel):
     source_kind: Literal["warc", "wet"] | None = option(None, "wet is the same as the extractor wet.")
     links: Annotated[bool, Flag(negatable=True)] = option(True, "Write links as Markdown links.")
     images: Annotated[bool, Flag(negatable=True)] = option(False, "Write images.")
+    pdf: bool = option(False, "Convert PDFs too. This needs the extra `pdf`.")
     filter: Callable[[dict[str, Any]], bool] | None = option(
         None, "Your own function, which gets a document's columns as a dict and says whether to keep it."
     )
@@ -105,5 +106,8 @@ class ExportOptions(BaseModel):
     @property
     def conversion(self) -> Conversion:
         return Conversion(
-            self.extractor or ("wet" if self.source_kind == "wet" else "main"), self.links, self.images
+            self.extractor or ("wet" if self.source_kind == "wet" else "main"),
+            self.links,
+            self.images,
+            self.pdf,
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
+import operator
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -16,10 +17,10 @@ import pyarrow as pa
 
 from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder, part_name
 from ccrawl_dask.dataset.manifest import Manifest
-from ccrawl_dask.dataset.report import Report
+from ccrawl_dask.dataset.report import DATASET_FORMAT, Report
 from ccrawl_dask.dataset.results import read_results
 from ccrawl_dask.errors import DamagedError, IncompleteError, UsageError
-from ccrawl_dask.schema import DOCUMENTS, empty_frame, to_frame
+from ccrawl_dask.schema import DOCUMENTS, METADATA, empty_frame, to_frame
 from ccrawl_dask.schema import SKIPPED as SKIPPED_SCHEMA
 
 log = logging.getLogger("ccrawl_dask")
@@ -64,7 +65,9 @@ def read_dataset(
     # A partition is one row group, so that memory does not grow with the size of a part.
     groups = [(name, n) for name, (_, rows) in zip(names, footers, strict=True) for n in range(len(rows))]
     if not groups:
-        return dd.from_pandas(empty_frame(SKIPPED_SCHEMA if skipped else DOCUMENTS), npartitions=1)
+        return dd.from_pandas(
+            empty_frame(SKIPPED_SCHEMA if skipped else pa.schema([*DOCUMENTS, *METADATA])), npartitions=1
+        )
     read, meta = (
         _GroupReader(folder, skipped, os.urandom(8).hex()),
         to_frame(footers[0][0].empty_table(), skipped),
@@ -103,10 +106,16 @@ def _files(folder: Folder, kind: str, partial: bool) -> tuple[list[str], int | N
     report = folder.read_json(REPORT) if not partial and folder.exists(REPORT) else None
     if report is not None and (report.keys() & {"complete", "documents"} or folder.exists(STATE)):
         try:
+            if report.get("format", 1) > DATASET_FORMAT:
+                raise UsageError(
+                    f"{folder.name} has dataset format {report['format']}: upgrade ccrawl_dask to read it"
+                )
             if not report["complete"]:
                 raise IncompleteError(f"{folder.name} is incomplete: finish its export, or pass partial=True")
-            return parts, int(report["documents"] if kind == DATA else sum(report["skipped"].values()))
-        except (KeyError, TypeError, ValueError, AttributeError):
+            return parts, operator.index(
+                report["documents"] if kind == DATA else sum(report["skipped"].values())
+            )
+        except (KeyError, TypeError, AttributeError):
             raise folder.damaged(REPORT, "it lacks its counts") from None
     if folder.exists(STATE) or _has_our_card(folder):
         if partial:

@@ -16,7 +16,7 @@ from ccrawl_dask.views import charts
 from ccrawl_dask.warc.price import Price, format_duration
 
 # Of `report.json`, and of the dataset's layout and columns.
-DATASET_FORMAT = 1
+DATASET_FORMAT = 2
 _LANGUAGES_SHOWN = 8
 
 
@@ -48,6 +48,7 @@ class Report:
     # Lines of the input that were cut off. They name no location, so they are not among `locations`.
     damaged_lines: int = 0
     first_damaged: str = field(default="", repr=False)
+    format: int = field(default=DATASET_FORMAT, repr=False)
 
     @classmethod
     def of(cls, out: str, manifest: Manifest, results: Collection[PartResult]) -> Report:
@@ -75,6 +76,7 @@ class Report:
             examples=examples,
             damaged_lines=manifest.damaged_lines,
             first_damaged=manifest.first_damaged,
+            format=manifest.dataset_format,
         )
 
     @classmethod
@@ -102,7 +104,7 @@ class Report:
         """As `report.json` and `--report` hold them."""
         figures = asdict(self)
         del figures["out"], figures["examples"], figures["first_damaged"]
-        return {"format": DATASET_FORMAT, **figures}
+        return {"format": self.format, **figures}
 
     def raise_if_failed(self, strict: bool) -> None:
         """Raise the error that the exit code stands for. The error has this report as its `report`."""

@@ -25,6 +25,7 @@ from ccrawl_dask.dataset.plan import needing_a_request, occurrences, write_plan
 from ccrawl_dask.dataset.results import read_results
 from ccrawl_dask.dataset.sources import Locations, Source, WholeFiles
 from ccrawl_dask.errors import DamagedError, NoMatchError, UsageError
+from ccrawl_dask.schema import METADATA
 from ccrawl_dask.stages.functions import is_function
 from ccrawl_dask.stages.pipeline import Pipeline
 from ccrawl_dask.warc.gap import fastest_gap
@@ -40,6 +41,21 @@ def pipeline_of(options: ExportOptions, input_columns: Collection[str] = ()) -> 
     )
 
 
+def resumed_pipeline(options: ExportOptions, manifest: Manifest) -> Pipeline:
+    left_out = frozenset(METADATA.names if manifest.dataset_format == 1 else ())
+    return dataclasses.replace(pipeline_of(options, manifest.columns), left_out=left_out)
+
+
+def _upgrades(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, str]:
+    """The stored extractors that are now another version of themselves, by option."""
+    return {
+        name: old
+        for name in ("extractor", "pdf_extractor")
+        if "@" in (old := str(stored.get(name))) and old != given.get(name)
+        if old.partition("@")[0] == str(given.get(name)).partition("@")[0]
+    }
+
+
 @dataclass
 class Planner:
     """Matches one job against its folder. It reads the job's locations at most once."""
@@ -53,6 +69,7 @@ class Planner:
     damage: dict[str, Any] = dataclasses.field(default_factory=dict)
     # The coalescing that was chosen while planning.
     chosen: Coalescing | None = None
+    upgraded: dict[str, str] = dataclasses.field(default_factory=dict)
     _loaded: StoredTable | None = None
 
     @property
@@ -96,14 +113,17 @@ class Planner:
         manifest = Manifest.read(self.folder)
         if manifest is None or manifest.void:
             return None
-        if changed := changes(manifest.options, self.settings):
+        # Days of downloading must survive an upgrade, and each row names the extractor that made it.
+        self.upgraded = _upgrades(manifest.options, self.settings)
+        if changed := changes(manifest.options, {**self.settings, **self.upgraded}):
             if self._corrects_a_broken_stage(manifest, changed.keys()):
                 return None
             refuse_changes(self.folder, "options", changed)
-        columns = pipeline_of(self.options, manifest.columns).documents.names
+        columns = resumed_pipeline(self.options, manifest).documents.names
         refuse_changes(self.folder, "columns", changes({"columns": manifest.columns}, {"columns": columns}))
         refuse_changes(self.folder, "input", changes(manifest.source, self._described()))
-        return dataclasses.replace(manifest, options=self.settings, **self.damage)
+        earlier = list(dict.fromkeys([*manifest.earlier_extractors, *self.upgraded.values()]))
+        return dataclasses.replace(manifest, options=self.settings, earlier_extractors=earlier, **self.damage)
 
     def planned(self, archive: Archive) -> Manifest:
         """Plan from the start. Writing the manifest, last, makes the plan the folder's."""

@@ -18,13 +18,13 @@ from ccrawl_dask.errors import CcrawlError, UnreadableError, UsageError
 from ccrawl_dask.formats.reading import Inputs
 from ccrawl_dask.index.crawls import absent_crawl, choose_crawls
 from ccrawl_dask.stages.functions import fingerprint
+from ccrawl_dask.warc.whole import ARCHIVE_NAME
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
     import pandas as pd
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-_ARCHIVE_NAME = re.compile(r".*\.(?:warc|arc|wet|wat)(?:\.gz)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _expand(path: str, storage_options: Mapping[str, Any] | None) -> list[str]:
     if system.isfile(root):
         found = [root]
     elif system.isdir(root):
-        found = [name for name in system.find(root) if _ARCHIVE_NAME.fullmatch(name)]
+        found = [name for name in system.find(root) if ARCHIVE_NAME.fullmatch(name)]
     else:
         found = [name for name in system.glob(root) if system.isfile(name)] if glob.has_magic(root) else []
     if not found:

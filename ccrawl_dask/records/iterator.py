@@ -5,18 +5,21 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.download import FileVersion, download
+from ccrawl_dask.archive.reads import read_range
 from ccrawl_dask.compute.tasks import stop_if_cancelled
 from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.warc.plan import Coalescing, spans
 from ccrawl_dask.warc.record import Record, parse_record
 from ccrawl_dask.warc.spans import LOOKAHEAD, Fetched, fetch_spans
 from ccrawl_dask.warc.whole import cut_records
+from ccrawl_dask.warc.zstandard import Frames
 
 T = TypeVar("T")
 # `filename`, `offset` and `length`, and whatever else the input says about the record.
@@ -39,10 +42,17 @@ class Chunk:
 
     def stored(self, archive: Archive, on_wait: Callable[[], None]) -> Generator[tuple[Location, Fetched]]:
         locations, requests = self.locations.to_pylist(), spans(self.locations, self.coalescing)
+        # A record of a `.warc.zst` file may need the dictionary at the start of that file.
+        frames = lru_cache(8)(lambda name: Frames(partial(read_range, archive, name)))
         with contextlib.closing(
             fetch_spans(archive, requests, self.lookahead, self.in_order, on_wait)
         ) as found:
             for index, fetched in found:
+                if isinstance(fetched, bytes):
+                    try:
+                        fetched = frames(locations[index]["filename"]).standalone(fetched)
+                    except (UnreadableError, UnavailableError) as error:
+                        fetched = error.with_traceback(None)
                 yield locations[index], fetched
 
 
@@ -71,7 +81,7 @@ class WholeFile:
 
     def stored(self, archive: Archive, on_wait: Callable[[], None]) -> Generator[tuple[Location, Fetched]]:
         try:
-            for cut in cut_records(self._blocks(archive, on_wait), self.start):
+            for cut in cut_records(self._blocks(archive, on_wait), self.start, partial(self._range, archive)):
                 stop_if_cancelled()
                 if cut.type not in _NOT_PAGES:
                     place = {"offset": cut.offset, "length": cut.length, "next_offset": cut.next_offset}
@@ -83,6 +93,12 @@ class WholeFile:
         try:
             yield from download(archive, self.name, self.start, self.on_version, on_wait)
         except (UnreadableError, UnavailableError) as error:
+            raise _DownloadFailedError(error) from None
+
+    def _range(self, archive: Archive, offset: int, length: int) -> bytes:
+        try:
+            return read_range(archive, self.name, offset, length)
+        except UnavailableError as error:
             raise _DownloadFailedError(error) from None
 
 

@@ -29,6 +29,7 @@ def to_markdown(
     extractor: str | Callable[[str, str], str] = "main",
     links: bool = True,
     images: bool = False,
+    pdf: bool = False,
     keep_skipped: bool = False,
 ) -> dd.DataFrame:
     """The documents of fetched records, lazily, with the columns and values that an export would give.
@@ -51,7 +52,7 @@ def to_markdown(
         raise UsageError(
             f"to_markdown takes the records that `fetch` gives, and these lack {', '.join(lacking)}"
         )
-    pipeline = Pipeline.for_export(Conversion(extractor, links, images), columns)
+    pipeline = Pipeline.for_export(Conversion(extractor, links, images, pdf), columns)
     convert = partial(convert_records, pipeline=pipeline, keep_skipped=keep_skipped)
     if isinstance(records, pd.DataFrame):
         records = dd.from_pandas(records.reset_index(drop=True), chunksize=PARTITION_ROWS)

@@ -31,7 +31,8 @@ class ExtractMarkdown(Stage):
         return {**own, "links": self.conversion.links, "images": self.conversion.images}
 
     def versions(self) -> dict[str, str]:
-        return {"extractor": self.conversion.label, "language_identifier": identifier()}
+        pdf = {"pdf_extractor": self.conversion.pdf_label} if self.conversion.pdf else {}
+        return {"extractor": self.conversion.label, **pdf, "language_identifier": identifier()}
 
     def run(self, rows: Sequence[Row]) -> None:
         calls = [
@@ -39,8 +40,8 @@ class ExtractMarkdown(Stage):
         ]
         for row, page in zip(rows, guarded_each(convert, calls), strict=True):
             if isinstance(page, UnreadableError):
-                row.drop(page.reason, page.detail)
+                cut = page.reason == "empty" and row.record.truncated
+                note = f", and the crawler truncated the page ({cut})" if cut else ""
+                row.drop(page.reason, page.detail + note)
             else:
-                row.columns.update(
-                    vars(page), markdown_length=len(page.markdown.encode()), extractor=self.conversion.label
-                )
+                row.columns.update(vars(page), markdown_length=len(page.markdown.encode()))

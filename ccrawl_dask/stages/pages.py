@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from ccrawl_dask.media_types import PDF
 from ccrawl_dask.schema import document_fields
 from ccrawl_dask.stages.stage import Row, Stage
 from ccrawl_dask.warc.record import Record
@@ -16,9 +17,10 @@ _CRAWL = re.compile(r"(?:^|/)(CC-MAIN-\d{4}(?:-\d{2}|-\d{4})?)/")
 
 @dataclass(frozen=True)
 class SelectPages(Stage):
-    """Keeps HTML responses with status 200 or, with `wet`, the text records of WET files."""
+    """Keeps HTML pages with status 200, and with `pdf` PDFs too. With `wet`, the text records of WET files."""
 
     wet: bool = False
+    pdf: bool = False
 
     fields = document_fields(
         "doc_id url host crawl_date warc_record_id html_length crawl fetch_time content_digest truncated "
@@ -52,13 +54,15 @@ class SelectPages(Stage):
             return "revisit", "the page had not changed, so the crawler stored no body"
         if record.type == "conversion":
             return "not_response", "a WET record, which needs the wet extractor"
-        if record.type != "response":
-            return "not_response", f"a {record.type} record"
-        if record.status is None:
-            return "not_response", "the record holds no HTTP response"
-        if record.status != 200:
-            return "status", str(record.status)
-        if not record.is_html:
+        # A `resource` record holds a payload without its HTTP response, so it has no status.
+        if not (record.type == "resource" and record.is_web_resource):
+            if record.type != "response":
+                return "not_response", f"a {record.type} record"
+            if record.status is None:
+                return "not_response", "the record holds no HTTP response"
+            if record.status != 200:
+                return "status", str(record.status)
+        if not (record.is_html or (self.pdf and record.media_type == PDF)):
             return "not_html", record.content_type[:200] or "no content type"
         return None
 

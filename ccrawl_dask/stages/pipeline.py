@@ -18,6 +18,7 @@ from ccrawl_dask.stages.filter import UserFilter
 from ccrawl_dask.stages.input_url import KeepInputUrl
 from ccrawl_dask.stages.language import KeepLanguages
 from ccrawl_dask.stages.markdown import ExtractMarkdown
+from ccrawl_dask.stages.metadata import AddMetadata
 from ccrawl_dask.stages.pages import SelectPages
 from ccrawl_dask.stages.stage import Row, Stage
 from ccrawl_dask.warc.record import Record
@@ -38,9 +39,10 @@ def export_stages(
 ) -> list[Stage | None]:
     """The stages of an export, in order. None stands for a stage that these options leave out."""
     return [
-        SelectPages(wet=conversion.extractor == "wet"),
+        SelectPages(wet=conversion.extractor == "wet", pdf=conversion.pdf),
         KeepInputUrl() if INPUT_URL.name in input_columns else None,
         ExtractMarkdown(conversion),
+        AddMetadata(),
         KeepLanguages(lang, min_lang_confidence) if lang else None,
         UserFilter(filter) if filter else None,
     ]
@@ -51,6 +53,8 @@ class Pipeline:
     """Stages that run one after the other. The dataset's schemas and its resume check come from them."""
 
     stages: tuple[Stage, ...]
+    # Columns that are worked out and not stored, because the dataset was begun in a format without them.
+    left_out: frozenset[str] = frozenset()
 
     @classmethod
     def for_export(cls, *arguments: Any, **keywords: Any) -> Pipeline:
@@ -61,7 +65,7 @@ class Pipeline:
     def documents(self) -> pa.Schema:
         """The schema of `data/`: the standard columns in their fixed order, and then any others."""
         places = {name: place for place, name in enumerate(DOCUMENTS.names)}
-        fields = [field for stage in self.stages for field in stage.fields]
+        fields = [field for stage in self.stages for field in stage.fields if field.name not in self.left_out]
         return pa.schema(sorted(fields, key=lambda field: places.get(field.name, len(places))))
 
     @property
