@@ -1,4 +1,4 @@
-"""`fetch`."""
+"""The flags of the `fetch` command, and the checks on how they are combined."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from ccrawl_dask.spellings import parse_bandwidth
 
 if TYPE_CHECKING:
     from ccrawl_dask.records.command import FetchOptions
+    from ccrawl_dask.warc.plan import Coalescing
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -92,8 +93,8 @@ def command(connection: Connection, files: tuple[str, ...], **values: Any) -> No
     one = given({"filename": chosen.file, "offset": chosen.offset, "length": chosen.length})
     if len(one) != (0 if files else 3):
         raise UsageError("give a file of locations (or -), or else all of --file, --offset and --length")
-    choices = _choices(chosen, connection.report)
-    options = choices[0]
+    options, choices = _options(chosen, connection.report), _coalescings(chosen)
+    options = replace(options, coalescing=choices[0])
 
     import pandas as pd
 
@@ -111,7 +112,7 @@ def command(connection: Connection, files: tuple[str, ...], **values: Any) -> No
         small = not files or (locations.npartitions == 1 and not (converts and len(locations) > _MANY_PAGES))
         with connection.open(small) as run:
             if chosen.dry_run:
-                estimate = price_fetch(locations, choices, run.archive)
+                estimate = price_fetch(locations, options, choices, run.archive)
                 rows = json.loads(estimate.to_json(orient="records"))
                 run.figures.update(next(row for row in rows if row["fastest"]), gaps=rows, dry_run=True)
                 tell(estimate.spelled().to_string(index=False), *rows)
@@ -129,12 +130,10 @@ def command(connection: Connection, files: tuple[str, ...], **values: Any) -> No
         )
 
 
-def _choices(chosen: FetchFlags, report: str | None) -> list[FetchOptions]:
-    """The run's options, once for each gap."""
-    from ccrawl_dask.warc.gap import is_auto
+def _coalescings(chosen: FetchFlags) -> list[Coalescing | None]:
+    """How to merge requests, for each --gap value. None is one request per record."""
     from ccrawl_dask.warc.plan import Coalescing
 
-    options = _options(chosen, report)
     gaps = [
         gap
         for text in chosen.gap
@@ -146,15 +145,8 @@ def _choices(chosen: FetchFlags, report: str | None) -> list[FetchOptions]:
         named = chosen.model_fields_set
         if gaps or "max_span" in named or ("order" in named and chosen.order == "file"):
             log.warning("--gap, --max-span and --order file have no effect without --batch")
-        return [options]
-    return [
-        replace(
-            options,
-            coalescing=Coalescing.of(GAP if is_auto(gap) else gap, chosen.max_span),
-            auto_gap=is_auto(gap),
-        )
-        for gap in gaps or [str(GAP)]
-    ]
+        return [None]
+    return [Coalescing.of(gap, chosen.max_span) for gap in gaps or [str(GAP)]]
 
 
 def _options(chosen: FetchFlags, report: str | None) -> FetchOptions:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.compute.engine import StoredTable
-from ccrawl_dask.warc.plan import KEY, compact, equals_previous, sorted_by, tables
+from ccrawl_dask.warc.plan import KEY, compact, equals_previous, sorted_by
 
 # Each planned row has three boolean columns:
 #   repeat: it is the same location as the previous row.
@@ -29,7 +29,7 @@ def planned_parts(
     if dedup_digest:
         ordered = _mark_copies(ordered)
     try:
-        yield from _cut(tables(ordered), part_size)
+        yield from _cut(ordered.tables(), part_size)
     finally:
         ordered.release()
 

@@ -6,11 +6,12 @@ import contextlib
 import logging
 import os
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,13 +26,14 @@ from ccrawl_dask.errors import CcrawlError, UnreadableError
 from ccrawl_dask.formats.overwrite import refuse_overwriting
 from ccrawl_dask.reasons import UNAVAILABLE
 from ccrawl_dask.records import outputs
-from ccrawl_dask.records.content import SUFFIXES, Content, locations_of, read_chunk
+from ccrawl_dask.records.content import SUFFIXES, Content, keys_of
 from ccrawl_dask.records.estimate import Estimate
+from ccrawl_dask.records.iterator import Chunk, read_records
 from ccrawl_dask.records.ledger import LedgerWriter, in_ledger, open_ledger
 from ccrawl_dask.records.reorder import Result, in_input_order
 from ccrawl_dask.records.tally import Tally
 from ccrawl_dask.records.warc_output import repair_warc, warc_writer
-from ccrawl_dask.warc.gap import fastest_gap
+from ccrawl_dask.warc.gap import resolve_gap
 from ccrawl_dask.warc.plan import (
     KEY,
     ChunkSize,
@@ -40,11 +42,9 @@ from ccrawl_dask.warc.plan import (
     sorted_by,
     spread,
     stage_locations,
-    tables,
     whole_spans,
     witnesses,
 )
-from ccrawl_dask.warc.price import price
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -62,8 +62,7 @@ class FetchOptions:
     content: Content
     # None reads one record a request, in the order given.
     coalescing: Coalescing | None = None
-    # Whether to replace its gap by the one that finishes soonest at `bandwidth` bytes per second.
-    auto_gap: bool = False
+    # Bytes per second, for choosing the gap "auto" and for estimates.
     bandwidth: int = BANDWIDTH
     input_order: bool = False
     lookahead: int = 64
@@ -84,15 +83,16 @@ class FetchOptions:
 
 
 def price_fetch(
-    locations: dd.DataFrame | pd.DataFrame, choices: list[FetchOptions], archive: Archive
+    locations: dd.DataFrame | pd.DataFrame,
+    options: FetchOptions,
+    choices: Iterable[Coalescing | None],
+    archive: Archive,
 ) -> Estimate:
-    """What `fetch_records` would request now, with each of these options, which differ only in their gap."""
-    first = choices[0]
-    ordered, is_done = _ordered(_staged(locations, first, archive), first), _done_before(first)
-    coalescings = (_with_gap(choice, ordered, is_done, archive).coalescing for choice in choices)
+    """What `fetch_records` would request now, with each of `choices` in place of `options.coalescing`."""
+    given = _stored(locations, options, archive)
+    ordered = sorted_by(given) if options.coalescing else given
     return Estimate.of(
-        (one.gap if one else None, price(_batches(ordered, is_done, one), one, archive, first.bandwidth))
-        for one in coalescings
+        partial(_remaining, ordered, _done_before(options)), choices, archive, options.bandwidth
     )
 
 
@@ -100,7 +100,7 @@ def fetch_records(
     locations: dd.DataFrame | pd.DataFrame, options: FetchOptions, archive: Archive, tally: Tally
 ) -> None:
     """Write every record that no earlier run has written. `tally` is filled in even if this raises."""
-    started, given = time.monotonic(), _staged(locations, options, archive)
+    started, given = time.monotonic(), _stored(locations, options, archive)
     archive = archive.for_run(witnesses(given))
     with contextlib.ExitStack() as stack:
         ledger = None
@@ -127,7 +127,7 @@ def fetch_records(
         _check_still_served(archive, served_before)
 
 
-def _staged(locations: dd.DataFrame | pd.DataFrame, options: FetchOptions, archive: Archive) -> StoredTable:
+def _stored(locations: dd.DataFrame | pd.DataFrame, options: FetchOptions, archive: Archive) -> StoredTable:
     """The locations, once it is certain that no output is one of the files that they name."""
     given = stage_locations(locations)
     if any(path and os.path.isfile(path) for path in options.outputs.values()):
@@ -136,7 +136,7 @@ def _staged(locations: dd.DataFrame | pd.DataFrame, options: FetchOptions, archi
 
 
 def _filenames(given: StoredTable) -> Iterator[str]:
-    for table in tables(given, ["filename"]):
+    for table in given.tables(["filename"]):
         yield from pc.unique(table["filename"]).to_pylist()
 
 
@@ -161,7 +161,7 @@ def _count_done(given: StoredTable, is_done: outputs.IsDone | None) -> tuple[int
     if is_done is None:
         return 0, []
     count, names = 0, []
-    for table in tables(given, KEY):
+    for table in given.tables(KEY):
         done = table["filename"].filter(is_done(table))
         count += len(done)
         names += spread(pc.unique(done).to_pylist())
@@ -176,21 +176,6 @@ def _check_still_served(archive: Archive, served_before: list[str]) -> None:
             f"nothing could be read, not even {redact(archive.url(served_before[0]))}, which an earlier run "
             "fetched from. Check --data-url, and run the command again"
         )
-
-
-def _ordered(given: StoredTable, options: FetchOptions) -> StoredTable:
-    return sorted_by(given) if options.coalescing else given
-
-
-def _with_gap(
-    options: FetchOptions, ordered: StoredTable, is_done: outputs.IsDone | None, archive: Archive
-) -> FetchOptions:
-    if not (options.coalescing and options.auto_gap):
-        return options
-    fastest = fastest_gap(
-        _remaining(ordered, is_done), options.coalescing.max_span, archive, options.bandwidth
-    )
-    return replace(options, coalescing=fastest)
 
 
 def _writer(
@@ -217,12 +202,15 @@ def _write_all(
     tally: Tally,
 ) -> bool:
     """Returns whether every location was tried, which is not so once a host is down."""
-    finished, ordered = True, _ordered(given, options)
-    options = _with_gap(options, ordered, is_done, archive)
+    finished, ordered = True, given
+    if options.coalescing:
+        ordered = sorted_by(given)
+        coalescing = resolve_gap(options.coalescing, _remaining(ordered, is_done), archive, options.bandwidth)
+        options = replace(options, coalescing=coalescing)
     with contextlib.ExitStack() as stack:
         results = stack.enter_context(contextlib.closing(_results(archive, ordered, is_done, options)))
         if options.input_order and options.coalescing:
-            wanted = (location for table in _remaining(given, is_done) for location in locations_of(table))
+            wanted = (location for table in _remaining(given, is_done) for location in keys_of(table))
             results = stack.enter_context(contextlib.closing(in_input_order(wanted, results)))
         # A bar would be drawn over records that go to the same terminal.
         show = None if options.out_dir or options.to_warc else False
@@ -244,13 +232,7 @@ def _write_all(
 
 
 def _remaining(locations: StoredTable, is_done: outputs.IsDone | None) -> Iterator[pa.Table]:
-    return (table.filter(~is_done(table)) if is_done else table for table in tables(locations, KEY))
-
-
-def _batches(
-    ordered: StoredTable, is_done: outputs.IsDone | None, coalescing: Coalescing | None
-) -> Iterator[pa.Table]:
-    return whole_spans(_remaining(ordered, is_done), coalescing)
+    return (table.filter(~is_done(table)) if is_done else table for table in locations.tables(KEY))
 
 
 def _results(
@@ -263,14 +245,12 @@ def _results(
     window = min(options.lookahead, 2 * thread_count()) if on_cluster else 1
     share = options.lookahead // window
     size = ChunkSize(_TASK_ROWS, share, _TASK_BYTES) if on_cluster else _STREAM
-    reads = (
-        partial(read_chunk, archive, chunk, coalescing, options.content, share)
-        for table in _batches(ordered, is_done, coalescing)
+    # Without a cluster the records are read in this process, and each is written as soon as it arrives.
+    read = _read_whole_chunk if on_cluster else _read_chunk
+    tasks = (
+        Task("fetch", partial(read, archive, Chunk(chunk, coalescing, share), options.content))
+        for table in whole_spans(_remaining(ordered, is_done), coalescing)
         for chunk in chunks(table, coalescing, lambda: size)
-    )
-    # Without a cluster a task's generator is run here, so records come out as they arrive.
-    tasks: Iterator[Task[Any]] = (
-        Task("fetch", partial(_all_of, read) if on_cluster else read) for read in reads
     )
     down = False
     with contextlib.closing(in_order(tasks, window)) as batches:
@@ -283,5 +263,12 @@ def _results(
                 return
 
 
-def _all_of(read: Callable[[], Iterable[Result]]) -> list[Result]:
-    return list(read())
+def _read_chunk(archive: Archive, chunk: Chunk, content: Content) -> Iterable[Result]:
+    key = itemgetter(*KEY)
+    with contextlib.closing(read_records(archive, chunk, content.of)) as records:
+        for location, fetched in records:
+            yield key(location), fetched
+
+
+def _read_whole_chunk(archive: Archive, chunk: Chunk, content: Content) -> Iterable[Result]:
+    return list(_read_chunk(archive, chunk, content))

@@ -1,26 +1,21 @@
-"""What `fetch` gives of a record. Batched or not, the same slice comes here."""
+"""What the `fetch` command writes for a record: its body, text, Markdown, headers and so on."""
 
 from __future__ import annotations
 
-import contextlib
 import json
-from collections.abc import Generator
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 from isal import igzip
 
-from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.convert import Conversion, convert, to_text
 from ccrawl_dask.extract.guard import guarded
 from ccrawl_dask.extract.outbound import outbound_links
-from ccrawl_dask.records.iterator import Chunk, read_records
-from ccrawl_dask.warc.plan import KEY, Coalescing
+from ccrawl_dask.records.iterator import Location
+from ccrawl_dask.warc.plan import KEY
 from ccrawl_dask.warc.record import Record, as_gzip_member, parse_record
-from ccrawl_dask.warc.spans import Fetched
 
 # Each kind of content, and the ending of its files.
 SUFFIXES = {
@@ -32,7 +27,8 @@ SUFFIXES = {
     "raw": ".warc",
     "links": ".links",
 }
-Location = tuple[str, int, int]
+# The `filename`, `offset` and `length` of a location.
+Key = tuple[str, int, int]
 
 
 @dataclass(frozen=True)
@@ -64,13 +60,13 @@ class Content:
             text = guarded(convert, record.body, record.url, record.content_type, self.conversion).markdown
         else:
             raise UnreadableError("not_html", record.content_type[:200] or "no content type")
-        return text.encode() + b"\n" * (not text.endswith("\n"))
+        return (text if text.endswith("\n") else text + "\n").encode()
 
 
 def _meta(location: Location, record: Record) -> dict[str, Any]:
     return {
         "url": record.url,
-        **dict(zip(("filename", "offset", "length"), location, strict=True)),
+        **{name: location[name] for name in KEY},
         "timestamp": record.fetch_time and f"{record.fetch_time:%Y%m%d%H%M%S}",
         "status": record.status,
         "content_type": record.content_type,
@@ -82,20 +78,5 @@ def _meta(location: Location, record: Record) -> dict[str, Any]:
     }
 
 
-def locations_of(table: pa.Table) -> list[Location]:
-    return list(zip(*(table[name].to_pylist() for name in ("filename", "offset", "length")), strict=True))
-
-
-def read_chunk(
-    archive: Archive, chunk: pa.Table, coalescing: Coalescing | None, content: Content, lookahead: int
-) -> Generator[tuple[Location, Fetched]]:
-    """Each location of a chunk with its content, or with the reason that there is none."""
-    key = itemgetter(*KEY)
-    records = read_records(
-        archive,
-        Chunk(chunk, coalescing, lookahead),
-        lambda location, stored: content.of(key(location), stored),
-    )
-    with contextlib.closing(records):
-        for location, fetched in records:
-            yield key(location), fetched
+def keys_of(table: pa.Table) -> list[Key]:
+    return list(zip(*(table[name].to_pylist() for name in KEY), strict=True))

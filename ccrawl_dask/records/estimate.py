@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
+import pyarrow as pa
 
 from ccrawl_dask.archive.coalesce import BANDWIDTH, GAP, MAX_SPAN
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.spellings import format_size, parse_bandwidth
 from ccrawl_dask.views import charts
-from ccrawl_dask.warc.gap import fastest_gap, is_auto
-from ccrawl_dask.warc.plan import KEY, Coalescing, sorted_by, stage_locations, tables, whole_spans
-from ccrawl_dask.warc.price import Price, format_duration, price
+from ccrawl_dask.warc.gap import resolve_gap
+from ccrawl_dask.warc.plan import KEY, Coalescing, sorted_by, stage_locations, whole_spans
+from ccrawl_dask.warc.price import format_duration, price
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -24,9 +26,19 @@ class Estimate(pd.DataFrame):
     """A pandas frame with a row for each gap, which a notebook shows with charts. Slices are ordinary frames."""
 
     @classmethod
-    def of(cls, prices: Iterable[tuple[int | None, Price]]) -> Estimate:
-        """A gap of None stands for one request a record."""
-        rows = [{"gap": gap, **cost.figures()} for gap, cost in prices]
+    def of(
+        cls,
+        locations: Callable[[], Iterable[pa.Table]],
+        choices: Iterable[Coalescing | None],
+        archive: Archive,
+        bandwidth: int,
+    ) -> Estimate:
+        """A row for each choice, where None is one request per record. `locations()` gives the sorted list."""
+        rows = []
+        for choice in choices:
+            coalescing = resolve_gap(choice, locations(), archive, bandwidth) if choice else None
+            cost = price(whole_spans(locations(), coalescing), coalescing, archive, bandwidth)
+            rows.append({"gap": coalescing.gap if coalescing else None, **cost.figures()})
         fastest = min(rows, key=lambda row: (row["seconds"], row["requests"]))
         return cls([{**row, "fastest": row is fastest} for row in rows])
 
@@ -85,16 +97,9 @@ def estimate(
     1  1048576         1        6000
     """
     gaps = [gaps] if isinstance(gaps, int | str) else list(gaps)
-    choices = [Coalescing.of(GAP if is_auto(gap) else gap, max_span) for gap in gaps]
+    choices = [Coalescing.of(gap, max_span) for gap in gaps]
     if not choices:
         raise UsageError("gaps is empty: give at least one, such as 1MiB")
     speed, archive = parse_bandwidth(bandwidth), archive or Archive()
-    staged = sorted_by(stage_locations(captures))
-    choices = [
-        fastest_gap(tables(staged, KEY), choice.max_span, archive, speed) if is_auto(gap) else choice
-        for gap, choice in zip(gaps, choices, strict=True)
-    ]
-    return Estimate.of(
-        (choice.gap, price(whole_spans(tables(staged, KEY), choice), choice, archive, speed))
-        for choice in choices
-    )
+    ordered = sorted_by(stage_locations(captures))
+    return Estimate.of(partial(ordered.tables, KEY), choices, archive, speed)

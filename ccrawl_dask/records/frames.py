@@ -17,7 +17,7 @@ from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.records.iterator import Chunk, as_record, read_records
 from ccrawl_dask.schema import INPUT_URL, TEXT, empty_frame, to_frame
 from ccrawl_dask.spellings import parse_bandwidth
-from ccrawl_dask.warc.gap import fastest_gap, is_auto
+from ccrawl_dask.warc.gap import resolve_gap
 from ccrawl_dask.warc.plan import (
     KEY,
     ChunkSize,
@@ -25,7 +25,6 @@ from ccrawl_dask.warc.plan import (
     chunks,
     sorted_by,
     stage_locations,
-    tables,
     whole_spans,
     witnesses,
 )
@@ -82,25 +81,24 @@ def fetch(
     >>> records["body"].iloc[0][:15].lower()
     b'<!doctype html>'
     """
-    coalescing, speed = Coalescing.of(GAP if is_auto(gap) else gap, max_span), parse_bandwidth(bandwidth)
-    staged = sorted_by(stage_locations(captures))
-    archive = (archive or Archive()).for_run(witnesses(staged))
-    if is_auto(gap):
-        coalescing = fastest_gap(tables(staged, KEY), coalescing.max_span, archive, speed)
-    schema = RECORDS.append(INPUT_URL) if INPUT_URL.name in staged.schema.names else RECORDS
+    coalescing, speed = Coalescing.of(gap, max_span), parse_bandwidth(bandwidth)
+    ordered = sorted_by(stage_locations(captures))
+    archive = (archive or Archive()).for_run(witnesses(ordered))
+    coalescing = resolve_gap(coalescing, ordered.tables(KEY), archive, speed)
+    schema = RECORDS.append(INPUT_URL) if INPUT_URL.name in ordered.schema.names else RECORDS
     sizes = (
         ChunkSize(min(PARTITION_ROWS, _FIRST_ROWS << min(n, 8)), record_bytes=_PARTITION_BYTES)
         for n in itertools.count()
     )
     lengths = [
         len(chunk)
-        for table in whole_spans(tables(staged, KEY), coalescing)
+        for table in whole_spans(ordered.tables(KEY), coalescing)
         for chunk in chunks(table, coalescing, partial(next, sizes))
     ]
     read = partial(_fetch_partition, archive, coalescing, schema)
     edges = itertools.accumulate(lengths or [0], initial=0)
-    parts = [staged.range_task("fetch", read, start, stop) for start, stop in itertools.pairwise(edges)]
-    return dd.from_delayed(parts, meta=empty_frame(schema), verify_meta=False, prefix="records")
+    tasks = [ordered.range_task("fetch", read, start, stop) for start, stop in itertools.pairwise(edges)]
+    return dd.from_delayed(tasks, meta=empty_frame(schema), verify_meta=False, prefix="records")
 
 
 def _fetch_partition(

@@ -13,19 +13,19 @@ import numpy as np
 import pyarrow as pa
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.records.content import Location, locations_of
+from ccrawl_dask.records.content import Key, keys_of
 
-Write = Callable[[Location, bytes], None]
+Write = Callable[[Key, bytes], None]
 # For each row of a table of locations, whether an earlier run has written its record.
 IsDone = Callable[[pa.Table], np.ndarray]
 
 
-def write_to_stdout(location: Location, data: bytes) -> None:
+def write_to_stdout(location: Key, data: bytes) -> None:
     sys.stdout.buffer.write(data)
     sys.stdout.buffer.flush()
 
 
-def file_name(location: Location, suffix: str) -> str:
+def file_name(location: Key, suffix: str) -> str:
     """A name that is readable, safe on any file system, and different for different locations.
 
     >>> file_name(("../crawl/a b.warc.gz", 17, 400), ".md")
@@ -46,7 +46,7 @@ def in_folder(folder: Path, suffix: str) -> IsDone | None:
         present = np.sort(np.fromiter((hash(entry.name) for entry in entries), np.int64))
 
     def is_done(table: pa.Table) -> np.ndarray:
-        names = (file_name(location, suffix) for location in locations_of(table))
+        names = (file_name(location, suffix) for location in keys_of(table))
         return is_among(np.fromiter(map(hash, names), np.int64), present)
 
     return is_done if len(present) else None
@@ -64,7 +64,7 @@ def folder_writer(folder: Path, suffix: str, durable: bool) -> Write:
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
         raise UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
 
-    def write(location: Location, data: bytes) -> None:
+    def write(location: Key, data: bytes) -> None:
         name = file_name(location, suffix)
         # If a kill leaves this file behind, the rerun writes the same record under the same name.
         unfinished = folder / f".{name}.unfinished"

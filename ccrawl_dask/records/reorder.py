@@ -9,13 +9,13 @@ from collections.abc import Generator, Iterable, Iterator
 
 from ccrawl_dask.compute.scratch import scratch_folder
 from ccrawl_dask.errors import CcrawlError
-from ccrawl_dask.records.content import Location
+from ccrawl_dask.records.content import Key
 from ccrawl_dask.warc.spans import Fetched
 
-Result = tuple[Location, Fetched]
+Result = tuple[Key, Fetched]
 
 
-def in_input_order(wanted: Iterable[Location], results: Iterator[Result]) -> Generator[Result]:
+def in_input_order(wanted: Iterable[Key], results: Iterator[Result]) -> Generator[Result]:
     """The result for each wanted location in turn. If `results` ends early, the rest are left out."""
     with scratch_folder() as folder, contextlib.closing(sqlite3.connect(folder / "records")) as spill:
         try:

@@ -10,7 +10,7 @@ from typing import Any
 from ccrawl_dask.archive.config import redact
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UnreadableError
 from ccrawl_dask.reasons import FAILURES, UNAVAILABLE, UNFETCHABLE
-from ccrawl_dask.records.content import Location
+from ccrawl_dask.records.content import Key
 from ccrawl_dask.spellings import format_size
 from ccrawl_dask.warc.price import format_duration
 
@@ -32,7 +32,7 @@ class Tally:
     warc_bytes: int = 0
     record_bytes: int = 0
 
-    def skip(self, location: Location, error: Exception) -> None:
+    def skip(self, location: Key, error: Exception) -> None:
         reason = error.reason if isinstance(error, UnreadableError) else UNAVAILABLE
         self.skipped[reason] += 1
         if reason != UNAVAILABLE or self.skipped[reason] <= _TEMPORARY_FAILURES_SHOWN:

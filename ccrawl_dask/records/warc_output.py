@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.records.content import Location
+from ccrawl_dask.records.content import Key
 from ccrawl_dask.records.ledger import LedgerWriter, locked
 from ccrawl_dask.records.outputs import Write
 from ccrawl_dask.warc.payload import GZIP_MAGIC
@@ -39,7 +39,7 @@ def warc_writer(path: Path, ledger: LedgerWriter | None, is_complete: Callable[[
         yield write
 
 
-def _write(file: IO[bytes], location: Location, data: bytes) -> None:
+def _write(file: IO[bytes], location: Key, data: bytes) -> None:
     file.write(data)
     file.flush()
 
@@ -75,7 +75,7 @@ def _appending(path: Path, ledger: LedgerWriter) -> Iterator[Write]:
         if ledger.size and not size:
             log.warning("%s is new, so it will lack the records that %s already lists", path, ledger.path)
 
-        def write(location: Location, data: bytes) -> None:
+        def write(location: Key, data: bytes) -> None:
             if file.tell() == size:
                 sample_at = max(0, size - _SAMPLE_BYTES)
                 sample = os.pread(file.fileno(), size - sample_at, sample_at) + data[:_SAMPLE_BYTES]

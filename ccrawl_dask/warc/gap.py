@@ -22,8 +22,11 @@ log = logging.getLogger("ccrawl_dask")
 _SAMPLE_ROWS, _SLICE_ROWS = 200_000, 1_000
 
 
-def is_auto(gap: object) -> bool:
-    return isinstance(gap, str) and gap.strip().lower() == "auto"
+def resolve_gap(
+    wanted: Coalescing, tables: Iterable[pa.Table], archive: Archive, bandwidth: int
+) -> Coalescing:
+    """`wanted`, with the fastest gap in place of "auto". `tables` is read only in that case."""
+    return fastest_gap(tables, wanted.max_span, archive, bandwidth) if wanted.auto else wanted
 
 
 def fastest_gap(tables: Iterable[pa.Table], max_span: int, archive: Archive, bandwidth: int) -> Coalescing:

@@ -54,11 +54,14 @@ class Coalescing:
 
     gap: int = GAP
     max_span: int = MAX_SPAN
+    # Whether `gap` is still to be replaced by the one that finishes soonest.
+    auto: bool = False
 
     @classmethod
-    def of(cls, gap: int | str = GAP, max_span: int | str = MAX_SPAN) -> Coalescing:
-        """From sizes in bytes, or as text such as "16MiB"."""
-        coalescing = cls(parse_size(gap), parse_size(max_span))
+    def of(cls, gap: int | str, max_span: int | str) -> Coalescing:
+        """From sizes in bytes, or as text such as "16MiB". The gap may also be "auto"."""
+        auto = isinstance(gap, str) and gap.strip().lower() == "auto"
+        coalescing = cls(GAP if auto else parse_size(gap), parse_size(max_span), auto)
         if coalescing.max_span < 1:
             raise UsageError("max_span is 0: give a size such as 16MiB")
         return coalescing
@@ -114,7 +117,8 @@ def first_rows(locations: dd.DataFrame | pd.DataFrame, limit: int) -> dd.DataFra
     if not limit:
         return locations
     stored = stage_locations(locations)
-    edges = [*range(0, min(limit, stored.num_rows) or 1, _PARTITION_ROWS), min(limit, stored.num_rows)]
+    rows = min(limit, stored.num_rows)
+    edges = [0, *range(_PARTITION_ROWS, rows, _PARTITION_ROWS), rows]
     tasks = [stored.range_task("first-rows", _as_frame, *edge) for edge in itertools.pairwise(edges)]
     return dd.from_delayed(tasks, meta=empty_frame(stored.schema), verify_meta=False)
 
@@ -133,11 +137,6 @@ def sorted_by(
     leading = list(first)
     by = [(name, "ascending") for name in dict.fromkeys([*leading, *stored.schema.names])]
     return sort(stored, by, together=len(leading), finish=finish, max_buffer=_SORT_BUFFER)
-
-
-def tables(stored: StoredTable, columns: Iterable[str] | None = None) -> Iterator[pa.Table]:
-    """The rows in order, a table at a time, in this process."""
-    return stored.tables(list(columns or ()), _PARTITION_ROWS)
 
 
 def witnesses(stored: StoredTable) -> list[str]:
