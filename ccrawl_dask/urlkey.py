@@ -55,6 +55,14 @@ def urlkey(url: str) -> str:
     return key + _query_key(query) if query else key
 
 
+def urlkey_or_none(url: str | None) -> str | None:
+    """Like `urlkey`, but None for anything that is not a URL."""
+    try:
+        return urlkey(url or "")
+    except ValueError:
+        return None
+
+
 def general_urlkey(url: str) -> str:
     """`urlkey` without the fast path for ordinary URLs."""
     components = _COMPONENTS.match(url.strip().translate(_BREAKS))

@@ -124,8 +124,10 @@ async def _reply(
                 raise BadReplyError(f"status {reply.status}", reply.status, pause)
             yield reply
         finally:
-            # A body that is still coming may be a gigabyte: drop the connection rather than drain it.
-            reply.release() if reply.content.is_eof() else reply.close()
+            if reply.content.is_eof():
+                reply.release()
+            else:  # the rest of the body may be a gigabyte, so drop the connection rather than drain it
+                reply.close()
     except TimeoutError:
         raise BadReplyError(f"no answer for {requester.archive.timeout:g} s") from None
     except aiohttp.InvalidURL:

@@ -39,14 +39,17 @@ def open_rows(format: str | None, out: str | None, schema: pa.Schema) -> Iterato
             raise
         except BaseException:
             with contextlib.suppress(OSError):
-                writer.abandon() if piped or format == "parquet" else writer.finish()
+                if piped or format == "parquet":
+                    writer.abandon()
+                else:
+                    writer.finish()
             raise
         else:
             writer.finish()
 
 
 class _Trailing(io.BytesIO):
-    """Holds back the last two bytes until it is closed, so that even SIGKILL leaves a cut line."""
+    """Holds back the last two bytes until it is closed, so that the output looks cut off even after SIGKILL."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self._held = stream, b""

@@ -126,7 +126,7 @@ class Delimited:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(joined(lines)),
                 pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=_CHUNK_BYTES),
-                pyarrow.csv.ParseOptions(delimiter=self.delimiter, quote_char=self.quoted and '"'),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter, quote_char='"' if self.quoted else False),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(names, TEXT),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -26,6 +26,10 @@ class Kind:
     def is_list(self) -> bool:
         """Whether a row is one URL or name, and every line is a row."""
         return self.required == ("url",)
+
+    def lacking(self, fields: Container[str]) -> list[str]:
+        """The required fields that are not among these."""
+        return [field for field in self.required if field not in fields]
 
 
 LOCATIONS = Kind("location", ("filename", "offset", "length"), ("offset", "length"))

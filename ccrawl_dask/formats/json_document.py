@@ -97,9 +97,7 @@ def _at_least(texts: Iterator[str], count: int) -> str:
 
 
 def _is_header(names: Any, kind: Kind) -> bool:
-    return all(isinstance(name, str) for name in names) and find_fields(names, kind).keys() >= {
-        *kind.required
-    }
+    return all(isinstance(name, str) for name in names) and not kind.lacking(find_fields(names, kind))
 
 
 def _unwrapped(value: Any, kind: Kind) -> Iterator[Any]:

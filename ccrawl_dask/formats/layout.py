@@ -48,7 +48,7 @@ def recognise(lines: Sequence[str], kind: Kind, name: str) -> tuple[Layout, int 
         if layout := _header(line, kind, f"{name}, line {number + 1}"):
             # A title such as "URLs" looks like a header. It is a title if another header follows before a URL.
             later = (_header(other, kind, name) for other in lines[number + 1 : number + 5])
-            if kind.is_list and len(words) and not _has_url(lines[number + 1 : number + 2]) and any(later):
+            if kind.is_list and words and not _has_url(lines[number + 1 : number + 2]) and any(later):
                 continue
             if kind == URLS and isinstance(layout, Delimited):
                 layout = _with_whole_urls(layout, line, lines[number + 1 :])
@@ -68,7 +68,7 @@ def recognise(lines: Sequence[str], kind: Kind, name: str) -> tuple[Layout, int 
 
 def _cdx(letters: Sequence[str], kind: Kind, name: str) -> Delimited:
     positions = {_CDX_LETTERS[letter]: n for n, letter in enumerate(letters) if letter in _CDX_LETTERS}
-    if lacking := [field for field in kind.required if field not in positions]:
+    if lacking := kind.lacking(positions):
         raise UsageError(f"{name} holds no {kind.noun}s: this form of CDX has no {' or '.join(lacking)}")
     return Delimited(" ", len(letters), positions, quoted=False)
 
@@ -79,7 +79,7 @@ def _header(line: str, kind: Kind, place: str) -> Layout | None:
     for delimiter in _DELIMITERS:
         cells = split_cells(line.strip() if delimiter == " " else line, delimiter)
         found = find_fields(cells, kind)
-        if not all(field in found for field in kind.required):
+        if kind.lacking(found):
             continue
         if delimiter == " " and (kind.is_list or 2 * len(found) <= len(cells)):  # a sentence
             continue
@@ -137,5 +137,5 @@ def _lacking(lines: Sequence[str], kind: Kind) -> str:
     for number, line in enumerate(lines):
         for delimiter in _DELIMITERS[:-1]:
             if found := find_fields(split_cells(line, delimiter), kind):
-                return f" (line {number + 1} lacks {', '.join(f for f in kind.required if f not in found)})"
+                return f" (line {number + 1} lacks {', '.join(kind.lacking(found))})"
     return ""

@@ -32,14 +32,19 @@ def split_lines(data: bytes) -> pa.Array:
     return lines
 
 
-def joined(lines: pa.Array) -> pa.Buffer:
-    """The bytes of all the lines, without a copy."""
-    _, offsets, data = lines.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(lines) + 1, lines.offset * 8)
+def bounds_and_bytes(texts: pa.Array) -> tuple[np.ndarray, pa.Buffer]:
+    """The buffers of a `TEXT` array, without a copy. Value n is `data[bounds[n] : bounds[n + 1]]`."""
+    _, offsets, data = texts.buffers()
+    return np.frombuffer(offsets, np.int64, len(texts) + 1, texts.offset * 8), data or pa.py_buffer(b"")
+
+
+def joined(texts: pa.Array) -> pa.Buffer:
+    """The bytes of all the values, end to end, without a copy."""
+    bounds, data = bounds_and_bytes(texts)
     return data[bounds[0] : bounds[-1]]
 
 
 def first_bytes(lines: pa.Array) -> np.ndarray:
     """The first byte of each line."""
-    _, offsets, data = lines.buffers()
-    return np.frombuffer(data, np.uint8)[np.frombuffer(offsets, np.int64, len(lines), lines.offset * 8)]
+    bounds, data = bounds_and_bytes(lines)
+    return np.frombuffer(data, np.uint8)[bounds[:-1]]

@@ -103,7 +103,7 @@ def _columns(schema: pa.Schema, kind: Kind, name: str) -> dict[str, str]:
     texts = [column.name for column in schema if "string" in str(column.type)]
     if kind.is_list and not found and len(texts) == 1:
         return {"url": texts[0]}
-    if lacking := [field for field in kind.required if field not in found]:
+    if lacking := kind.lacking(found):
         raise UsageError(
             f"{name} holds no {kind.noun}s: it lacks {', '.join(lacking)}. "
             f"It needs {describe_required(kind)}, and has {', '.join(schema.names[:40])}"

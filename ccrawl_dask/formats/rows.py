@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.fields import LOCATIONS, SAVED_CAPTURES, Kind, field_of
 from ccrawl_dask.formats.values import Problems, as_digest, as_integer, as_text, as_timestamp
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT
-from ccrawl_dask.urlkey import urlkey
+from ccrawl_dask.urlkey import urlkey_or_none
 
 URL_LINES = pa.schema([("line", pa.int64()), INPUT_URL])
 
@@ -106,7 +105,7 @@ def check_rows(cells: Cells, kind: Kind, place: Place, schema: pa.Schema) -> Par
     if "crawl" in schema.names and columns["crawl"].null_count:
         columns["crawl"] = pc.coalesce(columns["crawl"], _crawls_of(columns["filename"]))
     if "urlkey" in schema.names and kind != LOCATIONS:
-        columns["urlkey"] = _with_urlkeys(columns["urlkey"], columns["url"])
+        columns["urlkey"] = fill_urlkeys(columns["urlkey"], columns["url"])
 
     table = pa.table([columns[field.name].cast(field.type) for field in schema], schema=schema)
     lines = [*cells.notes, *cells.damaged, *cells.lines[~keep]]
@@ -152,7 +151,7 @@ def _meant_as_rows(
 def _refuse_other_header(cells: Cells, keep: np.ndarray, kind: Kind, place: Place) -> None:
     """Joined files repeat their header. If its columns are in another order, later rows would be misread."""
     skipped = np.flatnonzero(~keep)
-    if not len(skipped) or not cells.columns.keys() >= {*kind.required}:
+    if not len(skipped) or kind.lacking(cells.columns):
         return
     columns = [cells.columns[field].take(skipped).to_pylist() for field in kind.required]
     for row, *names in zip(skipped, *columns, strict=True):
@@ -195,16 +194,11 @@ def _crawls_of(filenames: pa.Array) -> pa.Array:
     return pc.struct_field(pc.extract_regex(distinct.dictionary, _CRAWL), "crawl").take(distinct.indices)
 
 
-def _with_urlkeys(keys: pa.Array, urls: pa.Array) -> pa.Array:
+def fill_urlkeys(keys: pa.Array, urls: pa.Array) -> pa.Array:
+    """`keys`, with each null replaced by the key of that row's URL, if it has one."""
     if not keys.null_count:
         return keys
     lacking = keys.is_null()
     distinct = urls.filter(lacking).dictionary_encode()
-    made = pa.array([_urlkey_or_none(url) for url in distinct.dictionary.to_pylist()], TEXT)
+    made = pa.array([urlkey_or_none(url) for url in distinct.dictionary.to_pylist()], TEXT)
     return pc.replace_with_mask(keys, lacking, made.take(distinct.indices))
-
-
-def _urlkey_or_none(url: str) -> str | None:
-    with suppress(ValueError):
-        return urlkey(url)
-    return None

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ccrawl_dask.formats.lines import bounds_and_bytes
 from ccrawl_dask.schema import TEXT
 from ccrawl_dask.spellings import YEARS, parse_date
 
@@ -48,8 +49,7 @@ def as_text(column: pa.Array) -> pa.Array:
 
 def _may_be_padded(column: pa.Array) -> bool:
     """Whether a value starts or ends with anything but visible ASCII. This check is cheaper than trimming."""
-    _, offsets, data = column.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(column) + 1, column.offset * 8)
+    bounds, data = bounds_and_bytes(column)
     filled = bounds[1:] > bounds[:-1]
     if not filled.any():
         return False

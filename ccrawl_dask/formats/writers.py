@@ -1,4 +1,4 @@
-"""Tables as JSON Lines, JSON, CSV, TSV, Parquet, bare URLs, or columns for a terminal."""
+"""Writing tables as JSON Lines, JSON, CSV, TSV, Parquet, bare URLs, or columns for a terminal."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from ccrawl_dask.archive.config import is_url, redact
 from ccrawl_dask.archive.storage_options import without_http_options
 from ccrawl_dask.errors import IncompleteError, UsageError
+from ccrawl_dask.formats.lines import joined
 from ccrawl_dask.schema import CAPTURES, TEXT
 
 log = logging.getLogger("ccrawl_dask")
@@ -89,7 +90,7 @@ class _JsonLines(Writer):
 
 
 class _Json(Writer):
-    """One array. That of an incomplete run is left open, so that no reader takes it for whole."""
+    """One array. After an incomplete run it is left unclosed, so that every JSON reader refuses the file."""
 
     _CUT_LINE = b","
 
@@ -142,9 +143,9 @@ class _Tsv(_Csv):
         cells: list[Any] = []
         for column in table.columns:
             text = column.combine_chunks().cast(TEXT).fill_null("")
-            quoted = _joined('"', pc.replace_substring(text, '"', '""'), '"')
+            quoted = _concatenated('"', pc.replace_substring(text, '"', '""'), '"')
             cells += [pc.if_else(pc.match_substring_regex(text, r'["\t\r\n]'), quoted, text), "\t"]
-        return _content(_joined(*cells[:-1], "\n"))
+        return _as_bytes(*cells[:-1], "\n")
 
 
 class _Parquet(Writer):
@@ -198,7 +199,7 @@ class _Detachable:
 class _Urls(Writer):
     def _write(self, table: pa.Table) -> None:
         urls = table["url" if "url" in table.column_names else "input_url"].combine_chunks()
-        self.stream.write(_content(_joined(_printable(urls), "\n")))
+        self.stream.write(_as_bytes(_printable(urls), "\n"))
 
 
 class _Columns(Writer):
@@ -216,7 +217,7 @@ class _Columns(Writer):
             column = pa.concat_arrays([heading, _printable(table[name].combine_chunks())])
             self._widths[name] = max(self._widths[name], pc.max(pc.utf8_length(column)).as_py())
             cells += [column, "\n"] if name == names[-1] else [pc.utf8_rpad(column, self._widths[name] + 2)]
-        self.stream.write(_content(_joined(*cells)))
+        self.stream.write(_as_bytes(*cells))
 
 
 WRITERS: dict[str, type[Writer]] = {
@@ -230,16 +231,14 @@ WRITERS: dict[str, type[Writer]] = {
 }
 
 
-def _joined(*pieces: Any) -> pa.Array:
+def _concatenated(*pieces: Any) -> pa.Array:
+    """For each row, these columns and constant strings as one text."""
     texts = [pa.scalar(piece, TEXT) if isinstance(piece, str) else piece for piece in (*pieces, "")]
     return pc.binary_join_element_wise(*texts)
 
 
-def _content(texts: pa.Array) -> bytes:
-    """The values of a `TEXT` array, end to end."""
-    _, offsets, data = texts.buffers()
-    edges = memoryview(offsets).cast("B").cast("q")
-    return bytes(memoryview(data or b"")[edges[texts.offset] : edges[texts.offset + len(texts)]])
+def _as_bytes(*pieces: Any) -> bytes:
+    return bytes(joined(_concatenated(*pieces)))
 
 
 def _json_objects(table: pa.Table, separator: str) -> bytes:
@@ -248,15 +247,15 @@ def _json_objects(table: pa.Table, separator: str) -> bytes:
     for name in table.column_names:
         opening = "," if pieces else separator + "{"
         pieces += [f"{opening}{json.dumps(name)}:", _json_values(table[name].combine_chunks())]
-    return _content(_joined(*pieces, "}"))
+    return _as_bytes(*pieces, "}")
 
 
 def _json_values(column: pa.Array) -> pa.Array:
     if pa.types.is_integer(column.type):
         return column.cast(TEXT).fill_null("null")
     column = column.cast(TEXT)
-    values = _joined('"', column, '"')
-    if _content(column).translate(None, _PLAIN):
+    values = _concatenated('"', column, '"')
+    if bytes(joined(column)).translate(None, _PLAIN):
         awkward = pc.match_substring_regex(column, r'[^ -~]|["\\]').fill_null(False)
         escaped = pa.array(map(json.dumps, column.filter(awkward).to_pylist()), TEXT)
         values = pc.replace_with_mask(values, awkward, escaped)

@@ -11,7 +11,6 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import fsspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -21,7 +20,7 @@ from ccrawl_dask.compute.engine import DEFAULT_MAX_BUFFER, anti_join, rows_per_t
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.read import read_urls
 from ccrawl_dask.formats.reading import keeps_skipped_lines
-from ccrawl_dask.formats.sources import list_sources
+from ccrawl_dask.formats.sources import InputFile, list_sources
 from ccrawl_dask.reduce.choose import ScratchNotice
 from ccrawl_dask.reduce.columns import Columns, as_dask
 from ccrawl_dask.schema import TEXT
@@ -89,7 +88,7 @@ def _data_files(dataset: str, storage_options: dict[str, Any] | None) -> list[st
     if dataset.startswith(("http://", "https://")):  # cannot be listed
         return [dataset]
     root = dataset.rstrip("/")
-    files: list[str] = []
+    files: list[InputFile] = []
     for place in (f"{root}/data", dataset):
         try:
             sources = list_sources(place, storage_options)
@@ -97,27 +96,27 @@ def _data_files(dataset: str, storage_options: dict[str, Any] | None) -> list[st
             problem = str(error)
             continue
         # Files under `skipped` list the pages that gave no document. Those pages are still missing.
-        sources = [
+        files = [
             source
             for source in sources
             if (source.name.endswith((".parquet", ".pq")) or source.name == dataset)
             and posixpath.basename(posixpath.dirname(source.name)) != "skipped"
         ]
-        for source in sources:
+        for source in files:
             if source.size == 0 and source.name.endswith((".parquet", ".pq")):
                 raise UsageError(f"--missing-from: {source.name} is empty. {_REMEDY}")
-        if files := [source.name for source in sources]:
+        if files:
             break
         problem = f"{redact(dataset)} holds no Parquet files of documents"
     documents = _reported_documents(root.removesuffix("/data"), storage_options)
     if not files and documents != 0:
         raise UsageError(f"--missing-from found no dataset: {problem}")
-    if documents and (found := sum(_count_rows(file, storage_options) for file in files)) != documents:
+    if documents and (found := sum(map(_count_rows, files))) != documents:
         raise UsageError(
             f"--missing-from: the parts of {redact(dataset)} hold {found:,} documents, but its report.json says "
             f"{documents:,}. {_REMEDY}"
         )
-    return files
+    return [file.name for file in files]
 
 
 def _reported_documents(root: str, storage_options: dict[str, Any] | None) -> int | None:
@@ -142,13 +141,11 @@ def _read_json(path: str, storage_options: dict[str, Any] | None) -> dict[str, A
         return {}
 
 
-def _count_rows(path: str, storage_options: dict[str, Any] | None) -> int:
-    filesystem, inner = fsspec.core.url_to_fs(path, **(storage_options or {}))
+def _count_rows(file: InputFile) -> int:
     try:
-        with filesystem.open(inner, "rb", cache_type="none") as file:
-            return int(pq.read_metadata(file).num_rows)
+        return int(pq.read_metadata(file.path, filesystem=file.filesystem).num_rows)
     except (pa.ArrowInvalid, OSError) as error:
-        raise UsageError(f"--missing-from: {path} cannot be read ({error}). {_REMEDY}") from None
+        raise UsageError(f"--missing-from: {file.name} cannot be read ({error}). {_REMEDY}") from None
 
 
 def _dataset_urls(partition: pd.DataFrame) -> pa.Table:

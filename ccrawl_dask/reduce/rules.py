@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.rows import fill_urlkeys
 from ccrawl_dask.schema import TEXT
-from ccrawl_dask.urlkey import urlkey
 
 # Working columns, with names that will not clash with a user's columns.
 SECONDS = pa.field("ccrawl-dask seconds", pa.int64())
@@ -39,8 +38,9 @@ class Rule:
 
     def prepare(self, table: pa.Table) -> pa.Table:
         """The winners within one partition, with the working columns added."""
-        if self.key == "urlkey":
-            table = _with_urlkeys(table)
+        if self.key == "urlkey" and table["urlkey"].null_count and "url" in table.column_names:
+            keys = fill_urlkeys(table["urlkey"].combine_chunks(), table["url"].combine_chunks())
+            table = table.set_column(table.schema.get_field_index("urlkey"), "urlkey", keys)
         seconds = epoch_seconds(table["timestamp"])
         spread = pa.nulls(len(table), SPREAD.type)
         if "offset" in table.column_names and pa.types.is_integer(table["offset"].type):
@@ -125,16 +125,3 @@ def _tie_order(table: pa.Table) -> list[tuple[str, str]]:
     names = [name for name in _TIE_BREAKERS if name in table.column_names]
     names += sorted(set(table.column_names) - set(names))
     return [(name, "ascending") for name in names]
-
-
-def _with_urlkeys(table: pa.Table) -> pa.Table:
-    keys = table["urlkey"].combine_chunks()
-    if not keys.null_count or "url" not in table.column_names:
-        return table
-    made: list[str | None] = []
-    for url in table["url"].filter(keys.is_null()).to_pylist():
-        made.append(None)
-        with suppress(ValueError):
-            made[-1] = urlkey(url or "")
-    keys = pc.replace_with_mask(keys, keys.is_null(), pa.array(made, keys.type))
-    return table.set_column(table.schema.get_field_index("urlkey"), "urlkey", keys)

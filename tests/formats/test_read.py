@@ -194,7 +194,7 @@ def test_both_folders_of_a_dataset_are_locations(tmp_path):
 
 
 def test_only_the_columns_asked_for_are_made(saved, monkeypatch):
-    monkeypatch.setattr("ccrawl_dask.formats.rows.urlkey", None)
+    monkeypatch.setattr("ccrawl_dask.formats.rows.urlkey_or_none", None)
     frame = read_captures(saved(JSONL))
     assert frame[["offset", "url"]].compute().to_dict("list") == FRAME[["offset", "url"]].to_dict("list")
 
