@@ -31,6 +31,8 @@ def offline(tmp_path_factory):
         AWS_EC2_METADATA_DISABLED="true",
         AWS_ACCESS_KEY_ID="testing",
         AWS_SECRET_ACCESS_KEY="testing",
+        # A client that is given no endpoint by mistake still reaches nothing but this machine.
+        AWS_ENDPOINT_URL="http://127.0.0.1:9",
         AWS_DEFAULT_REGION="us-east-1",
     )
 

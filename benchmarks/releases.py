@@ -35,7 +35,15 @@ def main() -> None:
         "export": ["markdown", "export", "--locations", locations, "--out", "OUT", "--workers", 2],
         "fetch": ["fetch", locations, "--batch", "--gap", 0],
         **{
-            flags.split()[0][2:]: ["search", "--input", rows, *flags.split(), *reducing, "--out", "OUT.parquet"]
+            flags.split()[0][2:]: [
+                "search",
+                "--input",
+                rows,
+                *flags.split(),
+                *reducing,
+                "--out",
+                "OUT.parquet",
+            ]
             for flags in REDUCTIONS
         },
     }

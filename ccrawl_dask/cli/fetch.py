@@ -172,5 +172,6 @@ def _options(chosen: FetchFlags, report: str | None) -> FetchOptions:
         ledger=chosen.ledger,
         out_dir=out_dir,
         to_warc=chosen.to_warc,
+        strict=chosen.strict,
         report=report,
     )

@@ -18,7 +18,7 @@ from ccrawl_dask.dataset.fragments import RANK, UNCONFIRMED, fragment_folder, fr
 from ccrawl_dask.dataset.plan import cited, occurrences, read_plan
 from ccrawl_dask.dataset.results import PartResult, read_result
 from ccrawl_dask.dataset.work import Export
-from ccrawl_dask.errors import DamagedError
+from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError
 from ccrawl_dask.reasons import DUPLICATE, REPEATED, UNAVAILABLE
 from ccrawl_dask.schema import document_fields
 
@@ -48,6 +48,8 @@ def assemble(export: Export, number: int, settlement: Settlement, planned: int |
     if export.dedup_digest:
         outcomes = _mark_duplicates(outcomes)
     documents = outcomes.filter(pc.is_null(outcomes["reason"]))
+    if export.whole_files:
+        _keep_earlier_documents(folder, number, outcomes, len(documents))
     reasons: Counter[str] = Counter()
     examples: dict[str, str] = {}
 
@@ -103,6 +105,17 @@ def record_part(folder: Folder, result: PartResult) -> None:
         if name.endswith(UNCONFIRMED):
             folder.write_table(f"{name.removesuffix(UNCONFIRMED)}.parquet", folder.read_table(name), "lz4")
             folder.remove(name)
+
+
+def _keep_earlier_documents(folder: Folder, number: int, outcomes: pa.Table, documents: int) -> None:
+    """Refuse to replace a whole file's part with what a failed download of that file gave."""
+    name, last = part_name(DATA, number), outcomes["reason"][-1:].to_pylist()
+    if set(last) & {UNAVAILABLE, "not_found", "refused"} and (folder.row_count(name) or 0) > documents:
+        raise (IncompleteError if last == [UNAVAILABLE] else CcrawlError)(
+            f"part {number} has to be made again, and its source file cannot be read now ({last[0]}). "
+            f"{folder.name}/{name} was left as it is. Run again when the source is back, or delete that part "
+            "to go on without it"
+        )
 
 
 def _counts(column: pa.ChunkedArray) -> dict[str, int]:

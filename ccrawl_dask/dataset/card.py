@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -47,7 +48,19 @@ def card(manifest: Manifest, report: Report) -> str:
         "The pages remain their authors'. Content from Common Crawl is under its "
         "[Terms of Use](https://commoncrawl.org/terms-of-use).\n",
     ]
-    return "\n".join(sections)
+    text = "\n".join(sections)
+    return text + _checksum(text)
+
+
+def was_edited(text: str) -> bool:
+    """Whether someone has changed a card since it was written. Cards of format 1 have no checksum."""
+    if match := re.search(r"\n<!-- checksum [0-9a-f]+ -->\n", text):
+        return text != text[: match.start()] + _checksum(text[: match.start()])
+    return bool(text.strip("\0 \n")) and "written by ccrawl_dask" not in text
+
+
+def _checksum(text: str) -> str:
+    return f"\n<!-- checksum {zlib.crc32(text.encode()):08x} -->\n"
 
 
 def _table(key: str, value: str, rows: Mapping[str, Any]) -> str:

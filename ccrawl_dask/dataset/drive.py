@@ -7,6 +7,7 @@ assemble, record. All of them run on the workers, so the loop itself never waits
 from __future__ import annotations
 
 import dataclasses
+import logging
 import queue
 import time
 from collections import deque
@@ -32,6 +33,8 @@ from ccrawl_dask.warc.plan import ChunkSize, chunks
 
 if TYPE_CHECKING:
     from distributed import Client
+
+log = logging.getLogger("ccrawl_dask")
 
 # A chunk is a few seconds' work. Chunks shrink towards the end of a job, so that workers finish together.
 _MOST_ROWS, _FEWEST_ROWS = 500, 32
@@ -223,7 +226,7 @@ class Driver:
         )
 
     def _examine(self) -> bool:
-        """With no task running, look into a doubt, and say whether the run goes on."""
+        """Check a step that has only failed against what earlier runs achieved. Returns whether to go on."""
         if (step := self.doubt) is None or step in self._examined:
             return False
         self._examined.add(step)
@@ -234,10 +237,12 @@ class Driver:
             return True
         if step != READING or not (self._unopened or self._open):
             return False
-        # The files that come later may well be there, unless none from all over the job is.
-        return not self.worked_before or any(
-            is_served(self.export.archive, one) for one in self.manifest.witnesses
-        )
+        if not self.worked_before:
+            # Only some of the job's files may be there, as in a partial mirror, so the first run tries them all.
+            log.warning("every location has failed so far; check the archive's address if this goes on")
+            return True
+        # The files read before may be gone and the others not, so try a few from all over the job.
+        return any(is_served(self.export.archive, one) for one in self.manifest.witnesses)
 
 
 def cut_part(export: Export, number: int, later: int, threads: int) -> tuple[list[bytes], int]:

@@ -19,6 +19,7 @@ from ccrawl_dask.stages.pipeline import Pipeline
 class Step:
     """Reading the archive, or one stage that can break."""
 
+    name: str
     failures: frozenset[str]
     # For a stage, the outcomes that show it working, and the names of its settings.
     proofs: frozenset[str] | None = None
@@ -32,7 +33,7 @@ class Step:
         return sum(outcomes.get(reason, 0) for reason in self.failures)
 
 
-READING = Step(UNFETCHABLE)
+READING = Step("reading", UNFETCHABLE)
 
 
 def steps_of(pipeline: Pipeline) -> tuple[Step, ...]:
@@ -41,7 +42,9 @@ def steps_of(pipeline: Pipeline) -> tuple[Step, ...]:
     for stage in reversed(pipeline.stages):
         proofs.update(stage.verdicts)
         if stage.failure:
-            steps.append(Step(frozenset([stage.failure]), frozenset(proofs), frozenset(stage.settings())))
+            steps.append(
+                Step(stage.name, frozenset([stage.failure]), frozenset(proofs), frozenset(stage.settings()))
+            )
             proofs.add(stage.failure)
     return READING, *reversed(steps)
 

@@ -9,23 +9,24 @@ import time
 from collections import Counter
 
 from ccrawl_dask.archive.config import Archive, redact
-from ccrawl_dask.archive.reads import traffic
+from ccrawl_dask.archive.reads import is_served, traffic
 from ccrawl_dask.compute.tasks import some_client
 from ccrawl_dask.compute.workers import check_workers
-from ccrawl_dask.dataset.card import card
+from ccrawl_dask.dataset.card import card, was_edited
 from ccrawl_dask.dataset.drive import Driver
 from ccrawl_dask.dataset.evidence import READING, Step, steps_of
 from ccrawl_dask.dataset.folder import CARD, DATA, FRAGMENTS, REPORT, UNFINISHED, Folder
+from ccrawl_dask.dataset.history import can_read_again, earlier_outcomes
 from ccrawl_dask.dataset.lock import locked, refuse_if_in_use
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.options import ExportOptions
-from ccrawl_dask.dataset.plan import needing_a_request, read_plan, unreadable_plans
+from ccrawl_dask.dataset.plan import read_plan, to_price, unreadable_plans
 from ccrawl_dask.dataset.preflight import agreed_versions, check_folder, check_workers_see
 from ccrawl_dask.dataset.progress import Progress
 from ccrawl_dask.dataset.publish import check_publishing, warn_if_too_large
 from ccrawl_dask.dataset.read import says_complete
 from ccrawl_dask.dataset.report import Report
-from ccrawl_dask.dataset.results import PartResult, read_results, result_name
+from ccrawl_dask.dataset.results import PartResult, read_results, recounted, result_name
 from ccrawl_dask.dataset.resume import Planner, pipeline_of, resumed_pipeline
 from ccrawl_dask.dataset.sources import Locations, Source, WholeFiles
 from ccrawl_dask.dataset.work import Export
@@ -63,9 +64,16 @@ def export(source: Source, options: ExportOptions, archive: Archive, progress: b
         if options.push and options.repo:
             warn_if_too_large(options.repo, manifest.locations)
         results, damage = read_results(folder, manifest)
+        for result in recounted(folder, manifest, results):
+            result.write(folder)
+            results[result.number] = result
+            damage.pop(result.number, None)
         for problem in damage.values():
             log.warning("%s/%s, so that part is made again", folder.name, problem)
-        again = reopened(results, options, manifest) | damage.keys()
+        files = source if isinstance(source, WholeFiles) else None
+        if retried := reopened(results, options, manifest):
+            _check_address(task_settings(planner, manifest, archive, []), files, manifest, results)
+        again = retried | damage.keys()
         results = {number: result for number, result in results.items() if number not in again}
         report = Report.of(folder.name, manifest, results.values())
         # A finished folder keeps the figures of the run that finished it.
@@ -81,7 +89,6 @@ def export(source: Source, options: ExportOptions, archive: Archive, progress: b
             unfinished = [n for n in range(manifest.parts) if not (n in results and results[n].final)]
             if lost := unreadable_plans(folder, manifest, unfinished):
                 planner.restore_plans(manifest, set(lost))
-            files = source if isinstance(source, WholeFiles) else None
             driver = Driver(
                 client, task_settings(planner, manifest, archive, unfinished), manifest, results, files
             )
@@ -93,12 +100,7 @@ def export(source: Source, options: ExportOptions, archive: Archive, progress: b
 def task_settings(planner: Planner, manifest: Manifest, archive: Archive, unfinished: list[int]) -> Export:
     options, folder = planner.options, planner.folder
     pipeline = resumed_pipeline(options, manifest)
-    plans = (
-        needing_a_request(rows)
-        for n in unfinished
-        if not manifest.whole_files
-        for rows in read_plan(folder, n)
-    )
+    plans = (to_price(rows) for n in unfinished if not manifest.whole_files for rows in read_plan(folder, n))
     return Export(
         archive.for_run(manifest.witnesses),
         folder,
@@ -120,6 +122,19 @@ def reopened(results: dict[int, PartResult], options: ExportOptions, manifest: M
     reasons = {"not_found", "refused"} if manifest.whole_files else _RETRIED
     # A copy that replaced a failed survivor becomes a duplicate again if the survivor is fetched now.
     return {number for number, result in results.items() if result.skipped.keys() & reasons or result.closed}
+
+
+def _check_address(
+    export: Export, files: WholeFiles | None, manifest: Manifest, results: dict[int, PartResult]
+) -> None:
+    """A retry makes finished parts unfinished, which it should not do if the archive's address is wrong."""
+    if any(is_served(export.archive, name) for name in manifest.witnesses):
+        return
+    if not can_read_again(export, files, earlier_outcomes(export.folder, results)):
+        raise CcrawlError(
+            f"none of the job's files can be read from {redact(export.archive.data_url)}, so nothing was retried: "
+            "check the archive's address"
+        )
 
 
 def _run(driver: Driver, show: bool | None, started: float) -> Report:
@@ -145,16 +160,24 @@ def _run(driver: Driver, show: bool | None, started: float) -> Report:
         seconds=round(time.monotonic() - started, 3),
         examples={**report.examples, **driver.done.examples},
     )
+    step = driver.doubt
     # While requests fail for a temporary cause, nothing can be said about the address.
-    if (step := driver.doubt) is None or (step == READING and UNAVAILABLE in driver.done.outcomes):
-        _describe(folder, manifest, report)
-        return report
-    if not (driver.worked_before or folder.parts(DATA)):
+    if step == READING and UNAVAILABLE in driver.done.outcomes:
+        step = None
+    elif step and not (driver.worked_before or folder.parts(DATA)):
         manifest = dataclasses.replace(manifest, void=True)
-        manifest.write(folder)
         report = _with_failures(report, step, driver.done.outcomes)
+    elif report.complete and not report.documents:
+        # A function may drop some pages before it comes to the line on which it always breaks.
+        step = next((one for one in steps_of(driver.export.pipeline)[1:] if one.failed(report.skipped)), None)
+        manifest = dataclasses.replace(manifest, void=step is not None)
+        report = dataclasses.replace(report, complete=step is None)
+    if manifest.void:
+        manifest.write(folder)
     _describe(folder, manifest, report)
-    raise report.attached_to(CcrawlError(_why_it_failed(driver, step, manifest.void)))
+    if step:
+        raise report.attached_to(CcrawlError(_why_it_failed(report, step, manifest.void, archive)))
+    return report
 
 
 def _with_failures(report: Report, step: Step, outcomes: Counter[str]) -> Report:
@@ -165,24 +188,28 @@ def _with_failures(report: Report, step: Step, outcomes: Counter[str]) -> Report
     return dataclasses.replace(report, skipped=dict(skipped.most_common()), locations=skipped.total())
 
 
-def _why_it_failed(driver: Driver, step: Step, void: bool) -> str:
-    reason, count = (
-        max(step.failures, key=driver.done.outcomes.__getitem__),
-        step.failed(driver.done.outcomes),
-    )
-    first = f"First error: {driver.done.examples[reason].rstrip('.')}"
+def _why_it_failed(report: Report, step: Step, void: bool, archive: Archive) -> str:
+    error = next(report.examples[reason] for reason in sorted(step.failures) if reason in report.examples)
+    first = f"First error: {error.rstrip('.')}"
     if step != READING:
-        culprit = "filter" if reason == "filter_failed" else "extractor"
-        return f"the {culprit} failed on every page ({count:,} tried). {first}. Correct it, and use the same folder"
+        return (
+            f"{step.name} failed on {step.failed(report.skipped):,} pages, and no page became a document. {first}. "
+            "Correct it, and use the same folder"
+        )
     if void:
         return f"every location failed. {first}"
     return (
-        f"every location failed in this run, and records that earlier runs read cannot be read now either. "
-        f"{first}. Nothing was changed: check the archive's address ({redact(driver.export.archive.data_url)}) "
-        "and run again"
+        f"every location failed in this run. {first}. Records that earlier runs fetched are missing too, so "
+        f"nothing was marked as failed: check the archive's address ({redact(archive.data_url)}) and run again"
     )
 
 
 def _describe(folder: Folder, manifest: Manifest, report: Report) -> None:
-    folder.write_text(CARD, card(manifest, report))
+    if folder.exists(CARD) and was_edited(folder.system.cat_file(folder.path(CARD)).decode(errors="replace")):
+        if report.complete:
+            log.warning(
+                "%s/%s was edited, so it is kept, and its counts may be out of date", folder.name, CARD
+            )
+    else:
+        folder.write_text(CARD, card(manifest, report))
     folder.write_json(REPORT, report.figures())

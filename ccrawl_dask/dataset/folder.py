@@ -8,7 +8,6 @@ import glob
 import json
 import os
 import posixpath
-import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -42,8 +41,24 @@ def part_name(folder: str, number: int, suffix: str = ".parquet") -> str:
 
 def part_number(name: str) -> int | None:
     """The number in a name that `part_name` made. Any other file is someone else's, and gives None."""
-    match = re.fullmatch(r"part-([0-9]{5,})(?:\.parquet|\.json)?", posixpath.basename(name))
-    return int(match[1]) if match else None
+    folder, base = posixpath.split(name)
+    suffix = {DONE: ".json", FRAGMENTS: ""}.get(folder, ".parquet")
+    digits = base.removeprefix("part-").removesuffix(suffix)
+    return int(digits) if digits.isdecimal() and name == part_name(folder, int(digits), suffix) else None
+
+
+@contextlib.contextmanager
+def store_outages(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn an object store's own kinds of error, which are not `OSError`s, into a temporary failure."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.partition(".")[0] not in ("botocore", "aiobotocore", "aiohttp", "gcsfs"):
+            raise
+        raise IncompleteError(
+            f"the storage of {redact(os.fspath(path))} failed ({type(error).__name__}). Check that it can be "
+            "reached with these credentials, and run the same command again"
+        ) from None
 
 
 @dataclass(frozen=True)

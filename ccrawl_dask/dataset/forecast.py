@@ -13,7 +13,7 @@ from ccrawl_dask.compute.tasks import current_client
 from ccrawl_dask.dataset.export import reopened, task_settings
 from ccrawl_dask.dataset.folder import Folder
 from ccrawl_dask.dataset.options import ExportOptions
-from ccrawl_dask.dataset.plan import needing_a_request, occurrences
+from ccrawl_dask.dataset.plan import occurrences, to_price
 from ccrawl_dask.dataset.preflight import agreed_versions
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.results import read_results
@@ -49,7 +49,7 @@ def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report
         def to_fetch() -> Iterator[pa.Table]:
             for number, part in enumerate(planner.parts(again=options.gap == "auto")):
                 sizes[number] = int(occurrences(part).sum())
-                yield needing_a_request(part)
+                yield to_price(part)
 
         cost = price(to_fetch(), planner.coalescing(archive, to_fetch()), archive, options.bandwidth)
         locations, parts = sum(sizes.values()), len(sizes)

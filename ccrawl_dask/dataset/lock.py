@@ -91,7 +91,7 @@ def _lease(folder: Folder) -> Iterator[Folder]:
     finally:
         released.set()
         renewing.join()
-        with contextlib.suppress(OSError, UsageError):  # a lease that stays behind expires by itself
+        with contextlib.suppress(Exception):  # a lease that stays behind expires by itself
             if _renew(folder, token):
                 folder.remove(LOCK)
 

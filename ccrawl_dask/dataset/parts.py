@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.compute.engine import StoredTable
-from ccrawl_dask.warc.plan import KEY, compact, equals_previous, sorted_by
+from ccrawl_dask.warc.plan import KEY, equals_previous, sorted_by
 
 # Each planned row has three boolean columns:
 #   repeat: it is the same location as the previous row.
@@ -95,9 +95,9 @@ def _cut(ordered: Iterator[pa.Table], part_size: int) -> Iterator[pa.Table]:
         start = 0
         for cut in firsts[-seen % part_size :: part_size].tolist():
             if held or cut:
-                yield compact(pa.concat_tables([*held, table[start:cut]]))
+                yield pa.concat_tables([*held, table[start:cut]])
             held, start = [], cut
         held.append(table[start:])
         seen += len(firsts)
     if held:
-        yield compact(pa.concat_tables(held))
+        yield pa.concat_tables(held)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from ccrawl_dask.archive.config import citable
 from ccrawl_dask.dataset.folder import PLAN, Folder, part_name
 from ccrawl_dask.dataset.manifest import Manifest
+from ccrawl_dask.warc.plan import KEY
 
 
 def write_plan(folder: Folder, number: int, part: pa.Table) -> None:
@@ -44,6 +45,11 @@ def cited(rows: pa.Table) -> dict[str, pa.Array]:
 def needing_a_request(rows: pa.Table) -> pa.Table:
     """Without the repeated locations, and without the copies of an earlier payload."""
     return rows.filter(pc.invert(pc.or_(rows["repeat"], rows["copy"])))
+
+
+def to_price(rows: pa.Table) -> pa.Table:
+    """Only what an estimate needs of a plan's rows, which for a large part is far less memory."""
+    return needing_a_request(rows.select([*KEY, "repeat", "copy"]))
 
 
 def unreadable_plans(folder: Folder, manifest: Manifest, numbers: Sequence[int]) -> list[int]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import uuid
 from typing import TYPE_CHECKING, Any
 
+import cloudpickle
+
 from ccrawl_dask.dataset.folder import CARD, DATA, DONE, MANIFEST, PLAN, REPORT, SKIPPED, UNFINISHED, Folder
 from ccrawl_dask.dataset.sources import Source, WholeFiles
 from ccrawl_dask.errors import CcrawlError, UsageError
@@ -32,6 +34,10 @@ def check_folder(folder: Folder) -> None:
 
 def agreed_versions(client: Client | None, pipeline: Pipeline) -> dict[str, str]:
     """The versions of the extractor and other software on the workers, which must all have the same."""
+    try:
+        cloudpickle.dumps(pipeline)
+    except Exception as error:
+        raise UsageError(f"the filter or extractor cannot be sent to the workers: {error}") from None
     found = _on_workers(client, Pipeline.versions, pipeline) if client else {}
     if len({tuple(versions.items()) for versions in found.values()}) > 1:
         mix = "; ".join(f"{address} has {' and '.join(one.values())}" for address, one in found.items())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
+import math
 import operator
 import os
 from collections.abc import Mapping
@@ -15,7 +16,17 @@ import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
-from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder, part_name
+from ccrawl_dask.dataset.folder import (
+    CARD,
+    DATA,
+    REPORT,
+    SKIPPED,
+    STATE,
+    Folder,
+    part_name,
+    part_number,
+    store_outages,
+)
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.report import DATASET_FORMAT, Report
 from ccrawl_dask.dataset.results import read_results
@@ -48,7 +59,8 @@ def read_dataset(
     """
     folder = Folder.at(path, storage_options)
     kind = SKIPPED if skipped else DATA
-    names, expected = _files(folder, kind, partial)
+    with store_outages(path):
+        names, expected = _files(folder, kind, partial)
 
     def footer(name: str) -> tuple[pa.Schema, list[int]]:
         with folder.parquet(name) as file:
@@ -112,6 +124,8 @@ def _files(folder: Folder, kind: str, partial: bool) -> tuple[list[str], int | N
                 )
             if not report["complete"]:
                 raise IncompleteError(f"{folder.name} is incomplete: finish its export, or pass partial=True")
+            # A file with a higher number than the dataset has parts is someone else's.
+            parts = [name for name in parts if (part_number(name) or 0) < report.get("parts", math.inf)]
             return parts, operator.index(
                 report["documents"] if kind == DATA else sum(report["skipped"].values())
             )

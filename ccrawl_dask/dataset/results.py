@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 
 from pydantic import TypeAdapter
 
-from ccrawl_dask.dataset.folder import DATA, DONE, SKIPPED, Folder, part_name
+from ccrawl_dask.dataset.folder import DATA, DONE, REPORT, SKIPPED, Folder, part_name
 from ccrawl_dask.dataset.manifest import Manifest, parsed
 from ccrawl_dask.errors import DamagedError
 
@@ -92,3 +94,41 @@ def _damage(
         elif (folder.is_local or kind not in result.sizes) and folder.row_count(name) != rows:
             return f"{name} does not hold the {rows:,} rows that were written"
     return None
+
+
+def recounted(folder: Folder, manifest: Manifest, results: dict[int, PartResult]) -> list[PartResult]:
+    """For an export of whole files, the lost records of parts whose files are intact.
+
+    A file has no plan to check its part against, so this needs the counts of a complete `report.json`.
+    """
+
+    def count(number: int) -> PartResult:
+        sizes = {kind: folder.parts(kind).get(number, 0) for kind in (DATA, SKIPPED)}
+
+        def values(kind: str, column: str) -> list[str]:
+            return (
+                folder.read_table(part_name(kind, number), [column])[column].to_pylist()
+                if sizes[kind]
+                else []
+            )
+
+        languages, reasons = Counter(values(DATA, "language")), values(SKIPPED, "reason")
+        examples = dict(zip(reasons[::-1], values(SKIPPED, "detail")[::-1], strict=True))
+        crawls = sorted(filter(None, set(values(DATA, "crawl"))))
+        return PartResult(
+            number,
+            True,
+            languages.total(),
+            dict(Counter(reasons)),
+            dict(languages),
+            crawls,
+            examples,
+            sizes=sizes,
+        )
+
+    with contextlib.suppress(FileNotFoundError, DamagedError):
+        if manifest.whole_files and (report := folder.read_json(REPORT)).get("complete"):
+            found = [count(number) for number in range(manifest.parts) if number not in results]
+            if sum(result.locations for result in (*found, *results.values())) == report.get("locations"):
+                return found
+    return []

@@ -21,10 +21,11 @@ from ccrawl_dask.dataset.identity import describe_locations
 from ccrawl_dask.dataset.manifest import Manifest, changes, refuse_changes
 from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.dataset.parts import planned_parts
-from ccrawl_dask.dataset.plan import needing_a_request, occurrences, write_plan
+from ccrawl_dask.dataset.plan import occurrences, to_price, write_plan
 from ccrawl_dask.dataset.results import read_results
 from ccrawl_dask.dataset.sources import Locations, Source, WholeFiles
 from ccrawl_dask.errors import DamagedError, NoMatchError, UsageError
+from ccrawl_dask.reasons import DOCUMENT
 from ccrawl_dask.schema import METADATA
 from ccrawl_dask.stages.functions import is_function
 from ccrawl_dask.stages.pipeline import Pipeline
@@ -145,8 +146,8 @@ class Planner:
         log.warning("%s is missing or damaged, so the plan is made again from the input", name)
         if self.source.query and self._fingerprint() != manifest.found:
             raise DamagedError(
-                f"{name} is missing or damaged, and the search cannot be shown to give the same captures as "
-                "before. Restore the file from a copy, or export to another folder"
+                f"{name} is missing or damaged, and the search may no longer find the same captures. "
+                "Restore the file from a copy, or export to another folder"
             )
         for number, part in enumerate(self.parts()):
             if number in numbers:
@@ -174,7 +175,7 @@ class Planner:
                 write_plan(self.folder, number, part)
                 counts.append(int(occurrences(part).sum()))
                 has_copies.append(pc.any(part["copy"]).as_py())
-                yield needing_a_request(part)
+                yield to_price(part)
 
         self.chosen = self.coalescing(archive, written())
         if not counts:
@@ -205,7 +206,7 @@ class Planner:
         folder.remove(*ours, DONE, FRAGMENTS, PLAN)
 
     def _corrects_a_broken_stage(self, manifest: Manifest, changed: Collection[str]) -> bool:
-        """Whether the only change is to a user's function that has not yet worked on any page."""
+        """Whether the only change is to a user's function that has given no document, and failed or never ran."""
         functions = {name for name, value in manifest.options.items() if is_function(value)}
         if not set(changed) <= functions or self.folder.parts(DATA):
             return False
@@ -213,4 +214,8 @@ class Planner:
             *earlier_outcomes(self.folder, read_results(self.folder, manifest)[0]).values()
         )
         steps = [step for step in steps_of(pipeline_of(self.options)) if step.settings & set(changed)]
-        return bool(steps) and not any(step.worked(outcomes) for step in steps)
+        return (
+            bool(steps)
+            and DOCUMENT not in outcomes
+            and all(step.failures & outcomes or not step.worked(outcomes) for step in steps)
+        )

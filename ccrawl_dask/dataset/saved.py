@@ -54,13 +54,13 @@ def saved_in_fragments(
 
 
 def saved_rows(
-    folder: Folder, number: int, redo: Collection[str] = (), repair: pa.Schema | None = None
+    folder: Folder, number: int, redo: Collection[str] = (), restore: pa.Schema | None = None
 ) -> pa.Table:
     """As `saved_in_fragments`, with the rows that only the part's assembled files have.
 
-    With `repair`, the schema of a fragment's rows, those are copied into fragments again.
+    With `restore`, the schema of a fragment, the fragments are repaired and those rows are copied into them.
     """
-    saved = saved_in_fragments(folder, number, redo, repair is not None)
+    saved = saved_in_fragments(folder, number, redo, restore is not None)
     names = [part_name(kind, number) for kind in (DATA, SKIPPED)]
     for name in filter(folder.exists, names):
         planned = _planned(folder, number)
@@ -68,8 +68,8 @@ def saved_rows(
         # What cannot be read from a damaged file is fetched again.
         with contextlib.suppress(DamagedError):
             wanted = _wanted(folder, name, planned, redo)
-            if repair is not None:
-                _copy_to_fragments(folder, number, name, wanted, repair)
+            if restore is not None:
+                _copy_to_fragments(folder, number, name, wanted, restore)
             saved = pa.concat_tables([saved, wanted.select(SAVED.names)])
     return saved
 

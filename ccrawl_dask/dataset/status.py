@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ccrawl_dask.dataset.folder import FRAGMENTS, LOCK, REPORT, Folder
+from ccrawl_dask.dataset.folder import FRAGMENTS, LOCK, REPORT, Folder, store_outages
 from ccrawl_dask.dataset.lock import in_use
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.preflight import check_folder
@@ -49,7 +49,11 @@ class Status:
 
 
 def status(path: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> Status:
-    folder = Folder.at(path, storage_options)
+    with store_outages(path):
+        return _status(Folder.at(path, storage_options))
+
+
+def _status(folder: Folder) -> Status:
     manifest = Manifest.read(folder)
     if manifest is None:
         if not folder.exists(LOCK):

@@ -26,7 +26,7 @@ from ccrawl_dask.dataset.plan import needing_a_request, read_plan
 from ccrawl_dask.dataset.saved import saved_in_fragments, saved_rows
 from ccrawl_dask.errors import CcrawlError, DamagedError, UnavailableError
 from ccrawl_dask.reasons import DOCUMENT
-from ccrawl_dask.records.iterator import Chunk, Location, WholeFile, as_record, read_records
+from ccrawl_dask.records.iterator import Chunk, Location, StreamedFile, as_record, read_records
 from ccrawl_dask.stages.pipeline import Batcher, Outcome, Pipeline, skipped
 from ccrawl_dask.warc.plan import Coalescing
 
@@ -77,7 +77,7 @@ class TaskResult:
 
 
 def left_to_fetch(export: Export, number: int, repair: bool = False) -> pa.Table:
-    """The locations of a part that no earlier run has dealt with. `repair` is as in `saved_rows`."""
+    """The locations of a part that no earlier run has dealt with. `repair` also mends its fragments."""
     saved = saved_rows(export.folder, number, export.redo, export.pipeline.outcomes if repair else None)
     done = saved["rank"].combine_chunks()
     return pa.concat_tables(
@@ -86,7 +86,7 @@ def left_to_fetch(export: Export, number: int, repair: bool = False) -> pa.Table
     )
 
 
-class _Conversion:
+class _RecordsToFragments:
     """One task's way from records to fragments."""
 
     def __init__(self, export: Export, number: int) -> None:
@@ -106,7 +106,7 @@ class _Conversion:
         """The start of the next fragment's name."""
         return ""
 
-    def run(self, wanted: Chunk | WholeFile, stop: Callable[[], bool] = lambda: False) -> None:
+    def run(self, wanted: Chunk | StreamedFile, stop: Callable[[], bool] = lambda: False) -> None:
         records = read_records(self.export.archive, wanted, as_record, self._on_wait)
         with self._saving(), contextlib.closing(records):
             for location, record in records:
@@ -154,12 +154,12 @@ class _Conversion:
 
 def convert_chunk(export: Export, number: int, chunk: pa.Table) -> TaskResult:
     """Fetch and convert some locations of part `number`, saving as it goes."""
-    conversion = _Conversion(export, number)
+    conversion = _RecordsToFragments(export, number)
     conversion.run(Chunk(chunk, export.coalescing, in_order=False))
     return conversion.result
 
 
-class _FileConversion(_Conversion):
+class _FileToFragments(_RecordsToFragments):
     """Numbers a file's rows as they come. A fragment's name says where reading can start again after it."""
 
     def __init__(self, export: Export, number: int, rank: int, offset: int) -> None:
@@ -200,8 +200,8 @@ def convert_file(export: Export, number: int, name: str, crawl: str | None) -> T
         raise _FileReplacedError
 
     conversion, file = (
-        _FileConversion(export, number, rank, offset),
-        WholeFile(name, crawl, offset, check_version),
+        _FileToFragments(export, number, rank, offset),
+        StreamedFile(name, crawl, offset, check_version),
     )
     try:
         conversion.run(file, conversion.is_hopeless)

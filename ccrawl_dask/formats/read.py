@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import takewhile
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from ccrawl_dask.formats import parquet, text
+from ccrawl_dask.formats.datasets import check_rows
 from ccrawl_dask.formats.fields import LOCATIONS, SAVED_CAPTURES, URLS, Kind
 from ccrawl_dask.formats.reading import Block, Partition, Reading
 from ccrawl_dask.formats.rows import URL_LINES
@@ -62,9 +64,11 @@ def _read(paths: Paths, kind: Kind, storage_options: dict[str, Any] | None) -> d
     import dask
     import dask.dataframe as dd
 
-    files, reading = list_sources(paths, storage_options), Reading(kind)
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    files, reading = list_sources(given, storage_options), Reading(kind)
     try:
         blocks = _cut_all(files, reading)
+        _check_datasets(given, files, blocks, storage_options)
     except BaseException:
         reading.close()
         raise
@@ -79,6 +83,17 @@ def _read(paths: Paths, kind: Kind, storage_options: dict[str, Any] | None) -> d
             label=f"read-{kind.noun.lower()}s",
             enforce_metadata=False,
         )
+
+
+def _check_datasets(
+    given: list[Any], files: list[InputFile], blocks: list[Block], storage_options: dict[str, Any] | None
+) -> None:
+    rows: Counter[str] = Counter()
+    for block in blocks:
+        rows[block.file.name] += block.rows
+    if any("/part-" in name for name in rows):
+        for folder in set(map(os.fspath, given)) - {file.name for file in files}:
+            check_rows(folder, rows, storage_options)
 
 
 def _read_partition(

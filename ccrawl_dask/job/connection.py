@@ -20,6 +20,8 @@ from ccrawl_dask.options import Flag, OptionalPath, option
 
 log = logging.getLogger("ccrawl_dask")
 
+# How WARC, ARC, gzip, zstd, zip and Parquet files start.
+_DATA_STARTS = (b"WARC/", b"filedesc", b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x5d\x2a\x4d\x18", b"PK", b"PAR1")
 _S3_URL = "s3://commoncrawl/"
 
 
@@ -118,6 +120,7 @@ class Connection:
             )
             if nearest.is_dir() == (nearest == Path(self.report)) or not os.access(nearest, os.W_OK):
                 raise UsageError(f"cannot write the report {self.report}: name a file in a writable folder")
+            _refuse_replacing_data(Path(self.report))
 
     @contextlib.contextmanager
     def open(self, small: bool = False) -> Iterator[OpenConnection]:
@@ -146,6 +149,17 @@ class Connection:
             finally:
                 if self.report and not refused:
                     _write_report(Path(self.report), run, time.monotonic() - started)
+
+
+def _refuse_replacing_data(report: Path) -> None:
+    """A command can read files that no option names, such as the WARC files of its locations."""
+    if not report.is_file():
+        return
+    with report.open("rb") as file:
+        is_data = file.read(8).startswith(_DATA_STARTS)
+    in_dataset = (report.parent / ".state/manifest.json").exists() or any(report.parent.glob("data/part-*"))
+    if is_data or (in_dataset and report.name in ("report.json", "README.md")):
+        raise UsageError(f"the report would overwrite {report}, which is an archive or part of a dataset")
 
 
 def _write_report(path: Path, run: OpenConnection, seconds: float) -> None:

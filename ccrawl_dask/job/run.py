@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ccrawl_dask.archive.config import Archive, is_http, origin
+from ccrawl_dask.archive.config import Archive, is_http, is_url, origin
 from ccrawl_dask.archive.reads import traffic
 from ccrawl_dask.archive.storage_options import http_options
 from ccrawl_dask.dataset.export import export, precheck
-from ccrawl_dask.dataset.folder import CARD, DATA, SKIPPED, STATE, Folder
+from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder, store_outages
 from ccrawl_dask.dataset.forecast import forecast
 from ccrawl_dask.dataset.publish import publish
 from ccrawl_dask.dataset.report import Report
@@ -90,7 +90,8 @@ def run_job(
     """
     with contextlib.ExitStack() as stack:
         on_sample = job.sample and job.data_url is None
-        job = _with_sample(job, stack)
+        job = _without_idle_options(_with_sample(job, stack), dry_run)
+        stack.enter_context(store_outages(job.out))
         archive = _archive(job, archive)
         connection = Connection(archive, job.workers, job.address, job.report, job.cluster_options)
         # Before the cluster, which takes seconds to start and may cost money.
@@ -124,15 +125,29 @@ def run_job(
     return report
 
 
+def _without_idle_options(job: Job, dry_run: bool) -> Job:
+    """Warn of options that have no effect, and drop the outputs that need not or must not be written."""
+    for option, needed in (("repo", "push"), ("min_lang_confidence", "lang")):
+        if option in job.model_fields_set and needed not in job.model_fields_set:
+            log.warning("%s has no effect without %s", option, needed)
+    if dry_run and job.search:
+        return job.model_copy(update={"search": job.search.model_copy(update={"unmatched": None})})
+    if not dry_run and job.report and Path(job.report).resolve() == Path(job.out, REPORT).resolve():
+        return job.model_copy(update={"report": None})
+    return job
+
+
 def _archive(job: Job, given: Archive | None) -> Archive:
     options = job.storage_options if job.data_storage_options is None else job.data_storage_options
     archive = given or job.archive(options)
-    if not job.warc:
-        return archive
-    # Whole files that the job names are inputs like any other, so its storage options apply to them.
-    options = options if archive.storage_options is None else dict(archive.storage_options)
+    # With the archive and the output both on object stores, the options of a call are taken for the output's.
+    for_output = is_url(job.out) and not (is_http(archive.data_url) or archive.data_url.startswith("file:"))
+    if archive.storage_options is not None or (for_output and not job.warc):
+        options = dict(archive.storage_options or {})
     headers = {
-        origin(url): http_options(url, options or {}).get("headers", {}) for url in job.warc if is_http(url)
+        origin(url): http_options(url, options or {}).get("headers", {})
+        for url in job.warc or ()
+        if is_http(url)
     }
     return dataclasses.replace(archive, storage_options=options, headers={**headers, **archive.headers})
 
@@ -144,7 +159,7 @@ def _refuse_overwriting(job: Job) -> None:
         paths = value if isinstance(value, tuple) and name != "urls" else [value]
         inputs += [path for path in paths if isinstance(path, str | os.PathLike)]
     refuse_overwriting(job.side_outputs, inputs)
-    own = [f"{job.out.rstrip('/')}/{name}" for name in (DATA, SKIPPED, CARD, STATE)]
+    own = [f"{job.out.rstrip('/')}/{name}" for name in (DATA, SKIPPED, CARD, REPORT, STATE)]
     for option, path in job.side_outputs.items():
         if path and any(Path(path).resolve().is_relative_to(Path(name).resolve()) for name in own):
             raise UsageError(f"{option} {path} is among the dataset's own files: write it somewhere else")

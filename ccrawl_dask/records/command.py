@@ -24,7 +24,7 @@ from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.compute.tasks import Task, current_client, in_order, progress_bar, thread_count
 from ccrawl_dask.errors import CcrawlError, UnreadableError
 from ccrawl_dask.formats.overwrite import refuse_overwriting
-from ccrawl_dask.reasons import UNAVAILABLE
+from ccrawl_dask.reasons import UNAVAILABLE, UNFETCHABLE
 from ccrawl_dask.records import outputs
 from ccrawl_dask.records.content import SUFFIXES, Content, keys_of
 from ccrawl_dask.records.estimate import Estimate
@@ -69,6 +69,7 @@ class FetchOptions:
     ledger: Path | None = None
     out_dir: Path | None = None
     to_warc: Path | None = None
+    strict: bool = False
     # Written by the caller. It is named here so that it cannot overwrite an input.
     report: str | None = None
 
@@ -182,8 +183,10 @@ def _writer(
     options: FetchOptions, ledger: LedgerWriter | None, tally: Tally, stack: contextlib.ExitStack
 ) -> outputs.Write:
     if options.to_warc:
+        # A run that is going to fail does not replace an earlier file.
+        failing = {UNAVAILABLE, *(UNFETCHABLE if options.strict else ())}
         return stack.enter_context(
-            warc_writer(options.to_warc, ledger, lambda: not tally.skipped[UNAVAILABLE])
+            warc_writer(options.to_warc, ledger, lambda: not any(tally.skipped[reason] for reason in failing))
         )
     if options.out_dir:
         return outputs.folder_writer(

@@ -57,7 +57,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class WholeFile:
+class StreamedFile:
     """A WARC or ARC file to stream from the offset `start`.
 
     Each location also has `next_offset`: where reading can start again after it, or None inside a gzip
@@ -113,7 +113,7 @@ def as_record(location: Location, stored: bytes) -> Record:
 
 def read_records(
     archive: Archive,
-    wanted: Chunk | WholeFile,
+    wanted: Chunk | StreamedFile,
     parse: Callable[[Location, bytes], T],
     on_wait: Callable[[], None] = lambda: None,
 ) -> Generator[tuple[Location, T | Failure]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import os
 import posixpath
@@ -18,6 +17,7 @@ import pyarrow.parquet as pq
 from ccrawl_dask.archive.config import redact
 from ccrawl_dask.compute.engine import DEFAULT_MAX_BUFFER, anti_join, rows_per_task, store
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.datasets import read_json
 from ccrawl_dask.formats.read import read_urls
 from ccrawl_dask.formats.reading import keeps_skipped_lines
 from ccrawl_dask.formats.sources import InputFile, list_sources
@@ -121,24 +121,16 @@ def _data_files(dataset: str, storage_options: dict[str, Any] | None) -> list[st
 
 def _reported_documents(root: str, storage_options: dict[str, Any] | None) -> int | None:
     """How many documents the folder should hold, if it is a finished dataset of ours. Warns if unfinished."""
-    report = _read_json(f"{root}/report.json", storage_options)
+    report = read_json(f"{root}/report.json", storage_options)
     if isinstance(report.get("documents"), int) and report.get("complete", True):
         return int(report["documents"])
-    if "documents" in report or _read_json(f"{root}/.state/manifest.json", storage_options):
+    if "documents" in report or read_json(f"{root}/.state/manifest.json", storage_options):
         log.warning(
             f"--missing-from: {redact(root)} is incomplete, or its report.json is missing or damaged. "
             "Pages that are not in its parts yet count as missing."
         )
         return 0 if report.get("documents") == 0 else None
     return None
-
-
-def _read_json(path: str, storage_options: dict[str, Any] | None) -> dict[str, Any]:
-    try:
-        (source,) = list_sources(path, storage_options)
-        return dict(json.loads(b"".join(source.chunks())))
-    except (ValueError, TypeError):
-        return {}
 
 
 def _count_rows(file: InputFile) -> int:

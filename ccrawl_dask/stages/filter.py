@@ -18,6 +18,7 @@ class UserFilter(Stage):
 
     verdicts = ("filtered",)
     failure = "filter_failed"
+    name = "the filter"
 
     def settings(self) -> dict[str, Any]:
         return {"filter": describe_function(self.function)}

@@ -13,7 +13,7 @@ import operator
 import re
 import sys
 from collections.abc import Callable
-from types import CodeType, ModuleType, SimpleNamespace
+from types import CellType, CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
@@ -72,7 +72,7 @@ class _Outline:
         if inspect.ismethod(value):
             return [self.of(value.__func__, depth), inner(value.__self__)]
         if inspect.isfunction(value):
-            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            cells = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
             own = [inner(one) for one in (value.__code__, value.__defaults__, value.__kwdefaults__, cells)]
             return own + [[name, inner(found)] for name, found in sorted(self.globals_of(value).items())]
         return self.other(value, inner)
@@ -134,10 +134,14 @@ class _Values(_Outline):
             return [inner(kind), [inner(getattr(value, one.name, None)) for one in dataclasses.fields(value)]]
         if isinstance(value, SimpleNamespace | BaseModel) or kind.__module__ == self._users_module:
             names = [*getattr(value, "__dict__", ()), *getattr(kind, "__slots__", ())]
-            return [
-                inner(kind),
-                inner({name: getattr(value, name, None) for name in names if name[0] != "_"}),
-            ]
+            values = {name: getattr(value, name, None) for name in names}
+            # A private list or dict is usually a cache.
+            settings = {
+                name: one
+                for name, one in values.items()
+                if name[0] != "_" or not isinstance(one, list | dict)
+            }
+            return [inner(kind), inner(settings)]
         if kind.__module__.partition(".")[0] in ("numpy", "pandas", "pyarrow") and hasattr(value, "shape"):
             from dask.tokenize import tokenize
 

@@ -24,6 +24,7 @@ class ExtractMarkdown(Stage):
     fields = document_fields("markdown_length markdown language language_confidence extractor simhash title")
     verdicts = ("empty",)
     failure = "conversion_failed"
+    name = "the extractor"
 
     def settings(self) -> dict[str, Any]:
         extractor = self.conversion.extractor

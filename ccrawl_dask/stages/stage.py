@@ -44,6 +44,8 @@ class Stage:
     verdicts: ClassVar[Sequence[str]] = ()
     # The reason that it gives when it breaks on a page. If it breaks on every page, the run fails.
     failure: ClassVar[str | None] = None
+    # What the error message calls it then.
+    name: ClassVar[str] = "a stage"
 
     def settings(self) -> dict[str, Any]:
         """The options that decide its result. The card lists them, and a resume refuses a change."""

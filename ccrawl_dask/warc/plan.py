@@ -107,7 +107,7 @@ def _checked(
         return table
     # A part holds all repeats of its locations, so millions of them would not fit in memory one by one.
     if pc.count_distinct(table["offset"]).as_py() < len(table) // 2:
-        counted = table.group_by(schema.names, use_threads=False).aggregate([([], "count_all")])
+        counted = compact(table).group_by(schema.names, use_threads=False).aggregate([([], "count_all")])
         return counted.rename_columns({"count_all": "times"})
     return table.append_column("times", [np.ones(len(table), np.int64)])
 

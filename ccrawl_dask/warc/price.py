@@ -15,7 +15,10 @@ from ccrawl_dask.archive.config import Archive, origin
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.spellings import format_size
 from ccrawl_dask.warc.payload import LARGEST
-from ccrawl_dask.warc.plan import Coalescing, starts_of_spans
+from ccrawl_dask.warc.plan import Coalescing, starts_of_spans, whole_spans
+
+# Pricing a row takes about 500 bytes, so a large table is priced in slices.
+_SLICE_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,8 @@ def price(
     """The cost of fetching these tables of locations. No span may continue from one table into the next."""
     locations = warc_bytes = record_bytes = 0
     requests: dict[str, int] = {}
-    for table in batches:
+    slices = ((batch[n : n + _SLICE_ROWS] for n in range(0, len(batch), _SLICE_ROWS)) for batch in batches)
+    for table in (table for tables in slices for table in whole_spans(tables, coalescing)):
         if not len(table):
             continue
         starts = np.array(starts_of_spans(table, coalescing))

@@ -90,6 +90,8 @@ def test_a_partial_warc_does_not_replace_a_whole_one(fetch, server, tmp_path):
     result = fetch("--to-warc", "o.warc.gz")
     assert result.code == 75 and "o.warc.gz was not replaced" in result.errors
     assert contents(tmp_path) == before
+    server.fault = matching("001", Status(404))
+    assert fetch("--to-warc", "o.warc.gz", "--strict").code == 1 and contents(tmp_path) == before
 
 
 def test_to_warc_writes_through_a_link_and_into_a_pipe(fetch, tmp_path):

@@ -123,9 +123,7 @@ def test_a_function_that_raises_on_every_page_fails_and_its_correction_is_accept
 ):
     pages = [page(0, content_type="application/pdf"), page(1, body=b"\0\1" * 999), page(2), page(3)]
     locations = write_files(server.root, {"a.warc.gz": pages})
-    with pytest.raises(
-        cc.CcrawlError, match=f"the {option} failed on every page.*KeyError: 'no such column'"
-    ):
+    with pytest.raises(cc.CcrawlError, match=f"the {option} failed on 2 pages.*KeyError: 'no such column'"):
         export(locations, part_size=1, **{option: broken})
     with pytest.raises(cc.IncompleteError):
         cc.read_dataset(out)

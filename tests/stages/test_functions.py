@@ -25,10 +25,10 @@ class Rule:
 
 class Settings:
     def __init__(self, least):
-        self.least = least
+        self._least = least
 
     def keep(self, row):
-        return self.least
+        return self._least
 
 
 Level = enum.Enum("Level", ["low", "high"])

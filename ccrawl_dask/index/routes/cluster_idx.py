@@ -20,7 +20,7 @@ LAST_KEY = b"\xff"
 _LINE = re.compile(rb"([^ \t]+) [^\t]*\t([\w-][\w.-]*)\t(\d{1,15})\t(\d{1,15})\t\d+\r?")
 
 
-class Block(NamedTuple):
+class ZipnumBlock(NamedTuple):
     shard: str
     offset: int
     length: int
@@ -29,7 +29,7 @@ class Block(NamedTuple):
 class Entry(NamedTuple):
     """A block, which may hold any key from `first` to `last`, both included: a key can span blocks."""
 
-    block: Block
+    block: ZipnumBlock
     first: bytes
     last: bytes
 
@@ -65,7 +65,7 @@ class ClusterIndex:
             low, high = (middle, high) if probe and probe[0] < key else (low, middle)
         return low * self._window
 
-    def _entries(self, offset: int) -> Iterator[tuple[bytes, Block]]:
+    def _entries(self, offset: int) -> Iterator[tuple[bytes, ZipnumBlock]]:
         lines, previous = self._lines(offset), b""
         if offset:
             offset += len(next(lines, b"")) + 1  # it may have begun before the offset
@@ -79,7 +79,7 @@ class ClusterIndex:
                 if fields[1] < previous:
                     raise CcrawlError(f"{self._name}: the line at byte {offset} is out of order")
                 previous = fields[1]
-                yield fields[1], Block(fields[2].decode(), int(fields[3]), int(fields[4]))
+                yield fields[1], ZipnumBlock(fields[2].decode(), int(fields[3]), int(fields[4]))
             offset += len(line) + 1
 
     def _lines(self, offset: int) -> Iterator[bytes]:

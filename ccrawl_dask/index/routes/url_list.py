@@ -28,7 +28,7 @@ from ccrawl_dask.formats.read import read_urls
 from ccrawl_dask.formats.writers import open_file
 from ccrawl_dask.index.query import www_names
 from ccrawl_dask.index.routes import zipnum
-from ccrawl_dask.index.routes.cluster_idx import Block
+from ccrawl_dask.index.routes.cluster_idx import ZipnumBlock
 from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.index.routes.slices import IndexSlice
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT, to_frame, to_table
@@ -111,10 +111,10 @@ class UrlListRoute(zipnum.ZipNumRoute):
             rows.append({"units": json.dumps(blocks), "low": lows[0], "high": highs[-1]})
         return pa.Table.from_pylist(rows, pa.schema({"units": TEXT, "low": pa.int64(), "high": pa.int64()}))
 
-    def _blocks(self, crawl: str) -> Iterator[tuple[Block, int, int]]:
+    def _blocks(self, crawl: str) -> Iterator[tuple[ZipnumBlock, int, int]]:
         index = zipnum.open_index(self.archive, crawl)
 
-        def touched() -> Iterator[tuple[Block, int, int]]:
+        def touched() -> Iterator[tuple[ZipnumBlock, int, int]]:
             start = 0
             # Whole partitions, because all the lines of a key are in one.
             for column in self.lines.map("url-keys", _keys, ["urlkey"], ahead=1):

@@ -23,7 +23,7 @@ from ccrawl_dask.formats.json_lines import parse_index_lines
 from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.crawls import absent_crawl
 from ccrawl_dask.index.query import Query
-from ccrawl_dask.index.routes.cluster_idx import Block, ClusterIndex
+from ccrawl_dask.index.routes.cluster_idx import ClusterIndex, ZipnumBlock
 from ccrawl_dask.index.routes.route import FEW_PARTITIONS
 from ccrawl_dask.index.routes.slices import BLOCK_LINES, IndexSlice, Reader, SlicedRoute
 from ccrawl_dask.schema import TEXT
@@ -56,7 +56,7 @@ class ZipNumRoute(SlicedRoute):
         return partial(read, self.archive, self.query, crawl, gradually=bool(self.limit))
 
     def cost(self, units: list[Any]) -> Cost:
-        blocks = list(itertools.starmap(Block, units))
+        blocks = list(itertools.starmap(ZipnumBlock, units))
         size = sum(block.length for block in blocks)
         return Cost(len(blocks) * BLOCK_LINES, len(_spans(blocks)), size, size)
 
@@ -117,7 +117,7 @@ def read(
     # If a shard fails while `cluster.idx` can be read, the host is up, so the other shards are still read.
     archive = dataclasses.replace(archive, witnesses=(index_file(crawl, "cluster.idx"),))
     sizes = (2**power for power in itertools.count()) if gradually else [len(units)]
-    for batch in batches(itertools.starmap(Block, units), sizes):
+    for batch in batches(itertools.starmap(ZipnumBlock, units), sizes):
         lines: list[bytes] = []
         arrived, gaps = [], []
         for span in _spans(batch):
@@ -138,7 +138,7 @@ def _pattern_ranges(query: Query) -> list[tuple[bytes, bytes]]:
     return [(start.encode(), end.encode()) for start, end in query.pattern.ranges]
 
 
-def _spans(blocks: list[Block]) -> list[list[Block]]:
+def _spans(blocks: list[ZipnumBlock]) -> list[list[ZipnumBlock]]:
     shards, offsets, lengths = zip(*blocks, strict=True)
     same = [False, *(one == other for one, other in itertools.pairwise(shards))]
     # Only adjacent blocks share a request, since an unwanted block between two would cost 200 kB.
@@ -146,7 +146,7 @@ def _spans(blocks: list[Block]) -> list[list[Block]]:
     return [blocks[start:stop] for start, stop in itertools.pairwise([*starts, len(blocks)])]
 
 
-def _read_span(archive: Archive, crawl: str, span: list[Block]) -> Iterator[bytes | CcrawlError]:
+def _read_span(archive: Archive, crawl: str, span: list[ZipnumBlock]) -> Iterator[bytes | CcrawlError]:
     """Each block's lines, or its error. If the span's request fails, its blocks are requested one by one."""
     stop_if_cancelled()
     name, start = index_file(crawl, span[0].shard), span[0].offset
@@ -171,7 +171,7 @@ def _read_span(archive: Archive, crawl: str, span: list[Block]) -> Iterator[byte
             yield error
 
 
-def _checked(archive: Archive, name: str, block: Block, member: bytes) -> bytes:
+def _checked(archive: Archive, name: str, block: ZipnumBlock, member: bytes) -> bytes:
     for attempt in range(archive.retries + 1):
         if attempt:
             member = read_range(archive, name, block.offset, block.length)
@@ -196,7 +196,7 @@ def _within(lines: list[bytes], ranges: Iterable[tuple[bytes, bytes]]) -> bytes:
     return b"\n".join([*wanted, b""])
 
 
-def _parse(lines: bytes, crawl: str, near: Block) -> pa.Table:
+def _parse(lines: bytes, crawl: str, near: ZipnumBlock) -> pa.Table:
     try:
         return parse_index_lines(
             lines, f"{crawl}, the matches from byte {near.offset} of {near.shard} on", crawl
