@@ -16,7 +16,6 @@ from ccrawl_dask.archive.reads import traffic
 from ccrawl_dask.archive.storage_options import http_options
 from ccrawl_dask.dataset.export import export, precheck
 from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder, store_outages
-from ccrawl_dask.dataset.forecast import forecast
 from ccrawl_dask.dataset.publish import publish
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.sources import Locations, Source, shard_files, warc_files
@@ -26,6 +25,7 @@ from ccrawl_dask.formats.read import input_bytes, read_locations
 from ccrawl_dask.formats.reading import reading_inputs
 from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection
+from ccrawl_dask.job.dry_run import forecast
 from ccrawl_dask.job.file import load_job
 from ccrawl_dask.job.searched import FILE_OPTIONS, searched
 from ccrawl_dask.job.spec import Job

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from ccrawl_dask.dataset.sources import Locations
 from ccrawl_dask.formats.sources import list_sources
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.paths import split_paths
+from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.index.search import open_route, search_frame
 
 FILE_OPTIONS = ("urls", "input", "hosts_file", "domains_file", "missing_from")
@@ -18,6 +20,13 @@ FILE_OPTIONS = ("urls", "input", "hosts_file", "domains_file", "missing_from")
 _INCIDENTAL = ("via", "max_buffer", "unmatched", "crawls")
 # Larger inputs are told apart by their sizes alone.
 _MOST_HASHED = 1 << 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Searched(Locations):
+    """Locations that come from a search. A dry run takes its sample through `route`."""
+
+    route: Route
 
 
 def searched(
@@ -38,8 +47,8 @@ def searched(
                 paths = split_paths(paths, storage_options)
             query[name] = _describe_files(name, paths, storage_options)
             if query[name] is None:
-                return Locations(load, searched=True)
-    return Locations(load, searched=True, query=query)
+                return Searched(load, route=route, searched=True)
+    return Searched(load, route=route, searched=True, query=query)
 
 
 def _describe_files(option: str, paths: Any, storage_options: dict[str, Any] | None) -> str | None:

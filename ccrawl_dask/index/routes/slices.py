@@ -108,6 +108,9 @@ class SlicedRoute(Route):
 
         total = size(slices := list(self.slices()))
         self.sample = evenly_spaced(slices, SAMPLE_BYTES / total)
+        if len(self.sample) < len(slices):
+            cost = sum((self.cost(json.loads(one.units)) for one, _ in slices), Cost())
+            log.info("The whole search reads %s", cost.describe(self.rate))
         return total / size(self.sample)
 
     def slices(self) -> Iterator[tuple[IndexSlice, dict[str, Any]]]:
