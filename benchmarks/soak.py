@@ -111,6 +111,8 @@ class Soak:
     def run(self, local: bool, blow: str = "", after: int = 0, delay: float = 0) -> int:
         """Run the job once. The blow falls `delay` seconds after the server has seen `after` requests."""
         self.cluster.mend()
+        # A second run needs seconds to start, by which time the first would be done.
+        after = 0 if blow == "second run" else after
         seen, started, due = len(self.server.log), time.monotonic(), None
         where = ["--workers", "2"] if local else ["--scheduler", self.cluster.address]
         environment = {

@@ -82,10 +82,10 @@ def _default(field: FieldInfo, flag: Flag) -> str:
 
 
 def _value(flag: Flag, context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Any:
+    if flag.several and (named := tuple(value for value in values if value != _NO_VALUE)):
+        return named
     if _NO_VALUE in values[-1:]:
         return True
-    if flag.several:
-        return tuple(value for value in values if value != _NO_VALUE) or None
     if len(set(values)) > 1:
         log.warning("%s takes one value and was given %d; the last is used", option.opts[-1], len(values))
     return values[-1] if values else None

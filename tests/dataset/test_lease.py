@@ -1,9 +1,10 @@
 """One run at a time in a folder on an object store."""
 
+import contextlib
+import dataclasses
 import json
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -17,29 +18,36 @@ def foreign_lease(age):
     return json.dumps({"machine": "elsewhere", "pid": 1, "renewed": time.time() - age}).encode()
 
 
-@pytest.mark.parametrize("expired", [False, True], ids=["new folder", "expired lease"])
-def test_of_runs_that_start_together_exactly_one_gets_the_folder(s3, expired):
-    def start(folder, delay, everyone_has_tried):
-        time.sleep(delay)
-        try:
-            with locked(folder):
-                everyone_has_tried.wait()
-                return 1
-        except cc.UsageError:
-            everyone_has_tried.wait()
-            return 0
+class Interrupted:
+    """A file system on which another run starts just before the call with this number."""
 
-    with ThreadPoolExecutor(3) as threads:
-        for number in range(8):
-            folder, barrier = (
-                Folder.at(f"s3://{s3.bucket}/{number}", s3.options),
-                threading.Barrier(3, timeout=60),
-            )
-            if expired:
-                s3.system.pipe_file(folder.path(".state/lock"), foreign_lease(1000))
-            runs = [threads.submit(start, folder, run * number / 500, barrier) for run in range(3)]
-            assert sum(run.result() for run in runs) == 1
-            assert not s3.system.find(folder.root)
+    def __init__(self, system, number, other_run):
+        self.system, self.left, self.other_run = system, number, other_run
+
+    def __getattr__(self, name):
+        if callable(found := getattr(self.system, name)):
+            self.left -= 1
+            if self.left == -1:
+                self.other_run()
+        return found
+
+
+@pytest.mark.parametrize("expired", [False, True], ids=["new folder", "expired lease"])
+def test_of_two_runs_exactly_one_gets_the_folder_however_their_calls_interleave(s3, expired):
+    def start(stack, holders, folder):
+        with contextlib.suppress(cc.UsageError):
+            holders.append(stack.enter_context(locked(folder)))
+
+    for number in range(10):
+        folder, holders = Folder.at(f"s3://{s3.bucket}/{number}", s3.options), []
+        if expired:
+            s3.system.pipe_file(folder.path(".state/lock"), foreign_lease(1000))
+        with contextlib.ExitStack() as stack:
+            system = Interrupted(folder.system, number, partial(start, stack, holders, folder))
+            start(stack, holders, dataclasses.replace(folder, system=system))
+            system.left = -2
+            assert len(holders) == 1
+        assert not s3.system.find(folder.root)
 
 
 def test_a_run_that_has_lost_its_lease_stops_and_leaves_the_new_lease_alone(server, export, s3, client):
