@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 if TYPE_CHECKING:
@@ -83,6 +84,12 @@ SKIPPED = pa.schema(
 def document_fields(names: str) -> list[pa.Field]:
     """The fields of `DOCUMENTS` that have these names, which are separated by spaces."""
     return [DOCUMENTS.field(name) for name in names.split()]
+
+
+def bounds_and_bytes(texts: pa.Array) -> tuple[np.ndarray, pa.Buffer]:
+    """The buffers of a `TEXT` array, without a copy. Value n is `data[bounds[n] : bounds[n + 1]]`."""
+    _, offsets, data = texts.buffers()
+    return np.frombuffer(offsets, np.int64, len(texts) + 1, texts.offset * 8), data or pa.py_buffer(b"")
 
 
 def to_frame(table: pa.Table, nullable: bool = False) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ccrawl_dask.formats.decoding import decode
-from ccrawl_dask.schema import TEXT
+from ccrawl_dask.schema import TEXT, bounds_and_bytes
 
 # Searching this much at a time stays in the processor's cache, and is ten times faster than a whole block.
 _STEP = 1 << 16
@@ -30,12 +30,6 @@ def split_lines(data: bytes) -> pa.Array:
     except pa.ArrowInvalid:
         return pa.array([decode(line) + "\n" for line in data.split(b"\n")[:-1]], TEXT)
     return lines
-
-
-def bounds_and_bytes(texts: pa.Array) -> tuple[np.ndarray, pa.Buffer]:
-    """The buffers of a `TEXT` array, without a copy. Value n is `data[bounds[n] : bounds[n + 1]]`."""
-    _, offsets, data = texts.buffers()
-    return np.frombuffer(offsets, np.int64, len(texts) + 1, texts.offset * 8), data or pa.py_buffer(b"")
 
 
 def joined(texts: pa.Array) -> pa.Buffer:

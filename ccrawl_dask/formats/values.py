@@ -15,8 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.formats.lines import bounds_and_bytes
-from ccrawl_dask.schema import TEXT
+from ccrawl_dask.schema import TEXT, bounds_and_bytes
 from ccrawl_dask.spellings import YEARS, parse_date
 
 # What is wrong with a value, by its row.

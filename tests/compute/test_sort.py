@@ -11,6 +11,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from ccrawl_dask.compute.engine import compress, decompress, sort, storage, store
@@ -62,6 +63,22 @@ def test_compressed_tables_give_back_the_columns_asked_for():
     assert decompress(streams, SCHEMA).equals(table)
     assert decompress(streams, SCHEMA, ["offset", "name"]).equals(table.select(["offset", "name"]))
     assert decompress([], SCHEMA, ["offset"]).equals(table[:0].select(["offset"]))
+
+
+@pytest.mark.parametrize(
+    "values", [["", "é", None, "x" * 70_000, "ab"], [None], [""], ["a" * 255, "b" * 256]]
+)
+def test_long_text_columns_survive_compression(values):
+    names = pa.array(values + values[-1:] * 8000 + values, TEXT)
+    # The nulls that `if_else` makes may still span bytes.
+    holes = pc.if_else(np.arange(len(names)) % 3 == 0, pa.scalar(None, TEXT), names)
+    table = pa.table({"name": names, "offset": np.arange(len(names)), "holes": holes})
+    streams = [compress(table[:1]), compress(table[1:]), compress(pa.concat_tables([table[:1], table[1:]]))]
+    expected = pa.concat_tables([table, table])
+    found = decompress(streams, table.schema)
+    found.validate(full=True)
+    assert found.equals(expected)
+    assert decompress(streams, table.schema, ["holes", "name"]).equals(expected.select(["holes", "name"]))
 
 
 @pytest.mark.parametrize("max_buffer", [1, 100])

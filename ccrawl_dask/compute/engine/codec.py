@@ -1,24 +1,70 @@
-"""Arrow tables as compressed bytes, in Arrow's IPC stream format."""
+"""Arrow tables as compressed bytes, in Arrow's IPC stream format.
+
+The offsets of a text column all differ, so zstd is slow on them.
+A long text column is therefore written as the lengths of its values, and their bytes end to end.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pyarrow as pa
+
+from ccrawl_dask.schema import TEXT, bounds_and_bytes
+
+# With fewer rows, converting a column takes longer than compressing its offsets.
+_MIN_ROWS_FOR_LENGTHS = 8_000
 
 
 def compress(table: pa.Table) -> bytes:
     """The table as an IPC stream, compressed with zstd."""
+    table = table.combine_chunks()
+    if len(table) >= _MIN_ROWS_FOR_LENGTHS:
+        columns = [
+            _to_lengths(column.chunk(0)) if column.type == TEXT else column for column in table.columns
+        ]
+        table = pa.table(columns, table.column_names)
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
-        writer.write_table(table.combine_chunks())
+        writer.write_table(table)
     return bytes(sink.getvalue())
 
 
 def decompress(streams: Iterable[bytes], schema: pa.Schema, columns: Sequence[str] | None = None) -> pa.Table:
     """The rows of compressed tables that all have `schema`. Only the named columns are decompressed."""
     names = list(columns or schema.names)
-    options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=[*map(schema.get_field_index, names)])
-    tables = [pa.ipc.open_stream(stream, options=options).read_all() for stream in streams]
+    numbers = sorted({schema.get_field_index(name) for name in names})
+    wanted = pa.schema(map(schema.field, numbers), schema.metadata)
+    options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=numbers)
+    tables = [_restored(pa.ipc.open_stream(stream, options=options).read_all(), wanted) for stream in streams]
     return pa.concat_tables(tables or [schema.empty_table()]).select(names)
+
+
+def _restored(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    if len(table) < _MIN_ROWS_FOR_LENGTHS:
+        return table
+    columns = [
+        _from_lengths(column.chunk(0)) if kind == TEXT and column.type != TEXT else column
+        for column, kind in zip(table.columns, schema.types, strict=True)
+    ]
+    return pa.table(columns, schema=schema)
+
+
+def _to_lengths(texts: pa.Array) -> pa.StructArray:
+    bounds, data = bounds_and_bytes(texts)
+    lengths = np.diff(bounds)
+    lengths = lengths.astype(np.min_scalar_type(lengths.max()))
+    joined = pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.py_buffer(bounds[[0, -1]]), data])
+    # A run-end encoded array gives all the rows one value, which is stored once.
+    once = pa.RunEndEncodedArray.from_arrays([len(texts)], joined)
+    nulls = texts.is_null() if texts.null_count else None
+    return pa.StructArray.from_arrays([lengths, once], ["length", "joined"], mask=nulls)
+
+
+def _from_lengths(column: pa.StructArray) -> pa.Array:
+    bounds = np.zeros(len(column) + 1, np.int64)
+    bounds[1:] = column.field("length").to_numpy()
+    validity, data = column.buffers()[0], column.field("joined").values.buffers()[2]
+    return pa.Array.from_buffers(TEXT, len(column), [validity, pa.py_buffer(bounds.cumsum(out=bounds)), data])

@@ -172,12 +172,13 @@ def _split(by: SortKeys, bounds: pa.Table, table: pa.Table) -> tuple[list[int], 
     names = [name for name, _ in by]
     # The sort is stable, so a boundary lands just before the rows that equal it.
     keys = pa.concat_tables([bounds, table.select(names)]) if len(bounds) else table.select(names)
-    order = pc.sort_indices(keys.combine_chunks(), sort_keys=list(by)).to_numpy().astype(np.int64) - len(
-        bounds
-    )
+    order = pc.sort_indices(keys.combine_chunks(), sort_keys=list(by)).to_numpy().astype(np.int64)
+    order -= len(bounds)  # the boundaries become negative, and the others are row numbers in `table`
     edges = [0, *(np.flatnonzero(order < 0) - np.arange(len(bounds))).tolist(), len(table)]
     order = order[order >= 0]
-    return edges, [(b - a, compress(table.take(order[a:b]))) for a, b in pairwise(edges) if a < b]
+    # A batch keeps the input's order, in which rows are faster to copy, and neighbours compress better.
+    batches = (table.take(np.sort(order[start:stop])) for start, stop in pairwise(edges) if start < stop)
+    return edges, [(len(batch), compress(batch)) for batch in batches]
 
 
 def _split_to_frame(split: Callable[..., Any], places: np.ndarray, table: pa.Table) -> pd.DataFrame:

@@ -24,7 +24,7 @@ from ccrawl_dask.compute.tasks import current_worker
 from ccrawl_dask.errors import CcrawlError
 
 # Rows are compressed in batches of this many, so reading a few rows does not decompress a whole partition.
-_BATCH_ROWS = 16_384
+_BATCH_ROWS = 32_768
 # How many compressed bytes one step may keep in memory, for all its partitions together.
 _MEMORY_BYTES = 16 << 20
 
