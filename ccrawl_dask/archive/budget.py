@@ -15,12 +15,13 @@ from ccrawl_dask.archive.config import is_http, origin
 _HORIZON = 0.1
 # Without a limit, a process asks again after this long rather than before every request.
 _LEASE = 0.05
-# A host with no limit that throttles us is assumed to have had the first rate. At the second, the limit ends.
+# If a host with no limit throttles us, slowing down starts from `_ASSUMED_RATE`. The limit is lifted again
+# once the rate has recovered to `_FREE_RATE`.
 _ASSUMED_RATE, _FREE_RATE = 40.0, 500.0
 _SLOWEST = 1.0
 # The requests in flight are refused together, so refusals within this many seconds count as one.
 _ONE_SIGNAL = 0.5
-# A lowered rate is held for this many seconds, and then doubles in as many.
+# A lowered rate is held for this many seconds. After that, it doubles each time that as many have passed.
 _RECOVERY = 1.0
 # An object store refuses some requests whatever their rate. It is slowed only if, within a window of these
 # many seconds, it refuses more than this number plus this share of them.
@@ -133,9 +134,9 @@ class Budget:
         self._paces[host].slowed_to = math.inf
 
     def target(self, url: str, stale: str | None) -> tuple[str | None, bool]:
-        """Where to request a file, or None while another caller finds out; and whether this one is to.
+        """The URL to request a file from, and whether this caller must check it and then call `set_target`.
 
-        A caller who is to find out gets a target to check, or else `url` itself, and must call `set_target`.
+        The URL is None while another caller is checking it. If no target is known yet, it is `url` itself.
         `stale` is a target that has refused the caller.
         """
         now, known = self._clock(), self._targets.get(url, _Target(url))

@@ -1,4 +1,4 @@
-"""The process's one I/O thread. It works the same in a script, a worker and Jupyter's running loop."""
+"""The process's one I/O thread. It has its own event loop, so it also works in a Dask worker and in Jupyter."""
 
 from __future__ import annotations
 

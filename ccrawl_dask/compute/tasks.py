@@ -141,11 +141,11 @@ def partitions(
     from dask.delayed import Delayed, delayed
     from dask.optimization import cull
 
-    parts = frame.to_delayed()
+    tasks = frame.to_delayed()
     # Each would otherwise be sent with the graph of the whole frame.
-    graph = dict(parts[0].dask)
-    own = (Delayed(part.key, cull(graph, [part.key])[0]) for part in parts)
-    return computed((delayed(convert, name="convert-partition")(part) for part in own), ahead)
+    graph = dict(tasks[0].dask)
+    own = (Delayed(one.key, cull(graph, [one.key])[0]) for one in tasks)
+    return computed((delayed(convert, name="convert-partition")(one) for one in own), ahead)
 
 
 def _window(client: Client, futures: Iterator[Any], ahead: int) -> Generator[Any]:

@@ -30,7 +30,7 @@ from ccrawl_dask.schema import METADATA
 from ccrawl_dask.stages.functions import is_function
 from ccrawl_dask.stages.pipeline import Pipeline
 from ccrawl_dask.warc.gap import fastest_gap
-from ccrawl_dask.warc.plan import Coalescing, first_rows, spread, stage_locations, witnesses
+from ccrawl_dask.warc.plan import Coalescing, first_rows, spread, store_locations, witnesses
 from ccrawl_dask.warc.price import price
 
 log = logging.getLogger("ccrawl_dask")
@@ -94,7 +94,7 @@ class Planner:
     def locations(self) -> StoredTable:
         if self._loaded is None:
             assert isinstance(self.source, Locations)
-            self._loaded = stage_locations(
+            self._loaded = store_locations(
                 first_rows(self.source.load(), self.options.limit), count_repeats=True
             )
             inputs = self.source.inputs

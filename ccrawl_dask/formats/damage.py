@@ -1,4 +1,4 @@
-"""Telling what is left of a row that was cut off from a note that was never a row."""
+"""Deciding whether a line that gave no row is a damaged row, or only a title or a comment."""
 
 from __future__ import annotations
 

@@ -131,11 +131,12 @@ def as_timestamp(column: pa.Array) -> tuple[pa.Array, Problems]:
         with suppress(pa.ArrowInvalid):
             column = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
     column = as_text(column)
-    if _are_timestamps(column):
+    if times_of(column) is not None:
         return column, {}
     for zone in (None, "UTC"):
         with suppress(pa.ArrowInvalid):
-            if _are_timestamps(digits := _digits(column.cast(pa.timestamp("us", zone)))):
+            digits = _digits(column.cast(pa.timestamp("us", zone)))
+            if times_of(digits) is not None:
                 return digits, {}
     return _one_by_one(column, _timestamp, TEXT)
 
@@ -154,17 +155,18 @@ def _digits(times: pa.Array) -> pa.Array:
     return text
 
 
-def _are_timestamps(column: pa.Array) -> bool:
-    """Whether all values are real times of 14 digits. Arrow's cast refuses 31 February; `strptime` does not."""
+def times_of(column: pa.Array, years: range = YEARS) -> pa.Array | None:
+    """Timestamps of 14 digits as Arrow times, or None unless every one is a real time in these years."""
     if pc.equal(pc.binary_length(column), 14).false_count or pc.ascii_is_decimal(column).false_count:
-        return False
+        return None
     for at, separator in _SEPARATORS.items():
         column = pc.binary_replace_slice(column, at, at, separator)
     try:
-        first, last = pc.min_max(column.cast(pa.timestamp("s"))).as_py().values()
+        times = column.cast(pa.timestamp("s"))  # unlike `strptime`, the cast refuses 31 February
+        first, last = pc.min_max(times).as_py().values()
     except (ValueError, OverflowError):
-        return False
-    return first is None or (first.year in YEARS and last.year in YEARS)
+        return None
+    return times if first is None or (first.year in years and last.year in years) else None
 
 
 def _one_by_one(column: pa.Array, read: Callable, result: pa.DataType) -> tuple[pa.Array, Problems]:

@@ -41,7 +41,7 @@ from ccrawl_dask.warc.plan import (
     chunks,
     sorted_by,
     spread,
-    stage_locations,
+    store_locations,
     whole_spans,
     witnesses,
 )
@@ -130,7 +130,7 @@ def fetch_records(
 
 def _stored(locations: dd.DataFrame | pd.DataFrame, options: FetchOptions, archive: Archive) -> StoredTable:
     """The locations, once it is certain that no output is one of the files that they name."""
-    given = stage_locations(locations)
+    given = store_locations(locations)
     if any(path and os.path.isfile(path) for path in options.outputs.values()):
         refuse_overwriting(options.outputs, _local_files(given, archive))
     return given

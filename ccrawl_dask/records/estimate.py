@@ -15,7 +15,7 @@ from ccrawl_dask.errors import UsageError
 from ccrawl_dask.spellings import format_size, parse_bandwidth
 from ccrawl_dask.views import charts
 from ccrawl_dask.warc.gap import resolve_gap
-from ccrawl_dask.warc.plan import KEY, Coalescing, sorted_by, stage_locations, whole_spans
+from ccrawl_dask.warc.plan import KEY, Coalescing, sorted_by, store_locations, whole_spans
 from ccrawl_dask.warc.price import format_duration, price
 
 if TYPE_CHECKING:
@@ -101,5 +101,5 @@ def estimate(
     if not choices:
         raise UsageError("gaps is empty: give at least one, such as 1MiB")
     speed, archive = parse_bandwidth(bandwidth), archive or Archive()
-    ordered = sorted_by(stage_locations(captures))
+    ordered = sorted_by(store_locations(captures))
     return Estimate.of(partial(ordered.tables, KEY), choices, archive, speed)

@@ -24,7 +24,7 @@ from ccrawl_dask.warc.plan import (
     Coalescing,
     chunks,
     sorted_by,
-    stage_locations,
+    store_locations,
     whole_spans,
     witnesses,
 )
@@ -82,7 +82,7 @@ def fetch(
     b'<!doctype html>'
     """
     coalescing, speed = Coalescing.of(gap, max_span), parse_bandwidth(bandwidth)
-    ordered = sorted_by(stage_locations(captures))
+    ordered = sorted_by(store_locations(captures))
     archive = (archive or Archive()).for_run(witnesses(ordered))
     coalescing = resolve_gap(coalescing, ordered.tables(KEY), archive, speed)
     schema = RECORDS.append(INPUT_URL) if INPUT_URL.name in ordered.schema.names else RECORDS

@@ -92,7 +92,7 @@ def _appending(path: Path, ledger: LedgerWriter) -> Iterator[Write]:
 
 
 def _mark_of(ledger: LedgerWriter) -> Path:
-    """The file that remains only after an interrupted run.
+    """The file that a run writes beside its ledger, and removes unless it is interrupted.
 
     It has the sizes of the WARC file and the ledger when the run began, and a sample of the WARC file's
     bytes around that place, by which the file is recognised.

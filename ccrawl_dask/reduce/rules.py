@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +11,10 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.rows import fill_urlkeys
+from ccrawl_dask.formats.values import times_of
 from ccrawl_dask.schema import TEXT
 
-# Working columns, with names that will not clash with a user's columns.
+# Temporary columns, with names that will not clash with a user's columns.
 SECONDS = pa.field("ccrawl-dask seconds", pa.int64())
 # Differs between rows that have no key, so that they need not all be in one partition.
 SPREAD = pa.field("ccrawl-dask spread", pa.int64())
@@ -20,7 +22,7 @@ SPREAD = pa.field("ccrawl-dask spread", pa.int64())
 # Captures with the same key and time are told apart by these columns first, and then by all the others.
 _TIE_BREAKERS = ("url", "filename", "offset", "length")
 _WORST = np.iinfo(np.int64).max
-_TWO_DIGITS = pa.array([f"{number:02}" for number in range(60)], pa.large_binary())
+_YEARS = range(1000, 10_000)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Rule:
         return [(SECONDS.name, "descending"), (self.key, "ascending"), (SPREAD.name, "ascending")]
 
     def prepare(self, table: pa.Table) -> pa.Table:
-        """The winners within one partition, with the working columns added."""
+        """The winners within one partition, with the temporary columns added."""
         if self.key == "urlkey" and table["urlkey"].null_count and "url" in table.column_names:
             keys = fill_urlkeys(table["urlkey"].combine_chunks(), table["url"].combine_chunks())
             table = table.set_column(table.schema.get_field_index("urlkey"), "urlkey", keys)
@@ -97,17 +99,14 @@ def epoch_seconds(timestamps: pa.ChunkedArray) -> pa.ChunkedArray:
         return timestamps.cast(pa.timestamp("s", timestamps.type.tz), safe=False).cast(pa.int64())
     if pa.types.is_floating(timestamps.type):  # how pandas holds integers when some are missing
         timestamps = timestamps.cast(pa.int64(), safe=False)
-    text = timestamps.cast(TEXT)
-    times = pc.strptime(text, "%Y%m%d%H%M%S", "s", error_is_null=True)
-    # `strptime` also accepts fewer digits, and carries 31 February or a 60th second over to the next unit.
-    is_real = pc.and_(pc.equal(pc.binary_length(text), 14), pc.ascii_is_decimal(text))
-    is_real = pc.and_(is_real, pc.greater_equal(text, "1000"))
-    for unit, start in ((pc.day, 6), (pc.second, 12)):
-        digits = pc.binary_slice(text.cast(pa.large_binary()), start, start + 2)
-        is_real = pc.and_(is_real, pc.equal(pc.index_in(digits, _TWO_DIGITS), unit(times)))
-    if wrong := text.filter(pc.and_not(pc.not_equal(text, ""), is_real.fill_null(False)))[:1].to_pylist():
-        raise UsageError(f"A capture has the timestamp {wrong[0]!r}, which is not a date as YYYYMMDDhhmmss.")
-    return times.cast(pa.int64())
+    text = timestamps.cast(TEXT).combine_chunks()
+    text = pc.if_else(pc.equal(text, ""), None, text)
+    if (times := times_of(text, _YEARS)) is not None:
+        return pa.chunked_array([times.cast(pa.int64())])
+    wrong = bisect_left(range(len(text)), True, key=lambda row: times_of(text[: row + 1], _YEARS) is None)
+    raise UsageError(
+        f"A capture has the timestamp {text[wrong].as_py()!r}, which is not a date as YYYYMMDDhhmmss."
+    )
 
 
 def _groups(keys: pa.ChunkedArray) -> np.ndarray:

@@ -67,7 +67,7 @@ class Coalescing:
         return coalescing
 
 
-def stage_locations(locations: dd.DataFrame | pd.DataFrame, count_repeats: bool = False) -> StoredTable:
+def store_locations(locations: dd.DataFrame | pd.DataFrame, count_repeats: bool = False) -> StoredTable:
     """Compute a frame of captures or locations once, and store the columns that planning needs.
 
     With `count_repeats`, equal rows may be stored once, and the column `times` says how many there were.
@@ -116,7 +116,7 @@ def first_rows(locations: dd.DataFrame | pd.DataFrame, limit: int) -> dd.DataFra
     """The first `limit` locations in the input's order, or all of them if `limit` is 0."""
     if not limit:
         return locations
-    stored = stage_locations(locations)
+    stored = store_locations(locations)
     rows = min(limit, stored.num_rows)
     edges = [0, *range(_PARTITION_ROWS, rows, _PARTITION_ROWS), rows]
     tasks = [stored.range_task("first-rows", _as_frame, *edge) for edge in itertools.pairwise(edges)]

@@ -20,7 +20,7 @@ ROWS = st.lists(
 
 def staged(rows, partitions):
     frame = pd.DataFrame(rows, columns=["filename", "offset", "length", "digest"])
-    return plan.stage_locations(dd.from_pandas(frame, npartitions=partitions), count_repeats=True)
+    return plan.store_locations(dd.from_pandas(frame, npartitions=partitions), count_repeats=True)
 
 
 @settings(max_examples=25)

@@ -163,8 +163,8 @@ def _shuffle_between_workers(
     # Always P2P: the "disk" method loses rows when workers share no folder.
     with dask.config.set({"dataframe.shuffle.method": "p2p"}):
         shuffled = batches.set_index("output", divisions=list(range(outputs + 1)), shuffle_method="p2p")
-        parts = shuffled.to_delayed()
-    return [task("merge", partial(_merge_from_frame, merge), parts[place]) for place in places]
+        received = shuffled.to_delayed()
+    return [task("merge", partial(_merge_from_frame, merge), received[place]) for place in places]
 
 
 def _split(by: SortKeys, bounds: pa.Table, table: pa.Table) -> tuple[list[int], list[CompressedRows]]:

@@ -140,12 +140,12 @@ def store(
     """
     clear_abandoned()
     if isinstance(source, Sequence):
-        parts, convert = source or [task("no-rows", schema.empty_table)], convert or pa.table
+        inputs, convert = source or [task("no-rows", schema.empty_table)], convert or pa.table
     else:
-        parts, convert = source.to_delayed(), convert or partial(to_table, schema=schema)
-    storage = Storage(len(parts), max_buffer)
+        inputs, convert = source.to_delayed(), convert or partial(to_table, schema=schema)
+    storage = Storage(len(inputs), max_buffer)
     put = partial(put_result, storage, schema, convert)
-    return compute_partitions([task("store", put, part, *args) for part in parts], schema, storage, on_rows)
+    return compute_partitions([task("store", put, one, *args) for one in inputs], schema, storage, on_rows)
 
 
 def task(name: str, fn: Callable[..., Any], *args: Any) -> Delayed:
@@ -242,9 +242,9 @@ def frame_of(
     """A Dask dataframe with one partition for each input. It keeps the stored rows alive."""
     import dask.dataframe as dd
 
-    parts = [one.task(name, convert) for one in inputs]
+    tasks = [one.task(name, convert) for one in inputs]
     with dask.config.set({"dataframe.convert-string": False}):
-        return dd.from_delayed(parts, meta=convert(schema.empty_table()), verify_meta=False, prefix="stored")
+        return dd.from_delayed(tasks, meta=convert(schema.empty_table()), verify_meta=False, prefix="stored")
 
 
 def release(partitions: Sequence[Any]) -> None:
