@@ -1,4 +1,4 @@
-"""Parsing sizes and dates as people write them. Text that could mean two things is refused.
+"""Sizes, durations and dates as people write them. Text that could mean two things is refused.
 
 The usual libraries guess instead: dateutil reads `01/02/2024` as January and `UTC+2` as two hours behind UTC,
 and Dask's `parse_bytes` reads `1.5` as one byte.
@@ -65,6 +65,18 @@ def format_size(size: float) -> str:
         if round(abs(size), 1) < 1024:
             break
     return f"{size:.1f} {unit}"
+
+
+def format_duration(seconds: float) -> str:
+    """A time in the largest unit of which it has at least two.
+
+    >>> format_duration(200_000)
+    '2.3 days'
+    """
+    for unit, size in (("days", 86400), ("hours", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.1f} s"
 
 
 # Spelled out because `calendar.month_name` follows the locale.

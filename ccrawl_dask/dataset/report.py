@@ -11,9 +11,9 @@ from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.results import PartResult
 from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError
 from ccrawl_dask.reasons import DUPLICATE, FAILURES, REPEATED, UNAVAILABLE, UNFETCHABLE
-from ccrawl_dask.spellings import format_size
+from ccrawl_dask.spellings import format_duration, format_size
 from ccrawl_dask.views import charts
-from ccrawl_dask.warc.price import Price, format_duration
+from ccrawl_dask.warc.price import Price
 
 # Of `report.json`, and of the dataset's layout and columns.
 DATASET_FORMAT = 2

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import TypeVar
 
-from ccrawl_dask.spellings import format_size
+from ccrawl_dask.archive.coalesce import BANDWIDTH
+from ccrawl_dask.spellings import format_duration, format_size
 
 T = TypeVar("T")
 
@@ -29,15 +30,9 @@ class Cost:
 
     def seconds(self, rate: float) -> float:
         """The longer of the transfer and the wait for `rate`, which is requests a second or 0 for no limit."""
-        # Imported late because it loads Dask, which a search for one URL does not need.
-        from ccrawl_dask.archive.coalesce import BANDWIDTH
-
         return max(self.bytes / BANDWIDTH, self.requests / rate if rate else 0)
 
     def describe(self, rate: float) -> str:
-        from ccrawl_dask.archive.coalesce import BANDWIDTH
-        from ccrawl_dask.warc.price import format_duration
-
         size = format_size(self.bytes)
         if self.min_bytes < self.bytes:
             size = f"between {format_size(self.min_bytes)} and {size}" if self.min_bytes else f"up to {size}"

@@ -123,10 +123,7 @@ def _by_dates(
 
 
 def _shifted(stamp: str, by: timedelta) -> str:
-    try:
-        return (datetime.strptime(stamp, _STAMP) + by).strftime(_STAMP)
-    except OverflowError:
-        return stamp
+    return (datetime.strptime(stamp, _STAMP) + by).strftime(_STAMP)
 
 
 def absent_crawl(archive: Archive, crawl: str, detail: str) -> CcrawlError:

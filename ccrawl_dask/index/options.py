@@ -26,9 +26,10 @@ def _count(value: Any) -> Any:
 
 
 def _date(value: Any) -> str | None:
-    if value is not None:
-        parse_date(value)
-    return None if value is None else value.isoformat() if isinstance(value, date) else str(value)
+    if value is None:
+        return None
+    parse_date(value)
+    return value.isoformat() if isinstance(value, date) else str(value)
 
 
 Codes = Annotated[Texts, Flag("CODES", several=True)]

@@ -12,11 +12,11 @@ import pyarrow as pa
 from ccrawl_dask.archive.coalesce import BANDWIDTH, GAP, MAX_SPAN
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.spellings import format_size, parse_bandwidth
+from ccrawl_dask.spellings import format_duration, format_size, parse_bandwidth
 from ccrawl_dask.views import charts
 from ccrawl_dask.warc.gap import resolve_gap
 from ccrawl_dask.warc.plan import KEY, Coalescing, sorted_by, store_locations, whole_spans
-from ccrawl_dask.warc.price import format_duration, price
+from ccrawl_dask.warc.price import price
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

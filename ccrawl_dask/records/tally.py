@@ -11,8 +11,7 @@ from ccrawl_dask.archive.config import redact
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UnreadableError
 from ccrawl_dask.reasons import FAILURES, UNAVAILABLE, UNFETCHABLE
 from ccrawl_dask.records.content import Key
-from ccrawl_dask.spellings import format_size
-from ccrawl_dask.warc.price import format_duration
+from ccrawl_dask.spellings import format_duration, format_size
 
 log = logging.getLogger("ccrawl_dask")
 

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from ccrawl_dask.archive.coalesce import GAP
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.spellings import format_size
+from ccrawl_dask.spellings import format_duration, format_size
 from ccrawl_dask.warc.plan import KEY, Coalescing, compact, equals_previous
-from ccrawl_dask.warc.price import Price, format_duration, price
+from ccrawl_dask.warc.price import Price, price
 
 log = logging.getLogger("ccrawl_dask")
 

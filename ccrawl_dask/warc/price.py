@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ccrawl_dask.archive.coalesce import BANDWIDTH
 from ccrawl_dask.archive.config import Archive, origin
 from ccrawl_dask.errors import UnreadableError
-from ccrawl_dask.spellings import format_size
+from ccrawl_dask.spellings import format_duration, format_size
 from ccrawl_dask.warc.payload import LARGEST
 from ccrawl_dask.warc.plan import Coalescing, starts_of_spans, whole_spans
 
@@ -91,15 +91,3 @@ def _host(archive: Archive, name: str) -> str:
     except UnreadableError:
         return ""
     return origin(url if url == name else archive.data_url)
-
-
-def format_duration(seconds: float) -> str:
-    """A time in the largest unit of which it has at least two.
-
-    >>> format_duration(200_000)
-    '2.3 days'
-    """
-    for unit, size in (("days", 86400), ("hours", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.1f} {unit}"
-    return f"{seconds:.1f} s"

@@ -55,7 +55,8 @@ class CdxRoute(SlicedRoute):
             log.warning(
                 "the CDX server can find the subdomains of %s only by listing all of .%s; "
                 "--via zipnum reads far less",
-                *(pattern.url, pattern.host_key),
+                pattern.url,
+                pattern.host_key,
             )
         slices = []
         for number, scope in enumerate(_scopes(self.query)):
@@ -118,8 +119,8 @@ def read(
     for unit in units:
         page = fetch(unit)
         waiting.append((unit, page))
-        hold = not (gradually or filters or isinstance(page, str))
-        while len(waiting) > hold:
+        held = 0 if gradually or filters or isinstance(page, str) else 1
+        while len(waiting) > held:
             yield settled(*waiting.pop(0))
     yield from itertools.starmap(settled, waiting)
 
@@ -164,7 +165,8 @@ def _ask(archive: Archive, crawl: str, params: list[tuple[str, str]], parse: Cal
         try:
             answer = ask(archive, f"{archive.index_url}{crawl}-index", params, parse)
         except UnavailableError:
-            _failures[archive.run_id] += bool(archive.run_id)  # outside a run nothing would reset it
+            if archive.run_id:  # outside a run nothing would reset the count
+                _failures[archive.run_id] += 1
             raise
     del _failures[archive.run_id]
     return answer

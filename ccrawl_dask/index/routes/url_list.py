@@ -32,7 +32,8 @@ from ccrawl_dask.index.routes.cluster_idx import ZipnumBlock
 from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.index.routes.slices import IndexSlice
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT, to_frame, to_table
-from ccrawl_dask.urlkey import older_key, urlkey
+from ccrawl_dask.urlkey import older_key, urlkey_or_none
+from ccrawl_dask.warc.plan import equals_previous
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -192,16 +193,12 @@ def _number(first: int, read: Callable[[], Iterable[pa.Table]]) -> Any:
 
 
 def _with_keys(partition: Any) -> pa.Table:
-    def key(url: str | None) -> str | None:
-        try:
-            return urlkey(url or "")
-        except ValueError:
-            return None
-
     lines = to_table(partition, _LINES)
     urls, numbers = lines["input_url"], lines["line"].cast(TEXT)
     starts = range(0, len(urls), _BATCH_ROWS)
-    keys = [pa.array(map(key, urls.slice(start, _BATCH_ROWS).to_pylist()), TEXT) for start in starts]
+    keys = [
+        pa.array(map(urlkey_or_none, urls.slice(start, _BATCH_ROWS).to_pylist()), TEXT) for start in starts
+    ]
     filled = pc.coalesce(pa.chunked_array(keys, TEXT), pc.utf8_replace_slice(numbers, 0, 0, _INVALID))
     lines = lines.set_column(2, "urlkey", filled)
     escaped = lines.filter(pc.match_substring_regex(filled, "%[89a-f]"))
@@ -211,11 +208,7 @@ def _with_keys(partition: Any) -> pa.Table:
 
 
 def _mark_repeats(lines: pa.Table) -> pa.Table:
-    repeats = np.zeros(len(lines), bool)
-    if len(lines) > 1:
-        same = (pc.equal(lines[name][1:], lines[name][:-1]) for name in ("urlkey", "input_url"))
-        repeats[1:] = pc.and_(*same).fill_null(False).to_numpy()
-    return lines.set_column(3, "repeat", pa.array(repeats))
+    return lines.set_column(3, "repeat", pa.array(equals_previous(lines, ["urlkey", "input_url"])))
 
 
 def _keys(lines: pa.Table) -> pa.ChunkedArray:

@@ -58,19 +58,15 @@ class ColumnarRoute(Route):
         return crawls
 
     def frame(self) -> dd.DataFrame:
-        """The partitions of a large row group share one task, so `tables` is better for taking them in turn."""
+        """One task reads all the partitions of a large row group, so `tables` is faster for reading in order."""
         import dask.dataframe as dd
 
         planner = self._planner(CAPTURES.names)
-        partitions, cache, scans = (
-            [],
-            planner.cache,
-            list(self._scans(planner)) if self._sample is None else self._sample,
-        )
+        scans = list(self._scans(planner)) if self._sample is None else self._sample
+        read = partial(_matches_and_tidy, self.archive, planner.cache, len(scans))
+        partitions = []
         for scan in scans:
-            compressed = task(
-                "scan-columnar", partial(_matches_and_tidy, self.archive, cache, scan, len(scans))
-            )
+            compressed = task("scan-columnar", partial(read, scan))
             shares = -(-scan.cost.index_rows // SCAN_ROWS)
             partitions += [
                 task("unpack-captures", partial(_share, n, shares), compressed) for n in range(shares)
@@ -80,7 +76,7 @@ class ColumnarRoute(Route):
         meta = empty_frame(CAPTURES)
         with dask.config.set({"dataframe.convert-string": False}):
             if not partitions:
-                cache.clear()
+                planner.cache.clear()
                 return dd.from_pandas(meta, npartitions=1)
             return dd.from_delayed(partitions, meta=meta, verify_meta=False, prefix="search-columnar")
 
@@ -159,7 +155,7 @@ def _matches(archive: Archive, cache: Cache, schema: pa.Schema, scan: Scan) -> l
     return list(cache.remember(scan.name, read)["compressed"].to_pylist())
 
 
-def _matches_and_tidy(archive: Archive, cache: Cache, scan: Scan, scans: int) -> list[bytes]:
+def _matches_and_tidy(archive: Archive, cache: Cache, scans: int, scan: Scan) -> list[bytes]:
     compressed = _matches(archive, cache, CAPTURES, scan)
     cache.clear_once_whole(scans)
     return compressed
