@@ -1,0 +1,114 @@
+"""Code keeps its lines and indentation, and loses its line numbers, whichever highlighter wrote it."""
+
+import pytest
+
+from ccrawl_dask.extract.convert import html_to_markdown
+
+LINES = ["rows = [", "    7", "", "]", "8"]
+CODE = "\n".join(LINES)
+
+
+def each(template, between=""):
+    return between.join(template.format(n=n, line=line) for n, line in enumerate(LINES, 1))
+
+
+def table(gutter, code):
+    return f"<table><tbody>\n<tr>\n{gutter}\n{code}\n</tr>\n</tbody></table>"
+
+
+NUMBERS = each("{n}", "\n")
+HIGHLIGHTERS = {
+    "pygments": "<pre>" + each("<span class=linenos>{n}</span>{line}\n") + "</pre>",
+    "pygments styles": "<pre>" + each('<span style="padding-left: 5px">{n}</span>{line}\n') + "</pre>",
+    "pygments table": table(
+        f"<td class=linenos><pre>{NUMBERS}</pre></td>", f"<td class=code><pre>{CODE}</pre></td>"
+    ),
+    "chroma": "<pre>"
+    + each("<span class=line><span class=ln>{n}</span><span class=cl>{line}\n</span></span>")
+    + "</pre>",
+    "chroma table": table(f"<td><pre>{NUMBERS}</pre></td>", f"<td><pre>{CODE}</pre></td>"),
+    "rouge": "<pre><code>"
+    + table(f"<td class=gl><pre>{NUMBERS}</pre></td>", f"<td><pre>{CODE}</pre></td>")
+    + "</code></pre>",
+    "shiki": "<pre><code>" + each("<span class=line>{line}</span>", "\n") + "</code></pre>",
+    "grid": "<pre><code>" + each("<span class=line>{line}</span>") + "</code></pre>",
+    "docusaurus": "<pre>" + each("<span class=token-line>{line}<br></span>") + "</pre>",
+    "hexo": "<figure><pre>" + each("<span class=line>{line}</span><br>") + "</pre></figure>",
+    "prism": f"<pre class=line-numbers>{CODE}<span class=line-numbers-rows><span></span></span></pre>",
+    "highlight.js": "<pre><code><table>"
+    + each('<tr><td class="hljs-ln-line hljs-ln-numbers">{n}<td class="hljs-ln-line hljs-ln-code">{line}')
+    + "</table></code></pre>",
+    "github": "<table>"
+    + each("<tr>\n<td class=blob-num></td>\n<td class=blob-code>{line}</td>\n</tr>\n")
+    + "</table>",
+    "syntaxhighlighter": "<div class=syntaxhighlighter>"
+    + table(
+        "<td class=gutter>" + each("<div class=line>{n}</div>") + "</td>",
+        "<td class=code><div>"
+        + each("<div class=line><code>{line}</code></div>").replace("  ", "&nbsp; ")
+        + "</div></td>",
+    )
+    + "</div>",
+    "prettify": "<pre><ol class=linenums>" + each("<li>{line}</li>") + "</ol></pre>",
+    "csdn": f"<pre><code>{CODE}</code><ul class=pre-numbering>" + each("<li>{n}</li>") + "</ul></pre>",
+    "vuepress": f"<div><pre>{CODE}</pre><div class=line-numbers-wrapper>"
+    + each("<span>{n}</span><br>")
+    + "</div></div>",
+    "doxygen": "<div class=fragment>"
+    + each("<div class=line><span class=lineno> {n}</span>{line}</div>\n")
+    + "</div>",
+    "codemirror": "<div class=CodeMirror-code>"
+    + each("<div><div class=CodeMirror-linenumber>{n}</div><pre class=CodeMirror-line>{line}</pre></div>")
+    + "</div>",
+    "editor paste": '<div style="font-family: Consolas; white-space: pre">'
+    + each("<div>{line}</div>")
+    + "</div>",
+    "unnamed numbers": "<pre>" + each("<div><div class=a1>{n}</div><div>{line}</div></div>") + "</pre>",
+    "unnamed inline numbers": "<pre>" + each("<span class=a1>{n}</span>{line}\n") + "</pre>",
+    "copy button": f"<div><button>Copy</button><pre>{CODE}</pre></div>",
+    "geshi": '<div style="font-family:monospace"><ol>'
+    + each("<li><div>{line}</div></li>").replace("  ", "&nbsp; ")
+    + "</ol></div>",
+    "styled code": f'<code style="white-space: pre-wrap">{CODE}</code>',
+    "styled div": f'<div style="white-space:pre">{CODE}</div>',
+    "line breaks": "<div><code>" + each("{line}", "<br>\n").replace("  ", "&nbsp; ") + "</code></div>",
+}
+
+
+@pytest.mark.parametrize("extractor", ["main", "raw"])
+@pytest.mark.parametrize("name", HIGHLIGHTERS)
+def test_every_highlighter_gives_the_same_block(name, extractor):
+    assert html_to_markdown(HIGHLIGHTERS[name], "", extractor) == f"```\n{CODE}\n```"
+
+
+def test_the_pages_own_style_sheet_can_make_a_block_of_code():
+    page = f"<style>/* a */ .x, div.listing {{ white-space: pre }}</style><div class=listing>{CODE}</div>"
+    assert html_to_markdown(page, "", "raw") == f"```\n{CODE}\n```"
+
+
+def test_numbers_that_are_the_code_stay():
+    page = "<pre><span class=mi>1</span> a\n<span class=hljs-number>2</span> b</pre>"
+    assert html_to_markdown(page, "", "raw") == "```\n1 a\n2 b\n```"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        '<p style="white-space:pre-wrap">One line\n  and another</p>',
+        "<p>Call <code>f(a,\n  b)</code> first</p>",
+        '<div style="font-family:courier">One line\n    and another<br>and more</div>',
+        "<div class=highlight>One line\n  and another</div>",
+        "<table><tr><td class=line-number>1<td>Sing, goddess<tr><td class=line-number>2<td>the anger</table>",
+        "<table><tr><td>1<td><code>ls</code><tr><td>2<td><code>cd</code></table>",
+    ],
+)
+def test_prose_is_not_code(page):
+    assert "```" not in html_to_markdown(page, "", "raw")
+
+
+def test_emphasis_does_not_cut_a_code_span():
+    assert html_to_markdown("<code><i>unit</i>.socket</code>", "", "raw") == "`unit.socket`"
+
+
+def test_an_escaped_carriage_return_adds_no_line():
+    assert html_to_markdown("<pre>a&#13;\nb</pre>", "", "raw") == "```\na\nb\n```"

@@ -1,0 +1,145 @@
+"""Nested tables, threads, titles, and text whose layout the HTML alone does not show."""
+
+import pytest
+
+from ccrawl_dask.errors import UnreadableError
+from ccrawl_dask.extract.convert import html_to_markdown
+from ccrawl_dask.extract.html.links import Targets
+from ccrawl_dask.extract.html.page import parse, read_page
+from ccrawl_dask.extract.html.render import render
+
+XHTML = '<html xmlns="http://www.w3.org/1999/xhtml">'
+
+
+def raw(page):
+    return html_to_markdown(page, "https://site.example/", "raw")
+
+
+def test_a_table_inside_a_table_of_data_follows_it():
+    inner = "<table><tr><td>S<td>4<tr><td>L<td>9</table>"
+    page = f"<table><tr><th>Item<th>Stock<tr><td>Hat<td>low{inner}<tr><td>Cap<td>none</table>"
+    assert raw(page) == (
+        "| Item | Stock |\n| --- | --- |\n| Hat | low |\n| Cap | none |\n\n"
+        "Hat, Stock:\n\n| S | 4 |\n| --- | --- |\n| L | 9 |"
+    )
+
+
+def test_a_small_layout_table_inside_a_cell_is_the_cells_text():
+    page = "<table><tr><th>Item<th>Stock<tr><td>Hat<td><table><tr><td>4<td>left</table></table>"
+    assert raw(page) == "| Item | Stock |\n| --- | --- |\n| Hat | 4 left |"
+
+
+def test_tables_nested_deeply_keep_all_their_text():
+    assert raw("<table><tr><th>a<th>b<tr><td>c<td>x" * 40).count("x") == 40
+
+
+@pytest.mark.parametrize(
+    "post",
+    [
+        "<div class='post bg{n}'><p>{name}</p><div class=postbody>{text}</div></div>",
+        "<div class=postbit><p>{name}</p><blockquote class=postcontent>{text}</blockquote></div>",
+        "<li class=message><p>{name}</p><p>{text}</p></li>",
+        "<table id=pid{n}><tr><td>{name}<td>{text}</table>",
+    ],
+)
+def test_a_rule_separates_the_posts_of_a_thread(post):
+    posts = post.format(n=1, name="Ann", text="Why?") + post.format(n=2, name="Bo", text="Rain.")
+    assert raw(f"<h1>Wet</h1>{posts}") == "# Wet\n\nAnn\n\nWhy?\n\n---\n\nBo\n\nRain."
+
+
+def test_one_post_is_no_thread():
+    assert raw("<p>a</p><div class=post><p>b</p><div class=post>c</div></div>") == "a\n\nb\n\nc"
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "Setup<a class=headerlink href=#setup>¶</a>",
+        "<a href='/docs#setup'>#</a> Setup",
+        "<a href=#setup>Setup</a>",
+        "Setup <a href=#setup><span>Permalink</span></a>",
+    ],
+)
+def test_a_heading_loses_its_link_to_itself(heading):
+    assert raw(f"<h2 id=setup>{heading}</h2>") == "## Setup"
+
+
+def test_a_footnote_keeps_its_mark_and_loses_its_link_back():
+    page = "<p>In 1990<sup><a href=#n>2</a></sup>.</p><ol start=2><li id=n>Or so. <a href=#m>↩︎</a></ol>"
+    assert raw(page) == "In 1990[^2](https://site.example/#n).\n\n2. Or so."
+
+
+def test_the_title_comes_first_and_is_a_heading():
+    page = read_page(parse(b"<p>Monday</p><div><a href=/><b>Floods</b></a></div><p>It rained.</p>"))
+    assert render(page, [True, False, True], Targets(""), True, title=1) == "# Floods\n\nMonday\n\nIt rained."
+
+
+@pytest.mark.parametrize(
+    ("page", "markdown"),
+    [
+        ('<span style="display: block">May 4</span><span>12 seats</span>', "May 4  \n12 seats"),
+        ("<style>.row{display:block}</style><b class=row>a</b><i class=row>b</i>", "**a**  \n*b*"),
+        ("<style>@media print{.row{display:block}}</style><span class=row>a</span>b", "ab"),
+        ('<div style="display:flex"><span>size</span><span>large</span></div>', "size large"),
+        ("<div class=flex><span>$</span><span>19</span><span>.99</span></div>", "$19.99"),
+        ("<span class=year>2031</span><span class=day>14</span>", "2031 14"),
+        ("<span>Fair 2031</span><span>14 May</span>", "Fair 2031 14 May"),
+        ("<span class=label>colour</span><span class=value>red</span>", "colour red"),
+        (
+            "<style>.event span{display:block}</style><p class=event><span>one</span><span>two</span>",
+            "one two",
+        ),
+        ("<span class=c1>20</span><span class=c2>31</span>", "2031"),
+        ("<span class=inline-block>O</span>nce", "Once"),
+        ('<p style="white-space:pre-line">one\ntwo\n\nthree</p>', "one  \ntwo\n\nthree"),
+    ],
+)
+def test_inline_elements_are_as_far_apart_as_the_page_shows_them(page, markdown):
+    assert raw(page) == markdown
+
+
+@pytest.mark.parametrize("extractor", ["main", "raw"])
+@pytest.mark.parametrize(
+    "old",
+    [
+        "<del>$9</del>",
+        '<font style="color:red;text-decoration:line-through">$9</font>',
+        "<span class=line-through>$9</span>",
+    ],
+)
+def test_struck_out_text_is_marked(old, extractor):
+    assert html_to_markdown(f"<p>Now {old} $7</p>", "", extractor) == "Now ~~$9~~ $7"
+
+
+def test_struck_out_text_is_marked_inside_a_bold_word():
+    assert raw("<b>only<s>9</s>7</b>") == "**only ~~9~~ 7**"
+
+
+@pytest.mark.parametrize("extractor", ["main", "raw"])
+@pytest.mark.parametrize(
+    ("text", "markdown"),
+    [
+        ("今天下\r\n   雨，\n明天晴。", "今天下雨，明天晴。"),
+        ("東京 大阪\nKyoto", "東京 大阪 Kyoto"),
+        ("오늘은\n비", "오늘은 비"),
+    ],
+)
+def test_a_source_line_break_is_no_space_in_chinese_or_japanese(text, markdown, extractor):
+    assert html_to_markdown(f"<p>{text}</p>", "", extractor) == markdown
+
+
+def test_a_line_break_between_elements_is_a_space_only_between_labels():
+    assert raw("<p><span>今天</span>\n<span>下雨。</span>") == "今天下雨。"
+    assert raw("<p><span>新闻</span>\n<span>体育</span>") == "新闻 体育"
+
+
+@pytest.mark.parametrize("extractor", ["main", "raw"])
+@pytest.mark.parametrize("tag", ['<script src="a.js"/>', "<iframe src='a' />", "<title/>", "<textarea/>"])
+def test_a_self_closed_tag_does_not_swallow_an_xhtml_page(tag, extractor):
+    page = f"{XHTML}<script>$('<script/>').hide()</script>{tag}<p>Still here</p>"
+    assert html_to_markdown(page, "", extractor) == "Still here"
+
+
+def test_markup_after_a_self_closed_script_is_within_the_limits_too():
+    with pytest.raises(UnreadableError, match="nests"):
+        raw(XHTML + "<script/>" + "<span>" * 6000)
