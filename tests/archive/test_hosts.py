@@ -102,7 +102,7 @@ def test_a_denial_by_s3_is_named(server, bucket):
 def test_s3_reads_are_in_flight_up_to_the_lookahead(server, bucket):
     spans = [Span("000.warc.gz", [offset], [9]) for offset in range(40)]
     server.latency = 1.5
-    assert all(isinstance(record, bytes) for record in fetch_spans(bucket, spans, 40))
+    assert all(isinstance(record, bytes) for _, record in fetch_spans(bucket, spans, 40, True, lambda: None))
     assert 6 < server.peak <= 40
 
 

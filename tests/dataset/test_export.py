@@ -361,4 +361,5 @@ def test_finished_tasks_leave_the_scheduler_without_a_garbage_collection(server,
     finally:
         gc.enable()
     assert len(held) == 4 * 20
-    assert max(held) <= 4
+    # A window of four, and as many whose release is still on its way. Kept futures would add up to 20.
+    assert max(held) <= 8
