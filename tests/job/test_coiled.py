@@ -39,7 +39,8 @@ def service(shared_cluster, monkeypatch):
             service.secrets.append(env)
 
     monkeypatch.setattr(coiled, "Cluster", Cluster)
-    monkeypatch.setattr(distributed, "Client", lambda cluster: real_client(shared_cluster))
+    connect = mock.Mock(side_effect=lambda cluster: real_client(shared_cluster), current=real_client.current)
+    monkeypatch.setattr(distributed, "Client", connect)
     return service
 
 
