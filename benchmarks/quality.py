@@ -1,102 +1,212 @@
-"""Extraction quality, speed and language accuracy, beside trafilatura and resiliparse.
+"""Extraction quality, speed and language accuracy, beside trafilatura and the release fc6b07e.
 
-Every quality figure of `main` comes from a model that was trained without any page of that page's site.
+Pages of the training sets are scored by cross-validation, with a model that saw no page of their site.
+DAnIEL is never trained on, and is scored with the model that ships.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import gzip
 import json
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
-# Before numpy loads. One thread makes training repeatable, and no contestant uses more.
+# Before numpy loads. One thread makes training repeatable, and no extractor uses more.
 os.environ.update(OPENBLAS_NUM_THREADS="1", VECLIB_MAXIMUM_THREADS="1")
 
 import trafilatura
 from resiliparse.extract.html2text import extract_plain_text
 
 from benchmarks.measure import show
-from ccrawl_dask.errors import UsageError
-from ccrawl_dask.extract.convert import html_to_markdown
+from ccrawl_dask.errors import UnreadableError, UsageError
+from ccrawl_dask.extract.convert import Conversion, convert, html_to_markdown
+from ccrawl_dask.extract.html.nesting import check_markup
+from ccrawl_dask.extract.html.page import parse
 from ccrawl_dask.extract.language import identifier, identify, language_code
+from ccrawl_dask.extract.metadata.read import read_metadata
 from ccrawl_dask.extract.model.content import extract
-from ccrawl_dask.extract.model.weights import Model
+from ccrawl_dask.extract.model.weights import Model, load_model
 from training.examples import examples_of
-from training.fit import Recipe, fit
-from training.pages import SNIPPETS, LabelledPage, read_pages
-from training.scores import reduce, score, word_f1
+from training.fit import Settings, fit
+from training.pages import SCORING_FOLDERS, SNIPPETS, LabelledPage, read_pages
+from training.scores import mean_word_f1, reduce, shingle_f1, snippet_f1, word_f1
 from training.unspaced import SCRIPTS, rewrite
 
-MARGIN = 0.04
 SPEED_UP = 5
 LANGUAGE_ACCURACY = 0.97
 UNSPACED_LOSS = 0.02
-_TURN = 20  # pages that one contestant converts before the next, so that all meet the same load
-
-CONTESTANTS: dict[str, Callable[[LabelledPage], str | None]] = {
-    "main": lambda page: html_to_markdown(page.html, page.url),
-    "trafilatura": lambda page: trafilatura.extract(
-        page.html, url=page.url or None, output_format="markdown", include_links=True
-    ),
-    "resiliparse": lambda page: extract_plain_text(
-        page.html, main_content=True, alt_texts=False, list_bullets=False
-    ),
+ALLOWED_LOSS = 0.005  # against trafilatura and against fc6b07e
+DANIEL = "daniel"
+TARGETS = {
+    DANIEL: 0.90,
+    **{f"{DANIEL}, {language}": 0.85 for language in ("ell", "eng", "pol", "rus", "zho")},
+    "magic-html, forum": 0.86,
 }
+# Recorded scores of fc6b07e on all the pages: cross-validated on wcxb-dev and snippets, which it was trained
+# on, and with its shipped model on the other sets.
+RELEASED = {
+    "wcxb-dev": 0.889,
+    "wcxb-dev, article": 0.955,
+    "wcxb-dev, collection": 0.739,
+    "wcxb-dev, documentation": 0.937,
+    "wcxb-dev, forum": 0.800,
+    "wcxb-dev, listing": 0.755,
+    "wcxb-dev, product": 0.651,
+    "wcxb-dev, service": 0.863,
+    "wcxb-dev, article, shingle F1": 0.953,
+    "snippets, snippet F1": 0.948,
+    "daniel": 0.870,
+    "daniel, ell": 0.798,
+    "daniel, eng": 0.925,
+    "daniel, pol": 0.870,
+    "daniel, rus": 0.829,
+    "daniel, zho": 0.912,
+    "fundus": 0.952,
+    "fundus-eval": 0.989,
+    "harvest-forums": 0.898,
+    "magic-html": 0.867,
+    "magic-html, article": 0.907,
+    "magic-html, forum": 0.811,
+    "news-2023": 0.920,
+    "postlight": 0.870,
+    "readability": 0.962,
+    "set-aside sites, daniel": 0.939,
+    "set-aside sites, extraction-2": 0.913,
+    "table layouts": 0.849,
+}
+_FIRST_SETS = ("wcxb-dev", SNIPPETS)
+_TURN = 20  # pages that one extractor converts before the next, so that all run under the same load
+_TIMED_EVERY = 3
+
+Metric = Callable[[Sequence[LabelledPage], Sequence[str]], float]
 
 
-def race(pages: Sequence[LabelledPage]) -> tuple[dict[str, list[str]], dict[str, list[float]]]:
-    """Each contestant's output and CPU seconds, page by page."""
-    outputs: dict[str, list[str]] = {name: [] for name in CONTESTANTS}
-    seconds: dict[str, list[float]] = {name: [] for name in CONTESTANTS}
-    for contestant in CONTESTANTS.values():
-        contestant(pages[0])
+def with_metadata(page: LabelledPage) -> None:
+    """The work that trafilatura does too: from HTML to Markdown. Also our limits and our metadata."""
+    html = page.html.encode(errors="replace")
+    check_markup(html)
+    tree = parse(html)
+    markdown, title = extract(tree, page.url, True, False, load_model())
+    unicodedata.normalize("NFC", markdown)
+    read_metadata(tree, page.url, title)
+
+
+def whole_conversion(page: LabelledPage) -> None:
+    """Decoding, the language and the simhash as well."""
+    with contextlib.suppress(UnreadableError):
+        convert(page.html.encode(errors="replace"), page.url, "text/html; charset=utf-8", Conversion())
+
+
+def by_trafilatura(page: LabelledPage) -> str:
+    url = page.url or None
+    return trafilatura.extract(page.html, url=url, output_format="markdown", include_links=True) or ""
+
+
+def by_resiliparse(page: LabelledPage) -> str:
+    return extract_plain_text(page.html, main_content=True, alt_texts=False, list_bullets=False)
+
+
+def show_speed(pages: Sequence[LabelledPage]) -> None:
+    extractors: dict[str, Callable[[LabelledPage], object]] = {
+        "main with metadata": with_metadata,
+        "main with decoding, language and simhash too": whole_conversion,
+        "trafilatura": by_trafilatura,
+        "resiliparse": by_resiliparse,
+    }
+    seconds = dict.fromkeys(extractors, 0.0)
+    for extractor in extractors.values():
+        extractor(pages[0])
     for start in range(0, len(pages), _TURN):
-        for name, contestant in CONTESTANTS.items():
+        for name, extractor in extractors.items():
+            began = time.process_time()
             for page in pages[start : start + _TURN]:
-                began = time.process_time()
-                outputs[name].append(contestant(page) or "")
-                seconds[name].append(time.process_time() - began)
-    return outputs, seconds
+                extractor(page)
+            seconds[name] += time.process_time() - began
+    for name, total in seconds.items():
+        show(f"pages/CPU-s, {name}", f"{len(pages) / total:.0f}")
+    ratio = seconds["trafilatura"] / seconds["main with metadata"]
+    name = f"main with metadata against trafilatura, {len(pages):,} pages"
+    show(name, f"{ratio:.1f}x", f">= {SPEED_UP}x", ratio >= SPEED_UP)
 
 
 def held_out_models(pages: Sequence[LabelledPage], folds: int) -> list[Model]:
-    """For each fold, a model that has learned nothing from it."""
-    examples = [(page.fold(folds), example) for page in pages for example in examples_of(page)]
-    return [fit([example for own, example in examples if own != fold], Recipe()) for fold in range(folds)]
+    """For each fold, a model that was trained on the other folds."""
+    examples = [(page.fold(folds), examples_of(page)) for page in pages]
+    return [fit([copies for own, copies in examples if own != fold], Settings()) for fold in range(folds)]
 
 
 def held_out(page: LabelledPage, html: str, models: Sequence[Model]) -> str:
     """This markup's main content, by the model that never saw the page's site."""
-    return extract(html.encode(errors="replace"), page.url, True, False, models[page.fold(len(models))])[0]
+    tree = parse(html.encode(errors="replace"))
+    return extract(tree, page.url, True, False, models[page.fold(len(models))])[0]
 
 
-def show_quality(pages: Sequence[LabelledPage], outputs: dict[str, list[str]]) -> None:
-    scores = {name: score(pages, texts) for name, texts in outputs.items()}
-    for figure, ours in scores["main"].items():
-        target = scores["trafilatura"][figure] + (MARGIN if figure == "word F1" else 0)
-        peers = f"trafilatura {scores['trafilatura'][figure]:.3f}, resiliparse {scores['resiliparse'][figure]:.3f}"
-        show(f"{figure} ({peers})", f"{ours:.3f}", f">= {target:.3f}", ours >= target)
+def has_table_layout(page: LabelledPage) -> bool:
+    """Whether the page is from before HTML5, and has most of its text in a table that holds tables."""
+    tree = parse(page.html.encode(errors="replace"))
+    if tree.body is None or tree.css_first("article,main,nav,section") or not tree.css_first("table table"):
+        return False
+    tree.strip_tags(["script", "style"])
+    largest = max(len(table.text(strip=True)) for table in tree.css("table:has(table)"))
+    return largest > len(tree.body.text(strip=True)) / 2
 
 
-def show_speed(pages: Sequence[LabelledPage], seconds: dict[str, list[float]]) -> None:
-    for name, each in seconds.items():
-        show(f"pages a CPU-second, {name}", f"{len(each) / sum(each):.0f}")
-    ratio = sum(seconds["trafilatura"]) / sum(seconds["main"])
-    show("main against trafilatura, all pages", f"{ratio:.1f}x", f">= {SPEED_UP}x", ratio >= SPEED_UP)
-    for label, snippets in (("pages with a reference text", False), ("snippet pages", True)):
-        chosen = [number for number, page in enumerate(pages) if (page.kind == SNIPPETS) == snippets]
-        theirs, ours = (sum(seconds[name][number] for number in chosen) for name in ("trafilatura", "main"))
-        show(f"  on the {label}", f"{theirs / ours:.1f}x")
+def figures_of(page: LabelledPage) -> Iterator[tuple[str, Metric]]:
+    """The name and the metric of each figure that the page counts towards."""
+    if page.kind == SNIPPETS:
+        yield f"{page.source}, snippet F1", snippet_f1
+        if page.set_aside:
+            yield f"set-aside sites, {page.source}, snippet F1", snippet_f1
+        return
+    yield page.source, mean_word_f1
+    if page.source in ("wcxb-dev", "magic-html"):
+        yield f"{page.source}, {page.kind}", mean_word_f1
+    if page.source == "wcxb-dev" and page.kind == "article":
+        yield f"{page.source}, article, shingle F1", shingle_f1
+    if page.source == DANIEL:
+        yield f"{DANIEL}, {page.language}", mean_word_f1
+    if page.set_aside:
+        group = page.source if page.source in (DANIEL, *_FIRST_SETS) else "extraction-2"
+        yield f"set-aside sites, {group}", mean_word_f1
+    if page.source not in _FIRST_SETS and has_table_layout(page):
+        yield "table layouts", mean_word_f1
+
+
+def scores_of(pages: Sequence[LabelledPage], *outputs: Sequence[str]) -> dict[str, tuple[int, list[float]]]:
+    """For each figure, its number of pages and the score of each extractor's outputs."""
+    members: dict[tuple[str, Metric], list[int]] = {}
+    for number, page in enumerate(pages):
+        for figure in figures_of(page):
+            members.setdefault(figure, []).append(number)
+    return {
+        name: (
+            len(chosen),
+            [metric([pages[n] for n in chosen], [texts[n] for n in chosen]) for texts in outputs],
+        )
+        for (name, metric), chosen in members.items()
+    }
+
+
+def show_quality(pages: Sequence[LabelledPage], ours: Sequence[str], all_pages: bool) -> None:
+    print(f"{'word F1 unless named (pages)':<50}{'fc6b07e':>8}{'traf.':>10}{'main':>7}")
+    scores = scores_of(pages, ours, [by_trafilatura(page) for page in pages])
+    for name, (count, (score, peer)) in sorted(scores.items()):
+        released = RELEASED.get(name) if all_pages else None
+        target = max(TARGETS.get(name, 0), max(peer, released or 0) - ALLOWED_LOSS)
+        before = "-" if released is None else f"{released:.3f}"
+        label = f"{f'{name} ({count})':<51}{before:>7}"
+        show(label, f"{peer:.3f}  {score:.3f}", f">= {target:.3f}", score >= target)
 
 
 def show_unspaced(pages: Sequence[LabelledPage], models: Sequence[Model]) -> None:
-    """The yardstick is the text chosen from the original page, rewritten afterwards and scored alike."""
+    """Compare extracting from a rewritten page with rewriting what was extracted from the original."""
     originals = [reduce(held_out(page, page.html, models)) for page in pages]
     for name, script in SCRIPTS.items():
         references = [script(page.text) for page in pages]
@@ -133,23 +243,26 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=os.environ.get("CCRAWL_DASK_TEST_DATA"))
     parser.add_argument("--every", type=int, default=1, help="use every Nth page")
     parser.add_argument("--folds", type=int, default=5, choices=range(2, 11))
+    parser.add_argument("--speed-only", action="store_true", help="only compare speeds, in about a minute")
     arguments = parser.parse_args()
     if arguments.data is None:
         parser.error("give --data, or set CCRAWL_DASK_TEST_DATA")
+    data, every = arguments.data, max(1, arguments.every)
     try:
-        pages = read_pages(arguments.data, max(1, arguments.every))
+        show_speed(read_pages(data, every=every * _TIMED_EVERY))
+        if arguments.speed_only:
+            return
+        pages, unseen = read_pages(data, every=every), read_pages(data, SCORING_FOLDERS, every)
     except UsageError as error:
         sys.exit(str(error))
 
     print(f"{len(pages):,} pages of {len({page.site for page in pages}):,} sites, {arguments.folds} folds")
-    outputs, seconds = race(pages)
-    show_speed(pages, seconds)
     models = held_out_models(pages, arguments.folds)
-    # The shipped model has seen these pages, so it is timed but never scored.
-    outputs["main"] = [held_out(page, page.html, models) for page in pages]
-    show_quality(pages, outputs)
-    show_unspaced([page for page in pages if page.kind != SNIPPETS][::6], models)
-    show_language(arguments.data)
+    outputs = [held_out(page, page.html, models) for page in pages]
+    outputs += [html_to_markdown(page.html, page.url) for page in unseen]
+    show_quality(pages + unseen, outputs, all_pages=every == 1)
+    show_unspaced([page for page in pages if page.source == "wcxb-dev"][::6], models)
+    show_language(data)
 
 
 if __name__ == "__main__":

@@ -18,16 +18,16 @@ def main(data: Path, out: Path) -> None:
     # Before numpy loads: threads would change the order of sums, and with it the model.
     os.environ.update(OPENBLAS_NUM_THREADS="1", VECLIB_MAXIMUM_THREADS="1")
     from training.examples import examples_of
-    from training.fit import Recipe, fit
+    from training.fit import Settings, fit
     from training.pages import read_pages
 
     try:
-        examples = [example for page in read_pages(data) for example in examples_of(page)]
+        examples = [examples_of(page) for page in read_pages(data)]
     except UsageError as error:
         raise click.UsageError(str(error)) from error
-    model = fit(examples, Recipe())
+    model = fit(examples, Settings())
     model.save(out)
-    click.echo(f"{out}: {len(examples):,} examples, {len(model.vocabulary):,} markup words")
+    click.echo(f"{out}: {len(examples):,} pages, {len(model.vocabulary):,} markup words")
 
 
 if __name__ == "__main__":

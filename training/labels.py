@@ -9,13 +9,14 @@ import numpy as np
 
 from ccrawl_dask.extract.html.inline import clean
 from ccrawl_dask.extract.model.measures import Floats
+from training.scores import UNSPACED
 
-_WORD = re.compile(r"[^\W_]+")
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
 _SHINGLE = 4
 
 
 def words(text: str) -> tuple[str, ...]:
-    """Lower-case words."""
+    """Lower-case words. Each Chinese or Japanese character counts as one."""
     return tuple(_WORD.findall(clean(text).lower()))
 
 

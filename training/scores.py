@@ -7,13 +7,15 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from statistics import fmean, harmonic_mean
 
-from training.pages import SNIPPETS, LabelledPage
+from training.pages import LabelledPage
 
 _TARGET = r"\((?:[^()\s]|\([^()\s]*\))*(?: \"[^\"]*\")?\)"
 _IMAGE = re.compile(rf"(?<!\\)!\[(?:\\.|[^\]\\])*\]{_TARGET}")
 _LINK_END = re.compile(rf"\]{_TARGET}")
 _ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
 _WORD = re.compile(r"\w+")
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # kana and Chinese characters
+_TOKEN = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 
 
 def reduce(markdown: str) -> str:
@@ -22,8 +24,8 @@ def reduce(markdown: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """Lower-case words."""
-    return _WORD.findall(text.lower())
+    """Lower-case words. Each Chinese or Japanese character counts as one."""
+    return _TOKEN.findall(text.lower())
 
 
 def _precision_recall(found: Iterable[Hashable], wanted: Iterable[Hashable]) -> tuple[float, float]:
@@ -46,24 +48,26 @@ def _spaced(text: str) -> str:
     return " ".join(_WORD.findall(text.replace("_", " ")))
 
 
-def score(pages: Sequence[LabelledPage], outputs: Sequence[str]) -> dict[str, float]:
-    """Word F1 in all and by page type, shingle F1 on articles, and snippet F1."""
-    by_kind: dict[str, list[float]] = {}
-    shingles = []
+def mean_word_f1(pages: Sequence[LabelledPage], outputs: Sequence[str]) -> float:
+    """The mean of the pages' word F1."""
+    return fmean(word_f1(markdown, page.text) for page, markdown in zip(pages, outputs, strict=True))
+
+
+def shingle_f1(pages: Sequence[LabelledPage], outputs: Sequence[str]) -> float:
+    """F1 of the mean precision and the mean recall of four-word shingles."""
+    pairs = [
+        _precision_recall(_shingles(reduce(markdown)), _shingles(page.text))
+        for page, markdown in zip(pages, outputs, strict=True)
+    ]
+    return harmonic_mean([fmean(column) for column in zip(*pairs, strict=True)])
+
+
+def snippet_f1(pages: Sequence[LabelledPage], outputs: Sequence[str]) -> float:
+    """F1 over all the passages that should be in the output, and those that should not."""
     found = missed = intruding = 0
     for page, markdown in zip(pages, outputs, strict=True):
-        if page.kind == SNIPPETS:
-            text = _spaced(reduce(markdown))
-            hits = sum(_spaced(passage) in text for passage in page.wanted)
-            found, missed = found + hits, missed + len(page.wanted) - hits
-            intruding += sum(_spaced(passage) in text for passage in page.unwanted)
-            continue
-        by_kind.setdefault(page.kind, []).append(word_f1(markdown, page.text))
-        if page.kind == "article":
-            shingles.append(_precision_recall(_shingles(reduce(markdown)), _shingles(page.text)))
-    return {
-        "word F1": fmean(f1 for scores in by_kind.values() for f1 in scores),
-        **{f"word F1, {kind}": fmean(by_kind[kind]) for kind in sorted(by_kind)},
-        "shingle F1, article": harmonic_mean([fmean(column) for column in zip(*shingles, strict=True)]),
-        "snippet F1": 2 * found / max(1, 2 * found + missed + intruding),
-    }
+        text = _spaced(reduce(markdown))
+        hits = sum(_spaced(passage) in text for passage in page.wanted)
+        found, missed = found + hits, missed + len(page.wanted) - hits
+        intruding += sum(_spaced(passage) in text for passage in page.unwanted)
+    return 2 * found / max(1, 2 * found + missed + intruding)

@@ -1,5 +1,11 @@
 """The shipped model, on pages written for these tests and so unlike any that it was trained on."""
 
+import base64
+import json
+import random
+import re
+import textwrap
+
 import numpy as np
 import pytest
 
@@ -101,3 +107,233 @@ def test_a_model_of_another_format_is_refused(tmp_path):
     np.savez(tmp_path / "model.npz", format=99)
     with pytest.raises(CcrawlError, match="not an extraction model"):
         load_model(tmp_path / "model.npz")
+
+
+STORY = [
+    "The ferry has crossed the estuary twice a day since the old bridge was closed, in all but the worst weather.",
+    "Its crew of three know every sandbank, and they redraw their chart each spring, after the high tides.",
+    "Passengers may bring bicycles and dogs, but cars must take the long road round by the power station.",
+    "The council has promised a second boat for the summer, when the queue reaches as far as the church.",
+]
+
+
+def article(middle="", before="", after="", head="", heading="<h1>The ferry stays</h1>"):
+    first, second, third, fourth = (f"<p>{text}</p>" for text in STORY)
+    return (
+        f"<title>The ferry stays | Gazette</title>{head}<body><nav>{'<a href=/x>Section</a> ' * 5}</nav>"
+        f"<main>{before}<article>{heading}<div class=text>{first}{second}{middle}{third}{fourth}</div>{after}"
+        "</article></main><footer>© 2024 Gazette</footer>"
+    )
+
+
+PLAIN = "\n\n".join(["# The ferry stays", *STORY])
+
+
+@pytest.mark.parametrize(
+    "panels",
+    [
+        "<div><div role=tabpanel><p>By day: ten.</div><div role=tabpanel hidden><p>By night: six.</div></div>",
+        "<ul class='nav nav-tabs'><li><a href=#a>Day</a><li><a href=#b>Night</a></ul><div class=tab-content>"
+        "<div id=a class='tab-pane active'>By day: ten.</div><div id=b style='display:none'>By night: six.</div></div>",
+        "<div><button aria-expanded=false>By day: ten.</button><div class=hidden>By night: six.</div></div>",
+        "<details><summary>By day: ten.</summary>By night: six.</details>",
+        "<dl><dt>By day: ten.<dd style='display: none'>By night: six.</dl>",
+        "<div class=faq><h3>By day: ten. And later?</h3><div hidden>By night: six.</div></div>",
+        "<p>By day: ten.</p><div hidden=until-found>By night: six.</div>",
+        "<p>By day: ten. <span id=more style='display:none'>By night: six. The last boat leaves at midnight.</span>",
+        "<p>By day: ten.<p class='d-none d-md-block'>By night: six.",
+        "<p>By day: ten.<p class='hidden lg:block'>By night: six.",
+    ],
+)
+def test_what_a_click_or_a_wide_screen_reveals_stays(panels):
+    markdown = html_to_markdown(article(panels))
+    assert [text for text in ("By day: ten.", "By night: six.", *STORY) if text not in markdown] == []
+
+
+SPAM = "Order the cheapest watches in town from our trusted friends, who ship to every country overnight. "
+
+
+@pytest.mark.parametrize("text", ["slot-42", SPAM * 3])
+@pytest.mark.parametrize("tag", ["p", "div", "span"])
+@pytest.mark.parametrize(
+    "attribute",
+    [
+        "class=d-none",
+        "class='x visually-hidden'",
+        "class=own",
+        "hidden",
+        "style='position:absolute;left:-9999px'",
+    ],
+)
+def test_text_that_no_reader_sees_goes(attribute, tag, text):
+    head = "<style>.a, .own { display: none }</style>"
+    assert html_to_markdown(article(f"<{tag} {attribute}>{text}</{tag}>", head=head)) == PLAIN
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "<style>@media print { .own { display: none } }</style>",
+        "<style media=print>.own { display: none }</style>",
+        "<style>.menu .own { display: none }</style>",
+        "<style>.own { display: none } @media (min-width: 40em) { .own { display: block } }</style>",
+    ],
+)
+def test_a_class_that_is_only_sometimes_hidden_stays(sheet):
+    text = "The fare is two pounds, and children under five travel for nothing."
+    assert text in html_to_markdown(article(f"<p class=own>{text}</p>", head=sheet))
+
+
+def test_an_article_that_is_hidden_until_a_script_runs_stays():
+    page = article().replace("<main>", "<p>Loading</p><main style='visibility: hidden'>")
+    assert PLAIN in html_to_markdown(page)
+
+
+CONSENT = (
+    "<p>We and our 87 partners use cookies to store information on your device, to measure how the site is "
+    "used and to choose the advertisements that you see. You can change your mind at any time.</p>"
+)
+
+
+@pytest.mark.parametrize(
+    "banner",
+    [
+        f"<div id=CybotCookiebotDialog><h2>Privacy</h2>{CONSENT * 3}<button>Continue</button></div>",
+        f"<div class=cookie-notice>{CONSENT}</div>",
+        f"<div role=dialog>{CONSENT}<a href=#>Close</a></div>",
+        f"<div class='fixed bottom-0'>{CONSENT}<div><button>Accept all</button><button>No</button></div></div>",
+        f"<section>{CONSENT}<button>Alle akzeptieren</button></section>",
+        "<noscript><p>This site needs JavaScript. Please turn it on, and load the page again.</p></noscript>",
+    ],
+)
+def test_consent_banners_and_notices_go(banner):
+    assert html_to_markdown(article(before=banner)) == PLAIN
+    assert html_to_markdown(article(banner)) == PLAIN
+
+
+def test_an_article_about_cookies_stays():
+    section = f"<section id=cookie-consent><h2>What the banner says</h2>{CONSENT}</section>"
+    page = article(section).replace("class=text", "class='text tag-cookie-banner'")
+    assert "87 partners" in html_to_markdown(page)
+
+
+NOISE = random.Random(0).randbytes(600)
+BASE64 = base64.b64encode(NOISE[:-1]).decode()
+
+
+@pytest.mark.parametrize(
+    "blob", [BASE64, f"data:image/png;base64,{BASE64}", "\n".join(textwrap.wrap(BASE64, 76)), NOISE.hex()]
+)
+def test_encoded_blobs_go(blob):
+    assert html_to_markdown(article(f"<p>{blob}</p>")) == PLAIN
+    assert html_to_markdown(article().replace("the worst", f"the {blob} worst")) == PLAIN
+
+
+@pytest.mark.parametrize("text", ["GATTACA" * 50, "31415926" * 50, NOISE.hex()[:128], f"<pre>{BASE64}</pre>"])
+def test_sequences_numbers_hashes_and_keys_in_code_stay(text):
+    markdown = html_to_markdown(article().replace("the worst", f"the {text} worst"))
+    assert re.sub("</?pre>", "", text) in markdown
+
+
+HTML_BODY = "".join(f"<p>{text}</p>" for text in STORY)
+OTHER = {"title": "Another story", "content": SPAM * 9}
+RICH_TEXT = [
+    {
+        "nodeType": "paragraph",
+        "content": [{"nodeType": "text", "value": half} for half in (text[:9], text[9:])],
+    }
+    for text in STORY
+]
+
+
+def script(kind, value, prefix=""):
+    return f"<script type={kind}>{prefix}{json.dumps(value)}</script>"
+
+
+@pytest.mark.parametrize(
+    "embedded",
+    [
+        script("application/ld+json", {"headline": "The ferry stays", "articleBody": "\n".join(STORY)}),
+        script(
+            "application/ld+json", {"@graph": [{"headline": "The ferry stays", "articleBody": HTML_BODY}]}
+        ),
+        script(
+            "application/json", {"more": [OTHER], "post": {"title": "The ferry stays", "body": HTML_BODY}}
+        ),
+        script(
+            "application/json", {"title": {"rendered": "The ferry stays"}, "content": {"rendered": HTML_BODY}}
+        ),
+        script("application/json", {"title": "The ferry stays", "body": {"content": RICH_TEXT}}),
+        script(
+            "text/javascript",
+            {
+                "headlines": {"basic": "The ferry stays"},
+                "content_elements": [{"type": "text", "content": text} for text in STORY],
+            },
+            prefix="window.app = window.app || {}; app.state = ",
+        ),
+    ],
+)
+@pytest.mark.parametrize("body", ["<div id=app></div>", "<h1>The ferry stays</h1><p>Loading…"])
+def test_an_article_that_is_only_in_json_is_used(embedded, body):
+    assert html_to_markdown(f"<title>The ferry stays | Gazette</title>{body}{embedded}") == PLAIN
+
+
+@pytest.mark.parametrize(
+    "embedded",
+    [
+        script("application/json", {"related": [OTHER]}),
+        script("application/ld+json", [{"headline": f"Story {n}", "articleBody": SPAM * n} for n in (4, 5)]),
+        script("application/json", {"title": "Closed today", "body": SPAM * 9})[:-20],
+        "<script type=application/json>" + "[" * 5000,
+    ],
+)
+def test_other_articles_and_broken_json_are_not_used(embedded):
+    assert html_to_markdown(f"<title>Closed today</title><p>Back in May.</p>{embedded}") == "Back in May."
+
+
+def test_the_body_is_preferred_to_json():
+    embedded = script("application/ld+json", {"headline": "The ferry stays", "articleBody": SPAM * 20})
+    assert "watches" not in html_to_markdown(article(f"<p>{SENTENCES['eng'] * 3}", head=embedded))
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "<section role=doc-endnotes><ol><li id=n1><p>Since 1961. <a href=#r1>↩</a></ol></section>",
+        "<footer><p><a name=n1></a><small>Since 1961.</small></footer>",
+        "<aside class=footnotes><p><a href=/a>Since</a> <a href=/b>1961</a><a href=/c>.</a></aside>",
+    ],
+)
+def test_footnotes_stay(notes):
+    page = article(after=notes).replace("weather.", "weather.<sup><a id=r1 href=#n1>1</a></sup>")
+    assert "Since 1961." in html_to_markdown(page, links=False)
+
+
+def test_displayed_formulas_and_the_words_between_them_stay():
+    formula = (
+        "<div class=widget><div class=share><script type='math/tex; mode=display'>{}</script></div></div>"
+    )
+    markdown = html_to_markdown(article(formula.format("v=d/t") + "<div>where</div>" + formula.format("d=3")))
+    assert re.search(r"v=d/t\s*\$\$\s+where\s+\$\$\s*d=3", markdown)
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "<header><h1><a href=/ferry>The ferry stays</a></h1></header>",
+        "<h1><a href=/>Gazette</a></h1><div class=headline>The ferry stays</div>",
+    ],
+)
+def test_a_document_starts_with_the_title_that_the_page_shows(before):
+    assert html_to_markdown(article(before=before, heading="")) == PLAIN
+
+
+def test_an_unclosed_paragraph_in_noscript_does_not_take_the_article_with_it():
+    markdown = html_to_markdown(article(before="<noscript><p>This site needs JavaScript.</noscript>"))
+    assert all(text in markdown for text in STORY)
+
+
+def test_the_name_of_the_site_is_not_a_title():
+    page = article(before="<h1 class=logo><a href=/>Gazette</a></h1>", heading="")
+    assert html_to_markdown(page) == "\n\n".join(STORY)

@@ -1,6 +1,6 @@
 """A page as the network sees it: a tree of regions, each a range of blocks with numbers and markup words.
 
-Wrappers around the same blocks are one region, so the tree's shape does not depend on a site's habits. The
+Nested elements that hold the same blocks are one region, so extra wrappers do not change the tree. The
 first regions are the blocks themselves; the groups of blocks follow, the whole page first.
 """
 
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ccrawl_dask.extract.html.page import Page
 from ccrawl_dask.extract.model.measures import TITLED, TOP_HEADING, Floats, Indices, Measures
 from ccrawl_dask.extract.model.stems import Stems, stems_of
 from ccrawl_dask.extract.model.visible import Visible
@@ -30,6 +31,7 @@ class Regions:
     words: Stems
     opens_tag: NDArray[np.bool_]
     kinds: Indices  # equal for regions whose outermost tag and class are equal
+    slots: Indices  # equal for blocks in the same place of a repeated template, such as the posts of a thread
 
 
 def regions_of(visible: Visible) -> Regions:
@@ -78,10 +80,25 @@ def regions_of(visible: Visible) -> Regions:
         words=words,
         opens_tag=opens_tag,
         kinds=kinds[order[offsets]],
+        slots=_slots(page)[holders],
     )
 
 
-def title_block(measures: Measures) -> tuple[int, bool]:
+def _slots(page: Page) -> Indices:
+    """Number each element by its first class, or else by the tags that lead to it from one with a class."""
+    known: dict[object, int] = {}
+    slots = [0]
+    for tag, classes, parent in zip(page.tags[1:], page.classes[1:], page.parents[1:], strict=True):
+        if classes:
+            slots.append(known.setdefault(classes.partition(" ")[0], len(known) + 1))
+        else:
+            slots.append(
+                slots[parent] if tag == "p" else known.setdefault((slots[parent], tag), len(known) + 1)
+            )
+    return np.array(slots)
+
+
+def _title_block(measures: Measures) -> tuple[int, bool]:
     """The block that is likeliest to be the page's title, and whether there is any sign of that."""
     signs = 2 * measures.counts[:, TITLED] + 3 * measures.counts[:, TOP_HEADING]
     block = int(signs.argmax())
@@ -89,23 +106,23 @@ def title_block(measures: Measures) -> tuple[int, bool]:
 
 
 def numbers_of(regions: Regions, measures: Measures) -> Floats:
-    """One row of features a region: what it holds, how much of the page that is, and where it lies."""
+    """One row of features for each region: what it holds, how much of the page that is, and where it lies."""
     starts, ends, parents, kinds = regions.starts, regions.ends, regions.parents, regions.kinds
     count = len(measures.size)
-    running = np.zeros((count + 1, 2 + measures.parts.shape[1] + measures.counts.shape[1]))
-    running[1:] = np.column_stack([measures.size, measures.prose, measures.parts, measures.counts])
+    running = np.zeros((count + 1, 2 + measures.amounts.shape[1] + measures.counts.shape[1]))
+    running[1:] = np.column_stack([measures.size, measures.prose, measures.amounts, measures.counts])
     np.cumsum(running, axis=0, out=running)
     totals = (running[ends] - running[starts]).astype(np.float32)
     size, prose = totals[:, 0], totals[:, 1]
     blocks = ends - starts
-    split = 2 + measures.parts.shape[1]
+    split = 2 + measures.amounts.shape[1]
     all_size, all_prose = running[-1, :2]
 
     # Prose that lies directly in a region marks an article's body, wherever a site puts it.
     direct = np.bincount(parents[:count], prose[:count], len(starts))
     family = parents * (kinds.max() + 1) + kinds
     family = np.sort(family).searchsorted(family)
-    title, has_title = title_block(measures)
+    title, has_title = _title_block(measures)
     body = int(direct.argmax())
     before = running[starts, 1] / all_prose
     logs = (
@@ -139,6 +156,7 @@ def numbers_of(regions: Regions, measures: Measures) -> Floats:
             np.sqrt(np.abs(np.array(shares, np.float32))).T,
             np.sqrt(np.abs(totals[:, 2:split] / size[:, None])),
             np.sqrt(np.minimum(totals[:, split:] / blocks[:, None].astype(np.float32), 9)),
+            np.broadcast_to(np.array(measures.signs, np.float32), (len(starts), len(measures.signs))),
         ],
         axis=1,
     )

@@ -1,7 +1,8 @@
 """The network that scores blocks, written once for both use and training.
 
-Each region is summed up from its numbers and its markup words. A block then hears from the regions around
-it, and twice from the blocks near it. `Operations` does the arithmetic; training's subclass records it.
+Each region is summed up from its numbers and its markup words. A block's state starts from the regions
+that contain it. In each of two rounds, it is then updated with the states of the blocks near it and of those
+in the same slot of a template. `Operations` does the arithmetic, and training's subclass records it.
 """
 
 from __future__ import annotations
@@ -24,20 +25,25 @@ _ONE_THREAD_PRODUCT = 1 << 18
 
 @dataclass(frozen=True)
 class Graph:
-    """Who hears from whom on one page."""
+    """The edges along which the blocks and regions of a page exchange features."""
 
     words: Indices
     word_offsets: Indices
     members: Indices
     member_offsets: Indices
     lineage: Indices  # for each block: itself and the three regions above it
+    groups: Indices  # the regions that are not blocks
     starts: Indices  # of the groups
     ends: Indices
     neighbours: Indices
-    lows: Indices  # for each block, the ranges of blocks whose mean it hears
+    lows: Indices  # for each block, the ranges of blocks whose mean it receives
     highs: Indices
     weights: Floats
     range_weights: Floats
+    slots: Indices  # for each block, its slot
+    slot_members: Indices  # the blocks, sorted by slot
+    slot_offsets: Indices
+    slot_sizes: Floats
 
 
 def graph_of(regions: Regions, sizes: Floats, vocabulary: Stems) -> Graph:
@@ -60,12 +66,16 @@ def graph_of(regions: Regions, sizes: Floats, vocabulary: Stems) -> Graph:
     running = np.zeros(count + 1)
     running[1:] = weights
     running = running.cumsum()
+    slot_sizes = np.bincount(regions.slots)
+    slots = (slot_sizes > 0).cumsum()[regions.slots] - 1
+    slot_sizes = slot_sizes[slot_sizes > 0]
     return Graph(
         words=((rows + 1) * known)[used],
         word_offsets=regions.opens_tag[used].nonzero()[0],
         members=regions.members,
         member_offsets=regions.member_offsets,
         lineage=_columns(block, parent, second, regions.parents[second]),
+        groups=np.arange(count, len(starts)),
         starts=starts[count:],
         ends=ends[count:],
         neighbours=_columns(np.maximum(block - 1, 0), np.minimum(after, count - 1)),
@@ -73,6 +83,10 @@ def graph_of(regions: Regions, sizes: Floats, vocabulary: Stems) -> Graph:
         highs=highs,
         weights=weights,
         range_weights=(running[highs] - running[lows]).astype(np.float32),
+        slots=slots,
+        slot_members=slots.argsort(kind="stable"),
+        slot_offsets=slot_sizes.cumsum() - slot_sizes,
+        slot_sizes=slot_sizes.astype(np.float32),
     )
 
 
@@ -88,8 +102,12 @@ def logits(ops: Operations, graph: Graph, numbers: Floats) -> Any:
     state = ops.relu(ops.dense("block", ops.join(ops.pick(regions, graph.lineage), enclosing)))
     for number in range(ROUNDS):
         message = ops.squash(ops.dense(f"message{number}", state))
-        heard = ops.join(state, ops.pick(message, graph.neighbours), ops.means(message, graph))
-        state = ops.add(state, ops.relu(ops.dense(f"round{number}", heard)))
+        received = (
+            ops.pick(message, graph.neighbours),
+            ops.means(message, graph),
+            ops.slot_means(message, graph),
+        )
+        state = ops.add(state, ops.relu(ops.dense(f"round{number}", ops.join(state, *received))))
     return ops.dense("out", state)
 
 
@@ -132,10 +150,19 @@ class Operations:
     def enclosing(self, regions: Any, graph: Graph) -> Any:
         """For each block, the sum over all the groups that hold it."""
         count, width = len(graph.weights), regions.shape[1]
-        groups, columns, size = regions[count:].ravel(), np.arange(width), (count + 1) * width
+        groups, columns, size = (
+            regions.take(graph.groups, axis=0).ravel(),
+            np.arange(width),
+            (count + 1) * width,
+        )
         changes = np.bincount((graph.starts[:, None] * width + columns).ravel(), groups, size)
         changes -= np.bincount((graph.ends[:, None] * width + columns).ravel(), groups, size)
         return changes.reshape(-1, width)[:count].cumsum(axis=0).astype(np.float32)
+
+    def slot_means(self, rows: Any, graph: Graph) -> Any:
+        """For each block, the mean of the blocks in its slot."""
+        sums = np.add.reduceat(rows.take(graph.slot_members, axis=0), graph.slot_offsets)
+        return (sums / graph.slot_sizes[:, None]).take(graph.slots, axis=0)
 
     def means(self, rows: Any, graph: Graph) -> Any:
         """For each block, the weighted mean of each of its ranges."""

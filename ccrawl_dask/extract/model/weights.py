@@ -15,7 +15,7 @@ from ccrawl_dask.extract.model.measures import Floats, Measures
 from ccrawl_dask.extract.model.network import Operations, graph_of, logits
 from ccrawl_dask.extract.model.stems import Stems
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
