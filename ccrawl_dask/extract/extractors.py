@@ -68,19 +68,9 @@ def _raw(decoded: DecodedPage) -> tuple[str, str]:
 
 
 def _resiliparse(decoded: DecodedPage) -> tuple[str, str]:
-    from resiliparse.extract.html2text import extract_plain_text
-    from resiliparse.parse.html import HTMLTree
+    from ccrawl_dask.extract.html.with_resiliparse import extract
 
-    from ccrawl_dask.extract.html.links import Targets
-    from ccrawl_dask.extract.html.minimal import from_minimal_html
-
-    tree = HTMLTree.parse_from_bytes(decoded.utf8, "utf-8")
-    base = tree.head.query_selector("base[href]") if tree.head else None
-    targets = Targets(decoded.url, (base.getattr("href") or "") if base else "")
-    minimal = extract_plain_text(
-        tree, preserve_formatting="minimal_html", main_content=True, links=decoded.links, alt_texts=False
-    )
-    return from_minimal_html(minimal, targets), tree.title or ""
+    return extract(decoded.utf8, decoded.url, decoded.links)
 
 
 def _trafilatura(decoded: DecodedPage) -> tuple[str, str]:

@@ -75,7 +75,7 @@ HIGHLIGHTERS = {
 }
 
 
-@pytest.mark.parametrize("extractor", ["main", "raw"])
+@pytest.mark.parametrize("extractor", ["main", "raw", "resiliparse"])
 @pytest.mark.parametrize("name", HIGHLIGHTERS)
 def test_every_highlighter_gives_the_same_block(name, extractor):
     assert html_to_markdown(HIGHLIGHTERS[name], "", extractor) == f"```\n{CODE}\n```"

@@ -22,7 +22,7 @@ def stack(*levels):
     return f"<span class=vlist-t><span class=vlist-r><span class=vlist>{spans}</span></span></span>"
 
 
-@pytest.mark.parametrize("extractor", ["main", "raw"])
+@pytest.mark.parametrize("extractor", ["main", "raw", "resiliparse"])
 @pytest.mark.parametrize(
     "markup",
     [
@@ -153,7 +153,7 @@ def test_a_formula_nested_past_the_limit_is_refused():
         raw("<math>" + "<mrow>" * 200 + "<mi>x")
 
 
-@pytest.mark.parametrize("extractor", ["raw"])
+@pytest.mark.parametrize("extractor", ["raw", "resiliparse"])
 @pytest.mark.parametrize(
     ("markup", "markdown"),
     [

@@ -21,16 +21,18 @@ STRUCTURE = [
     "code-spanlines",
     "code-nopre",
     "table-nested",
+    "footnotes",
     "strike",
     "selfclosed",
     "cjk-wrap",
     "spans-glued",
 ]
+CHOICE_OF_TEXT = ["hidden-panel", "hidden-class", "json-article", "cookie"]
 
 
 @pytest.mark.parametrize(
     ("extractor", "name"),
-    [("raw", "footnotes"), *product(["main", "raw"], STRUCTURE)],
+    [("main", name) for name in CHOICE_OF_TEXT] + list(product(["main", "raw", "resiliparse"], STRUCTURE)),
 )
 def test_a_reported_page_comes_out_right(real_data, extractor, name):
     folder = real_data / "reported"

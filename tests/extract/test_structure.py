@@ -98,7 +98,7 @@ def test_inline_elements_are_as_far_apart_as_the_page_shows_them(page, markdown)
     assert raw(page) == markdown
 
 
-@pytest.mark.parametrize("extractor", ["main", "raw"])
+@pytest.mark.parametrize("extractor", ["main", "raw", "resiliparse"])
 @pytest.mark.parametrize(
     "old",
     [
@@ -115,7 +115,7 @@ def test_struck_out_text_is_marked_inside_a_bold_word():
     assert raw("<b>only<s>9</s>7</b>") == "**only ~~9~~ 7**"
 
 
-@pytest.mark.parametrize("extractor", ["main", "raw"])
+@pytest.mark.parametrize("extractor", ["main", "raw", "resiliparse"])
 @pytest.mark.parametrize(
     ("text", "markdown"),
     [
@@ -133,7 +133,7 @@ def test_a_line_break_between_elements_is_a_space_only_between_labels():
     assert raw("<p><span>新闻</span>\n<span>体育</span>") == "新闻 体育"
 
 
-@pytest.mark.parametrize("extractor", ["main", "raw"])
+@pytest.mark.parametrize("extractor", ["main", "raw", "resiliparse"])
 @pytest.mark.parametrize("tag", ['<script src="a.js"/>', "<iframe src='a' />", "<title/>", "<textarea/>"])
 def test_a_self_closed_tag_does_not_swallow_an_xhtml_page(tag, extractor):
     page = f"{XHTML}<script>$('<script/>').hide()</script>{tag}<p>Still here</p>"
