@@ -85,6 +85,12 @@ def choose_crawls(
     return list(dict.fromkeys(chosen))
 
 
+def named_crawls(crawls: Any) -> list[str]:
+    """The crawls that are given by id, and not by a word, a year or a count."""
+    matches = (_ID.fullmatch(choice.upper()) for choice in words(crawls) or ())
+    return [_PREFIX + (named[1] or named[2]) for named in matches if named]
+
+
 def _from_listing(choice: str, listing: Any) -> list[str]:
     word = choice.lower()
     if not re.fullmatch(r"latest|all|[1-9][0-9]{0,3}", word):

@@ -207,6 +207,15 @@ def test_a_filter_on_a_column_that_a_crawl_lacks_is_refused_before_any_row(sampl
         next(searching(sample.archive, CRAWLS, lang="vie").tables(CAPTURES))
 
 
+def test_a_crawl_that_lacks_a_column_is_left_out_unless_it_was_named(sample, caplog):
+    expected = found(sample.archive, CRAWLS[:-1], lang="vie")
+    assert expected
+    assert unordered(found(sample.archive, "all", lang="vie")) == unordered(expected)
+    assert f"left out {CRAWLS[-1]}, whose index lacks a column" in caplog.text
+    with pytest.raises(UsageError, match="has no column content_languages"):
+        found(sample.archive, CRAWLS[-1].split("-")[2], lang="vie")
+
+
 def test_an_unknown_crawl_names_its_neighbours(sample):
     with pytest.raises(UsageError, match=CRAWLS[0]):
         found(sample.archive, ["CC-MAIN-2026-31"])

@@ -30,12 +30,16 @@ _ALWAYS = ("urlkey", "timestamp", "url", "filename", "offset", "length")
 _WIDE = {"urlkey", "url"}
 
 
+class MissingColumnError(UsageError):
+    """A crawl's index lacks a column that a filter needs."""
+
+
 def check_columns(query: Query, crawl: str, name: str, present: Collection[str]) -> None:
     """Refuse a filter that the file cannot answer, which would otherwise match nothing."""
     # Without detected media types, the filter uses the declared ones, as it does by the other routes.
     for field in sorted(replace(query, field_filters=()).columns - {"mime-detected"}):
         if COLUMN_OF[field] not in present:
-            raise UsageError(
+            raise MissingColumnError(
                 f"{crawl} has no column {COLUMN_OF[field]}, so it cannot be filtered by {field}; "
                 "leave out that filter, or choose later crawls with -c or --from"
             )

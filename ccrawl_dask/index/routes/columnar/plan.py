@@ -9,7 +9,7 @@ import logging
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
@@ -24,7 +24,13 @@ from ccrawl_dask.index.cache import WHOLE, Cache
 from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.crawls import absent_crawl
 from ccrawl_dask.index.query import Query
-from ccrawl_dask.index.routes.columnar.columns import check_columns, fields_of, filter_steps, present_columns
+from ccrawl_dask.index.routes.columnar.columns import (
+    MissingColumnError,
+    check_columns,
+    fields_of,
+    filter_steps,
+    present_columns,
+)
 from ccrawl_dask.index.routes.columnar.remote import Footer, read_footer, row_group_cost
 from ccrawl_dask.index.routes.columnar.statistics import Pruner
 
@@ -62,22 +68,41 @@ class ScanPlanner:
     fields: Sequence[str]
     archive: Archive
     cache: Cache
+    # The crawls that the user named by id, which are never left out.
+    named: Collection[str] = ()
     costs: defaultdict[str, Cost] = field(default_factory=lambda: defaultdict(Cost))
 
     def scans(self, crawls: Sequence[str]) -> Iterator[Scan]:
-        """Every scan, in the manifests' order. If a crawl lacks a filter's column, it raises at once."""
-        subsets = []
+        """Every scan, in the manifests' order.
+
+        A crawl that lacks a filter's column is left out. If it was named, or none is left, it raises at once.
+        """
+        subsets, left_out = [], []
         for crawl in crawls:
-            manifest = self.cache.remember(f"{_key(crawl)}.manifest", partial(_manifest, self.archive, crawl))
-            for subset, names in _files_by_subset(manifest).items():
-                if _may_match(self.query, subset):
-                    first = _footer(self.archive, self.cache, names[0])
-                    check_columns(self.query, crawl, first.name, first.metadata().schema.names)
-                    subsets.append((crawl, first, names[1:]))
+            try:
+                subsets += list(self._subsets(crawl))
+            except MissingColumnError:
+                left_out.append(crawl)
+                if crawl in self.named or len(left_out) == len(crawls):
+                    raise
+        if left_out:
+            log.warning(
+                "left out %s, whose index lacks a column that a filter needs, such as the languages",
+                ", ".join(left_out),
+            )
         if (files := sum(len(others) + 1 for *_, others in subsets)) > _MANY_FILES:
             log.info("Planning from the footers of up to %s files of the columnar index", f"{files:,}")
         pruner = Pruner(self.query)
         return (scan for subset in subsets for scan in self._subset_scans(pruner, *subset))
+
+    def _subsets(self, crawl: str) -> Iterator[tuple[str, Footer, list[str]]]:
+        """For each subset that may match: the crawl, the first file's footer, and the other files' names."""
+        manifest = self.cache.remember(f"{_key(crawl)}.manifest", partial(_manifest, self.archive, crawl))
+        for subset, names in _files_by_subset(manifest).items():
+            if _may_match(self.query, subset):
+                first = _footer(self.archive, self.cache, names[0])
+                check_columns(self.query, crawl, first.name, first.metadata().schema.names)
+                yield crawl, first, names[1:]
 
     def _subset_scans(self, pruner: Pruner, crawl: str, first: Footer, others: list[str]) -> Iterator[Scan]:
         query, stride = self.query, 1

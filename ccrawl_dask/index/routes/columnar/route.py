@@ -20,6 +20,7 @@ from ccrawl_dask.compute.tasks import computed, current_client
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.index.cache import Cache
 from ccrawl_dask.index.cost import SAMPLE_BYTES, Cost, evenly_spaced
+from ccrawl_dask.index.crawls import named_crawls
 from ccrawl_dask.index.routes.columnar.plan import SCAN_ROWS, Scan, ScanPlanner
 from ccrawl_dask.index.routes.columnar.scan import count_matches, read_matches
 from ccrawl_dask.index.routes.route import FEW_PARTITIONS, Route
@@ -126,7 +127,7 @@ class ColumnarRoute(Route):
     def _planner(self, fields: Sequence[str]) -> ScanPlanner:
         asked = self.crawls, asdict(self.query), fields
         self.cache = Cache.open("columnar", redact(self.address), *asked, __version__, "arrow")
-        return ScanPlanner(self.query, fields, self.archive, self.cache)
+        return ScanPlanner(self.query, fields, self.archive, self.cache, named_crawls(self.selection.crawls))
 
     def _scans(self, planner: ScanPlanner) -> Iterator[Scan]:
         """The scans, after saying what they cost. With a limit, a footer is read only when it is needed."""
