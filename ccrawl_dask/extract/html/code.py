@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from itertools import islice
 
 from selectolax.lexbor import LexborNode
@@ -18,6 +19,7 @@ _NUMBER_CLASS = re.compile(
 # With inline styles in place of classes, a line number is unselectable or has space around it.
 _NUMBER_STYLE = re.compile(r"user-select\s*:\s*none|padding|margin-right|text-align\s*:\s*right")
 _NUMBERS = re.compile(r"[\d\s.:|]*")
+_MAX_TOKEN_MARKUP = 200  # characters; this bounds the memory of the cache
 _LINE_CLASS = re.compile(r"(?:^| )(?:(?:[\w-]{1,30}[-_])?line|code-?line|giallo-l)(?: |$)", re.I)
 _TOOLBAR_CLASS = re.compile(r"(?:^| )(?:toolbar|tools|copy-?(?:button|btn|code)|hljs-button)(?: |$)")
 _CODE_CLASS = re.compile(r"code|highlight|hljs|syntax|source|lang(?:uage)?-|prettyprint|listing", re.I)
@@ -167,7 +169,15 @@ def code_text(root: LexborNode) -> str:
         elif kind >= BLOCK:
             attributes = node.attributes
             at_line_start = not pieces or pieces[-1][-1] == "\n"
-            if not _is_decoration(node, kind, attributes, at_line_start, len(stack)):
+            if kind > PRE and _is_token(attributes):
+                child = node.first_child
+                if at_line_start or child is None or child.next is not None or not child.is_text_node:
+                    stack.append((node, False, len(pieces)))
+                    node = child
+                    continue
+                if text := child.text_content or "":
+                    pieces.append(text)
+            elif not _is_decoration(node, kind, attributes, at_line_start, len(stack)):
                 is_line = _is_line(node, kind, attributes)
                 if kind <= PRE and not at_line_start:
                     if numbers and numbers[-1][1] == len(pieces):
@@ -181,6 +191,20 @@ def code_text(root: LexborNode) -> str:
     if len(numbers) > 1:
         _drop_line_numbers(pieces, numbers)
     return "".join(pieces).replace("\xa0", " ").replace("\u200b", "")
+
+
+def _is_token(attributes: dict[str, str | None]) -> bool:
+    """Whether an inline element only colours its text, as most in highlighted code do."""
+    if "data-line" in attributes or "aria-hidden" in attributes:
+        return False
+    classes, style = attributes.get("class") or "", attributes.get("style") or ""
+    return len(classes) + len(style) < _MAX_TOKEN_MARKUP and _only_colours(classes, style)
+
+
+@lru_cache(maxsize=1024)
+def _only_colours(classes: str, style: str) -> bool:
+    named = _LINE_CLASS.search(classes) or _TOOLBAR_CLASS.search(classes) or _NUMBER_CLASS.search(classes)
+    return not (named or "display" in style or _NUMBER_STYLE.search(style))
 
 
 def _drop_line_numbers(pieces: list[str], numbers: list[tuple[int, int]]) -> None:

@@ -21,6 +21,8 @@ _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\ufeff\ufffe\u
 _SPECIAL = re.compile(
     r"[\\`*\[\]<|~_&](?:(?<![_&])|(?<=&)(?=#?\w+;|#?\w*$)|(?<=_)(?:(?<![^\W_]_)|(?![^\W_]|\{)))"
 )
+_SPECIAL_CHARACTERS = tuple("\\`*[]<|~_&")
+_SHORT_TEXT = 25
 _LINE_START = re.compile(r"[#>+=:-]|\d{1,9}(?=[.)](?: |$))")
 _BLOCK_MARKER = re.compile(r"#{1,6}(?: |$)|>|[+-](?: |$)|[=:-][ =:-]*$")
 _BACKTICKS = re.compile("`+")
@@ -48,6 +50,13 @@ def one_line(text: str) -> str:
 
 def escape(text: str) -> str:
     """Escape the characters that Markdown would read as inline markup."""
+    # In a long text, looking for each character in turn is several times as fast as the regular expression.
+    if len(text) > _SHORT_TEXT:
+        for character in _SPECIAL_CHARACTERS:
+            if character in text:
+                break
+        else:
+            return text
     return _SPECIAL.sub(_backslash, text)
 
 
@@ -65,8 +74,7 @@ def _backslash(match: re.Match[str]) -> str:
 
 def escape_start(line: str) -> str:
     """Keep a line of text from opening a heading, list, quote, rule or table."""
-    match = _LINE_START.match(line)
-    if match is None:
+    if line[:1].isalpha() or (match := _LINE_START.match(line)) is None:
         return line
     if match[0].isdigit():
         return f"{match[0]}\\{line[match.end() :]}"
@@ -75,7 +83,7 @@ def escape_start(line: str) -> str:
 
 def longest_backticks(text: str) -> int:
     """The length that a fence around this text must exceed."""
-    return max(map(len, _BACKTICKS.findall(text)), default=0)
+    return max(map(len, _BACKTICKS.findall(text))) if "`" in text else 0
 
 
 class Inline:
@@ -88,14 +96,12 @@ class Inline:
 
     def lines(self, start: int, end: int, without: int = 0) -> list[str]:
         """The lines of a block, as `<br>` divides them. The styles in `without` are not written."""
-        if end - start == 1 and not self._page.styles[start] & ~without:  # most blocks: one plain run
-            text = self._page.texts[start]
-            if not may_hold_tex(text):
-                text = one_line(text if text.isascii() else unwrap_cjk(text))
-                return [escape(text)] if text else []
         texts, styles = self._page.texts[start:end], self._page.styles[start:end]
         whole = "".join(texts)
-        present = reduce(or_, styles)
+        present = styles[0] if end - start == 1 else reduce(or_, styles)
+        if not present & ~without and not may_hold_tex(whole) and (end - start == 1 or whole.isascii()):
+            text = one_line(whole if whole.isascii() else unwrap_cjk(whole))  # most blocks: plain text
+            return [escape(text)] if text else []
         if present & IMAGE:
             for run, style in enumerate(styles):
                 if style & IMAGE:
@@ -143,6 +149,9 @@ class Inline:
             current, gathered = style, text
         if gathered and (span := _span(current, gathered))[1]:
             spans.append(span)
+        if len(spans) == 1 and spans[0][0] in targets and "]:" not in spans[0][1]:  # a link and nothing else
+            link, text = spans[0][0], spans[0][1].strip()
+            return f"[{text}]({targets[link]})" if text else ""
         return _marked(spans, targets).strip()
 
     def _image(self, run: int) -> str:
@@ -191,7 +200,7 @@ def _marked(
             around = (" ", " ", nested) if mark & _LINK else (before, after, True)
             text = _marked(inner, targets, *around)
         if mark and (core := text.strip()):
-            lead, trail = " " * (text[0] == " "), " " * (text[-1] == " ")
+            lead, trail = " " if text[0] == " " else "", " " if text[-1] == " " else ""
             if mark == CODE:
                 core = _code_span(core)
             elif not mark & _LINK:

@@ -16,7 +16,8 @@ from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.html.xhtml import close_empty_tags
 from ccrawl_dask.extract.limits import MAX_DEPTH, MAX_REOPENED, MAX_TAGS, too_deep
 
-_LETTERS = np.array([byte & 31 if bytes([byte]).isalpha() else 0 for byte in range(256)])
+_LETTERS = np.array([byte & 31 if bytes([byte]).isalpha() else 0 for byte in range(256)], np.int16)
+_THREE_BYTES = np.arange(3)[:, None]
 _TAG = re.compile(
     rb"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)|<(/?)([a-z][^\s<>/]*+)([^<>]*+)", re.S
 )
@@ -38,9 +39,9 @@ def check_markup(html: bytes) -> None:
         _follow_nesting(close_empty_tags(html).lower())
 
 
-def _keys(data: NDArray[np.uint8], places: NDArray[np.intp]) -> NDArray[np.intp]:
+def _keys(data: NDArray[np.uint8], places: NDArray[np.intp]) -> NDArray[np.int16]:
     """A number for the first three letters of the name at each place; 0 where there is no name."""
-    first, second, third = _LETTERS.take(data.take(places + np.arange(3)[:, None], mode="clip"))
+    first, second, third = _LETTERS.take(data.take(places + _THREE_BYTES, mode="clip"))
     return (first << 10 | second << 5 | third * (second > 0)) * (first > 0)
 
 
@@ -56,15 +57,17 @@ def _may_exceed_limits(data: NDArray[np.uint8], places: NDArray[np.intp]) -> boo
     """A quick, rough count of open tags. Nearly every real page needs no closer look."""
     closing = data.take(places + 1, mode="clip") == ord("/")
     keys = _keys(data, places + 1 + closing)
-    steps = np.where(closing, -1, 1) * (keys > 0)
-    tallies = [(steps * _table(_FORMATTING).take(keys), MAX_REOPENED // len(places))]
+    tallies = [(_table(_FORMATTING).take(keys), MAX_REOPENED // len(places))]
     if len(places) >= MAX_DEPTH:
-        tallies.append((steps * ~_table(_NEVER_DEEP).take(keys), MAX_DEPTH))
-    for counted, limit in tallies:
+        tallies.append((~_table(_NEVER_DEEP).take(keys) & (keys > 0), MAX_DEPTH))
+    for is_counted, limit in tallies:
+        if np.count_nonzero(is_counted & ~closing) < limit:
+            continue
+        counted = np.where(closing[is_counted], -1, 1)
         # Counted twice: in order, for tags that close late; by name, for stray end tags that close nothing.
-        running = counted.cumsum()
+        running = np.append(0, counted).cumsum()
         at_once = (running - np.minimum.accumulate(running)).max()
-        if max(at_once, np.maximum(np.bincount(keys >> 5, counted), 0).sum()) >= limit:
+        if max(at_once, np.maximum(np.bincount(keys[is_counted] >> 5, counted), 0).sum()) >= limit:
             return True
     return False
 

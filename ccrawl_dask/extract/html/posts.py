@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate, compress
-from operator import sub
+from itertools import accumulate
 
 from ccrawl_dask.extract.html.blocks import Page
 
@@ -33,9 +32,13 @@ def find_posts(page: Page, keep: Sequence[bool] | None) -> list[int]:
     kept_before = list(accumulate(keep, initial=0)) if keep is not None else range(len(page.blocks) + 1)
     names: dict[str | None, set[str]] = {None: set()}
     alike: dict[tuple[str, str], list[int]] = {}
-    kept = list(map(sub, map(kept_before.__getitem__, page.ends), map(kept_before.__getitem__, page.starts)))
-    for element in compress(range(len(kept)), kept):
-        if (tag := page.tags[element]) not in _CONTAINERS or kept[element] == kept[0]:
+    starts, ends = page.starts, page.ends
+    all_kept = kept_before[ends[0]]
+    for element, tag in enumerate(page.tags):
+        if (
+            tag not in _CONTAINERS
+            or not 0 < kept_before[ends[element]] - kept_before[starts[element]] < all_kept
+        ):
             continue
         if (classes := page.classes[element]) not in names:
             names[classes] = set(filter(_is_post_class, (classes or "")[:500].split()))

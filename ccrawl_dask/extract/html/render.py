@@ -196,7 +196,7 @@ class _Writer:
         if tag in HEADINGS:
             # An unclosed heading holds the rest of the page, which is not a heading.
             swallowed = page.ends[element] - page.starts[element] > 3
-            return place if swallowed else place._replace(heading=HEADINGS[tag])
+            return place if swallowed else _Place(place.indents, HEADINGS[tag], *place[2:])
         if tag == "blockquote" and _POST_BODY.search(page.classes[element] or ""):
             return place
         if tag == "caption":
@@ -213,7 +213,7 @@ class _Writer:
                 item = self._last[len(indents) : len(indents) + 1]
                 if item and self._list_of.get(item[0]) == place.in_list:
                     indents += item
-            return place._replace(indents=indents, in_list=element)
+            return _Place(indents, place.heading, place.table, element, place.post)
         if tag == "li":
             self._list_of[element] = place.in_list
         return _Place((*indents[: MAX_INDENTS - 1], element), *place[1:])
@@ -223,6 +223,8 @@ class _Writer:
             return
         if not indents:
             self._out.append(("\n\n" if self._out else "") + "\n".join(lines))
+        elif len(lines) == 1 and self._is_next_item(indents):
+            self._out.append(f"\n{self._begin(indents[0])}{lines[0]}")
         else:
             shared = 0
             while shared < min(len(indents), len(self._last)) and indents[shared] == self._last[shared]:
@@ -234,6 +236,12 @@ class _Writer:
             rest = "".join([f"\n{margin}{line}" if line else f"\n{margin.rstrip()}" for line in lines[1:]])
             self._out.append(f"{gap}{first}{lines[0]}{rest}")
         self._last, self._last_kind = indents, kind
+
+    def _is_next_item(self, indents: tuple[int, ...]) -> bool:
+        """Whether this starts an item of the same outermost list as the block before."""
+        if len(indents) > 1 or not self._last or indents[0] in self._margins:
+            return False
+        return indents[0] in self._list_of and self._list_of[indents[0]] == self._list_of.get(self._last[0])
 
     def _separate_lists(self, items: tuple[int, ...]) -> None:
         """Two lists of a kind that touch are read as one, unless their markers differ."""

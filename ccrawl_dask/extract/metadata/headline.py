@@ -61,7 +61,6 @@ class Headline:
     def __init__(self, tree: LexborHTMLParser, declared: Declared, title: str) -> None:
         self._tree, self._declared, self._title = tree, declared, title
         self._lines_read: list[str] = []
-        self._lines_unread = self._lines_around()
 
     @cached_property
     def node(self) -> LexborNode | None:
@@ -135,17 +134,21 @@ class Headline:
             self._lines_read.append(line)
             yield line
 
-    def _lines_around(self) -> Iterator[str]:
-        if self.node is None:
-            return
-        # Some pages put the date or the byline into the heading, in smaller type.
-        if (first := self.node.first_child) is not None and first.next is not None:
-            yield from map(text_of, self.node.css("small,time,span[style]")[:2])
-        after, before = _lines(self.node, forward=True), _lines(self.node, forward=False)
-        for _ in range(_LINES_BEFORE):
-            yield from islice(after, 2)
-            yield from islice(before, 1)
-        yield from islice(after, _LINES_AFTER - 2 * _LINES_BEFORE)
+    @cached_property
+    def _lines_unread(self) -> Iterator[str]:
+        # A generator that held `self` would keep the whole tree in memory until the next garbage collection.
+        return iter(()) if self.node is None else _lines_around(self.node)
+
+
+def _lines_around(heading: LexborNode) -> Iterator[str]:
+    # Some pages put the date or the byline into the heading, in smaller type.
+    if (first := heading.first_child) is not None and first.next is not None:
+        yield from map(text_of, heading.css("small,time,span[style]")[:2])
+    after, before = _lines(heading, forward=True), _lines(heading, forward=False)
+    for _ in range(_LINES_BEFORE):
+        yield from islice(after, 2)
+        yield from islice(before, 1)
+    yield from islice(after, _LINES_AFTER - 2 * _LINES_BEFORE)
 
 
 def lines_in(node: LexborNode) -> list[str]:

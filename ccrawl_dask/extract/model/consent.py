@@ -16,22 +16,8 @@ _BANNER_NAME = re.compile(
     r"|message|warning|alert|hinweis|disclaimer|prompt|manager|settings|preferences)"
 )
 # Every name above has one of these in it, and they are much quicker to look for.
-_HINTS = (
-    "cookie",
-    "consent",
-    "gdpr",
-    "trust",
-    "didomi",
-    "usercen",
-    "cmp",
-    "osano",
-    "iubenda",
-    "sp_m",
-    "cky-",
-    "cc-",
-    "cli-",
-    "klaro",
-)
+BANNER_HINTS = "cookie|consent|gdpr|trust|didomi|usercen|cmp|osano|iubenda|sp_m|cky-|cc-|cli-|klaro"
+_HINT = re.compile(BANNER_HINTS)
 _ACCEPT = re.compile(
     r"\W*(?:(?:i|yes,? i|alle?s?|cookies|tout|ich|ok,?)\W+)*(?:accept|agree|allow|got it|understand|ok(?:ay)?\b|akzept"
     r"|zustimm|stimme zu|einverstanden|j.accepte|acept|accett|aceit|akkoord|akcept|zgadzam|souhlas|godk|kabul"
@@ -45,7 +31,7 @@ _MAX_BANNER = 8  # blocks
 
 def is_named_banner(names: str) -> bool:
     """Whether lower-case `class` and `id` attributes are those of a consent banner."""
-    return any(map(names.__contains__, _HINTS)) and any(
+    return _HINT.search(names) is not None and any(
         # Blogs add a class for each of a post's tags, and a post can be about cookie banners.
         _BANNER_NAME.search(name) and not name.startswith(("tag-", "category-", "has-"))
         for name in names.split()

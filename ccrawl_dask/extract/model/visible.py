@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from ccrawl_dask.extract.html.page import Page, read_page
 from ccrawl_dask.extract.model.blobs import remove_blobs
-from ccrawl_dask.extract.model.consent import asks_for_consent, is_named_banner
+from ccrawl_dask.extract.model.consent import BANNER_HINTS, asks_for_consent, is_named_banner
 from ccrawl_dask.extract.model.hidden import hidden_by_attribute, hidden_by_class, hiding_classes, is_panel
 
+_MENU_NAME = re.compile("nav|menu|footer|sidebar|dropdown")
+_ANY_HINT = re.compile(f"{_MENU_NAME.pattern}|dialog|modal|{BANNER_HINTS}")
 _DIALOG_NAME = re.compile(r"(?:^| )(?:modal|dialog|alertdialog)(?: |$)")
 _SHORT_HIDDEN = 200  # bytes; longer hidden text can be the whole article, waiting for a script to show it
 _SHORT_INLINE = 30
@@ -187,14 +188,15 @@ def _in_main(node: LexborNode) -> bool:
     return False
 
 
-@lru_cache(maxsize=4096)  # the names of common themes and frameworks recur from page to page
 def _suspicion(markup: str) -> int:
     name = markup.lower()
+    if not _ANY_HINT.search(name):
+        return _PLAIN
     if is_named_banner(name):
         return _BANNER
-    if "nav" in name or "menu" in name or "footer" in name or "sidebar" in name or "dropdown" in name:
+    if _MENU_NAME.search(name):
         return _MENU
-    return _DIALOG if ("dialog" in name or "modal" in name) and _DIALOG_NAME.search(name) else _PLAIN
+    return _DIALOG if _DIALOG_NAME.search(name) else _PLAIN
 
 
 def _size(node: LexborNode) -> int:
