@@ -27,8 +27,8 @@ class Page:
     styles: list[int] = field(default_factory=list)
     # (element, first run, end of runs)
     blocks: list[tuple[int, int, int]] = field(default_factory=list)
-    # For each block, the innermost element around its first text, which may be an inline one.
-    openers: list[LexborNode] = field(default_factory=list)
+    # For each block, the tag and class of the innermost inline element around its first text, or "text".
+    openers: list[str] = field(default_factory=list)
     # Images and rules with no text beside them, in the same form as `blocks`, by the block that follows them.
     figures: dict[int, list[tuple[int, int, int]]] = field(default_factory=dict)
     links: list[str] = field(default_factory=list)
@@ -49,8 +49,15 @@ class Page:
 
 
 class Gate(Protocol):
-    """Says which elements the walk reads. It is asked about every block-level element, span and link."""
+    """Says which elements the walk reads.
 
-    def enters_block(self, node: LexborNode, tag: str, attributes: dict[str, str | None]) -> bool: ...
+    It is asked about every block-level element, and about the spans and links that may be hidden.
+    """
+
+    hiding: frozenset[str]  # the classes that may hide an element
+
+    def enters_block(
+        self, node: LexborNode, tag: str, classes: str | None, attributes: dict[str, str | None]
+    ) -> bool: ...
 
     def enters_inline(self, node: LexborNode, attributes: dict[str, str | None]) -> bool: ...

@@ -45,6 +45,7 @@ from ccrawl_dask.extract.html.traits import (
     MATH,
     MAYBE_FORMULA,
     MAYBE_GUTTER,
+    MAYBE_HIDDEN,
     OWN_BOX,
     OWN_LINE,
     RULE,
@@ -64,9 +65,10 @@ _NODES = {
     for number, kind in KINDS.items()
 }
 _SCRIPT = SUPERSCRIPT | SUBSCRIPT
+_MAX_OPENER = 80  # characters
 _MAX_REWRITTEN_RUNS = 50  # a longer struck-out passage is left to resiliparse, links and all
-# The node, the style outside it, its kind, its traits, and its first run.
-_OpenElement = tuple[LexborNode, int, int, int, int]
+# The node, the style outside it, its kind, its traits, its first run, and its classes.
+_OpenElement = tuple[LexborNode, int, int, int, int, str | None]
 # Looking into an element reads all that it holds. The limit keeps nested ones from doing so over and over.
 _MAX_LOOK_DEPTH = 100
 
@@ -106,12 +108,12 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         return page
     nodes, tags, parents, starts, ends = page.nodes, page.tags, page.parents, page.starts, page.ends
     texts, styles, blocks, links, openers = page.texts, page.styles, page.blocks, page.links, page.openers
-    lookup = Traits(tree)
+    lookup = Traits(tree, gate.hiding if gate else ())
     class_traits, all_classes = lookup.known_classes, page.classes
     nodes.append(body)
     if gate:
-        gate.enters_block(body, "body", body.attributes)
-    stack: list[_OpenElement] = [(body, 0, BLOCK, 0, 0)]
+        gate.enters_block(body, "body", body.attributes.get("class"), body.attributes)
+    stack: list[_OpenElement] = [(body, 0, BLOCK, 0, 0, None)]
     node = body.first_child
     element = style = 0
     mark = 0  # the first run that no block holds yet
@@ -133,7 +135,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         nonlocal has_text
         if not has_text:
             has_text = True
-            openers.append(stack[-1][0])
+            openers.append(_opener(stack[-1]))
         texts.append(text)
         styles.append(run_style)
 
@@ -152,7 +154,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
 
     while True:
         if node is None:
-            node, style, kind, traits, first = stack.pop()
+            node, style, kind, traits, first, _ = stack.pop()
             if kind <= PRE:
                 if has_text:
                     blocks.append((element, mark, mark := len(texts)))
@@ -195,7 +197,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                 styles.append(style)
             elif text and not text.isspace():
                 has_text = True
-                openers.append(stack[-1][0])
+                openers.append("text" if stack[-1][2] <= PRE else _opener(stack[-1]))
                 texts.append(text)
                 styles.append(style)
         elif kind >= BLOCK:
@@ -219,9 +221,12 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                 elif traits & (KEEPS_SPACES | KEEPS_LINES):
                     keeps_lines = True
             if kind <= PRE:
-                if has_text or (images and mark < len(texts)):
+                if has_text:
+                    blocks.append((element, mark, mark := len(texts)))
+                    has_text = False
+                elif images and mark < len(texts):
                     end_block()
-                if gate and not gate.enters_block(node, tag, attributes):
+                if gate and not gate.enters_block(node, tag, classes, attributes):
                     page.passed.append(len(blocks))
                     node = node.next
                     continue
@@ -232,7 +237,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                 all_classes.append(classes)
                 starts.append(len(blocks))
                 ends.append(0)
-                stack.append((node, style, kind, traits, 0))
+                stack.append((node, style, kind, traits, 0, None))
                 if element >= MAX_DEPTH and len(stack) > MAX_DEPTH:
                     raise too_deep()
                 if kind == PRE:
@@ -249,7 +254,10 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
             if formula is not None:
                 add_formula(node, formula)
             elif child is not None and (
-                kind > SPAN or not gate or not attributes or gate.enters_inline(node, attributes)
+                kind > SPAN
+                or not (traits & MAYBE_HIDDEN or "style" in attributes or "hidden" in attributes)
+                or not gate
+                or gate.enters_inline(node, attributes)
             ):
                 # Emphasis inside code would cut the code in two.
                 inner = style | traits & (STRUCK if style & CODE else INHERITED) if traits else style
@@ -270,7 +278,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                         _end_line(texts, styles)
                     elif traits & OWN_BOX or stack[-1][3] & BOXES_CHILDREN:
                         traits, box_edge = traits | OWN_BOX, len(texts)
-                stack.append((node, style, kind, traits, len(texts)))
+                stack.append((node, style, kind, traits, len(texts), classes))
                 node, style = child, inner
                 continue
         elif kind == SKIP:
@@ -303,6 +311,11 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
             styles.append(RULE)
             end_block()
         node = node.next
+
+
+def _opener(entry: _OpenElement) -> str:
+    node, _, kind, _, _, classes = entry
+    return "text" if kind <= PRE else f"{node.tag} {classes or ''}"[:_MAX_OPENER]
 
 
 def _close_inline(page: Page, node: LexborNode, outer_style: int, traits: int, first: int, mark: int) -> None:

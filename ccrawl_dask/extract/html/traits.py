@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from selectolax.lexbor import LexborHTMLParser
 
@@ -19,13 +20,14 @@ INHERITED = BOLD | ITALIC | STRUCK | CODE
     BOXES_CHILDREN,  # a flex or grid container
     SUPERSCRIPT,
     SUBSCRIPT,
+    MAYBE_HIDDEN,
     # From here on, the walk has to look at what the element holds.
     KEEPS_SPACES,  # white-space: pre
     KEEPS_LINES,  # white-space: pre-wrap or pre-line
     MAYBE_CODE,
     MAYBE_GUTTER,  # line numbers beside a block of code
     MAYBE_FORMULA,
-) = (1 << bit for bit in range(8, 18))
+) = (1 << bit for bit in range(8, 19))
 
 
 def _by_name(names: dict[int, str]) -> dict[str, int]:
@@ -106,11 +108,13 @@ def style_traits(declarations: str) -> int:
 class Traits:
     """The traits that the `class` and `style` attributes of one page give, each worked out once."""
 
-    def __init__(self, tree: LexborHTMLParser) -> None:
+    def __init__(self, tree: LexborHTMLParser, hiding: Iterable[str] = ()) -> None:
         self.known_classes: dict[str, int] = {}
         self.spans_are_blocks = False  # whether a rule such as ".event span" lays spans out as blocks
         self._known_styles: dict[str | None, int] = {}
         self._by_name = dict(_CLASS_TRAITS)
+        for name in hiding:
+            self._by_name[name] = _CLASS_TRAITS.get(name, 0) | MAYBE_HIDDEN
         self._has_none = self._by_name.keys().isdisjoint
         room = _MAX_STYLE_SHEETS
         for node in tree.head.css("style")[:3] if tree.head else ():

@@ -12,9 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccrawl_dask.extract.html.page import Page
-from ccrawl_dask.extract.model.measures import TITLED, TOP_HEADING, Floats, Indices, Measures
+from ccrawl_dask.extract.model.measures import (
+    TITLED,
+    TOP_HEADING,
+    Floats,
+    Indices,
+    Measures,
+    indices,
+    stacked,
+)
 from ccrawl_dask.extract.model.stems import Stems, stems_of
 from ccrawl_dask.extract.model.visible import Visible
+
+_SIDES = np.array([[1], [-1], [1], [-1]])
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,7 @@ def regions_of(visible: Visible) -> Regions:
     """The regions of a page that has at least one block."""
     page = visible.page
     count = len(page.blocks)
-    starts, ends = np.array(page.starts), np.array(page.ends)
+    starts, ends = indices(page.starts), indices(page.ends)
     filled = (ends > starts).nonzero()[0]
     first, last = starts[filled], ends[filled]
     grouping = last - first > 1
@@ -46,34 +56,27 @@ def regions_of(visible: Visible) -> Regions:
     opens = grouping.copy()
     opens[1:] &= (first[1:] != first[:-1]) | (last[1:] != last[:-1])
     region = np.zeros(len(starts), np.intp)
-    region[filled] = np.where(grouping, count - 1 + np.cumsum(opens), first)
+    region[filled] = np.where(grouping, count - 1 + opens.cumsum(), first)
 
-    holders = np.array([element for element, _, _ in page.blocks])
-    above = region[np.maximum(page.parents, 0)]
-    parents = np.concatenate([region[holders], above[filled[opens]]])
-    outermost = filled[region[filled] != above[filled]]
-    parents[region[outermost]] = above[outermost]
+    holders = indices([element for element, _, _ in page.blocks])
+    inner, above = region[filled], region.take(indices(page.parents)[filled], mode="clip")
+    parents = np.concatenate([region[holders], above[opens]])
+    outermost = inner != above
+    parents[inner[outermost]] = above[outermost]
 
     # A block's last member is the inline element that opens it, since bylines and dates are often spans.
-    tags, nodes = dict(visible.tags), page.nodes
-    openers = [
-        tags.setdefault(
-            "text"
-            if opener is nodes[block[0]]
-            else f"{opener.tag} {opener.attributes.get('class') or ''}"[:80],
-            len(tags),
-        )
-        for block, opener in zip(page.blocks, page.openers, strict=True)
-    ]
-    members = np.concatenate([np.array(visible.tag_numbers)[filled], openers])
-    kinds = np.concatenate([np.array(visible.looks)[filled] + 1, np.zeros(count, np.intp)])
-    owners = np.concatenate([region[filled], np.arange(count)])
+    tags = dict(visible.tags)
+    openers = indices([tags.setdefault(opener, len(tags)) for opener in page.openers])
+    blocks = np.arange(count)
+    members = np.concatenate([indices(visible.tag_numbers)[filled], openers])
+    kinds = np.concatenate([indices(visible.looks)[filled] + 1, np.zeros(count, np.intp)])
+    owners = np.concatenate([inner, blocks])
     order = owners.argsort(kind="stable")
     offsets = owners[order].searchsorted(np.arange(len(parents)))
     words, opens_tag = stems_of(list(tags))
     return Regions(
-        starts=np.concatenate([np.arange(count), first[opens]]),
-        ends=np.concatenate([np.arange(1, count + 1), last[opens]]),
+        starts=np.concatenate([blocks, first[opens]]),
+        ends=np.concatenate([blocks + 1, last[opens]]),
         parents=parents,
         members=members[order],
         member_offsets=offsets,
@@ -87,15 +90,17 @@ def regions_of(visible: Visible) -> Regions:
 def _slots(page: Page) -> Indices:
     """Number each element by its first class, or else by the tags that lead to it from one with a class."""
     known: dict[object, int] = {}
+    by_classes: dict[str, int] = {}
     slots = [0]
     for tag, classes, parent in zip(page.tags[1:], page.classes[1:], page.parents[1:], strict=True):
-        if classes:
-            slots.append(known.setdefault(classes.partition(" ")[0], len(known) + 1))
+        if not classes:
+            slot = slots[parent] if tag == "p" else known.setdefault((slots[parent], tag), len(known) + 1)
+        elif classes in by_classes:
+            slot = by_classes[classes]
         else:
-            slots.append(
-                slots[parent] if tag == "p" else known.setdefault((slots[parent], tag), len(known) + 1)
-            )
-    return np.array(slots)
+            slot = by_classes[classes] = known.setdefault(classes.partition(" ")[0], len(known) + 1)
+        slots.append(slot)
+    return indices(slots)
 
 
 def _title_block(measures: Measures) -> tuple[int, bool]:
@@ -109,54 +114,54 @@ def numbers_of(regions: Regions, measures: Measures) -> Floats:
     """One row of features for each region: what it holds, how much of the page that is, and where it lies."""
     starts, ends, parents, kinds = regions.starts, regions.ends, regions.parents, regions.kinds
     count = len(measures.size)
-    running = np.zeros((count + 1, 2 + measures.amounts.shape[1] + measures.counts.shape[1]))
-    running[1:] = np.column_stack([measures.size, measures.prose, measures.amounts, measures.counts])
-    np.cumsum(running, axis=0, out=running)
-    totals = (running[ends] - running[starts]).astype(np.float32)
-    size, prose = totals[:, 0], totals[:, 1]
+    by_block = stacked(measures.size, measures.prose, measures.amounts.T, measures.counts.T)
+    running = np.zeros((count + 1, len(by_block)))
+    running[1:] = by_block.T
+    np.add.accumulate(running, out=running)
+    at_start = running.take(starts, axis=0)
+    totals = (running.take(ends, axis=0) - at_start).T.astype(np.float32, order="C")
+    size, prose = totals[0], totals[1]
     blocks = ends - starts
     split = 2 + measures.amounts.shape[1]
     all_size, all_prose = running[-1, :2]
 
     # Prose that lies directly in a region marks an article's body, wherever a site puts it.
     direct = np.bincount(parents[:count], prose[:count], len(starts))
+    body = int(direct.argmax())
+    direct /= direct[body]
     family = parents * (kinds.max() + 1) + kinds
     family = np.sort(family).searchsorted(family)
     title, has_title = _title_block(measures)
-    body = int(direct.argmax())
-    before = running[starts, 1] / all_prose
-    logs = (
-        *(size / 8, prose / 8, blocks - 1, size / blocks / 8, size / blocks * (count / all_size)),
-        np.bincount(parents)[parents] - 1,
-        np.bincount(family)[family] - 1,
-        np.bincount(kinds)[kinds] - 1,
-        np.maximum(starts - title, 0) * has_title,
-        np.maximum(title - ends + 1, 0) * has_title,
-        np.maximum(starts - ends[body] + 1, 0),
-        np.maximum(starts[body] - ends + 1, 0),
-        starts - starts[parents],
-        ends[parents] - ends,
-        *(totals[:, split + column] for column in range(6)),
+    # How many blocks lie between the region and the title, then the body, on either side.
+    gaps = np.array([starts, ends, starts, ends]) * _SIDES
+    gaps += np.array([-title, title + 1, 1 - ends[body], starts[body] + 1])[:, None]
+    np.maximum(gaps, 0, out=gaps)
+    if not has_title:
+        gaps[:2] = 0
+    before, prose_share, mean_size = at_start[:, 1] / all_prose, prose / all_prose, size / blocks
+    logs = stacked(
+        *(totals[:2] / 8, blocks - 1, mean_size / 8, mean_size * (count / all_size)),
+        (np.bincount(parents) - 1)[parents],
+        (np.bincount(family) - 1)[family],
+        (np.bincount(kinds) - 1)[kinds],
+        *(gaps, starts - starts[parents], ends[parents] - ends, totals[split : split + 6]),
     )
-    shares = (
-        *(size / all_size, prose / all_prose, blocks / count, size / size[parents], prose / prose[parents]),
-        *(starts / count, before, 1 - before - prose / all_prose, running[starts, 0] / all_size),
-        direct / direct[body],
-        direct[parents] / direct[body],
+    shares = stacked(
+        *(size / all_size, prose_share, blocks / count, totals[:2] / totals[:2].take(parents, axis=1)),
+        *(starts / count, before, 1 - before - prose_share, at_start[:, 0] / all_size),
+        *(direct, direct[parents]),
         np.bincount(family, prose)[family] / all_prose,
         np.minimum(np.bincount(kinds, prose)[kinds] / all_prose, 1),
         (starts <= title) & (title < ends) & has_title,
         (starts <= starts[body]) & (ends[body] <= ends),
         (starts >= starts[body]) & (ends <= ends[body]),
         np.maximum(before - running[title, 1] / all_prose, 0),
+        totals[2:split] / size,
+        np.minimum(totals[split:] / blocks.astype(np.float32), 9),
     )
-    return np.concatenate(
-        [
-            np.log1p(np.array(logs, np.float32)).T,
-            np.sqrt(np.abs(np.array(shares, np.float32))).T,
-            np.sqrt(np.abs(totals[:, 2:split] / size[:, None])),
-            np.sqrt(np.minimum(totals[:, split:] / blocks[:, None].astype(np.float32), 9)),
-            np.broadcast_to(np.array(measures.signs, np.float32), (len(starts), len(measures.signs))),
-        ],
-        axis=1,
-    )
+    signs_start = len(logs) + len(shares)
+    numbers = np.empty((signs_start + len(measures.signs), len(starts)), np.float32)
+    np.log1p(logs, out=numbers[: len(logs)])
+    np.sqrt(np.abs(shares, out=shares), out=numbers[len(logs) : signs_start])
+    numbers[signs_start:] = np.array(measures.signs, np.float32)[:, None]
+    return numbers.T

@@ -125,15 +125,18 @@ class Operations:
 
     def dense(self, name: str, rows: Any) -> Any:
         matrix = self.weights[name]
-        out = np.empty((len(rows), matrix.shape[1]), np.float32)
         step = _ONE_THREAD_PRODUCT // max(matrix.size, 32 * len(matrix))
-        for start in range(0, len(rows), step):
-            np.matmul(rows[start : start + step], matrix, out=out[start : start + step])
+        if len(rows) <= step:
+            out = rows @ matrix
+        else:
+            out = np.empty((len(rows), matrix.shape[1]), np.float32)
+            for start in range(0, len(rows), step):
+                np.dot(rows[start : start + step], matrix, out=out[start : start + step])
         out += self.weights[name + "_bias"]
         return out
 
     def relu(self, rows: Any) -> Any:
-        return np.maximum(rows, 0)
+        return np.maximum(rows, np.zeros(rows.shape, np.float32))  # quicker than with one zero
 
     def squash(self, rows: Any) -> Any:
         return np.tanh(rows)

@@ -31,6 +31,10 @@ _MAX_CLIMB = 50
 _MAX_MARKUP = 160
 # What an element's tag and names suggest that it is.
 _PLAIN, _MENU, _DIALOG, _NOSCRIPT, _BANNER = range(5)
+_TELLING_ATTRIBUTES = frozenset({"id", "role", "itemprop", "style", "hidden"})
+# Of a tag and a class: their look, their start tag's number, whether they need no check, the suspicion,
+# whether they hide the element, and the start tag.
+_Description = tuple[int, int, bool, int, bool, str]
 _SUSPECT_TAGS = {"aside": _MENU, "header": _MENU, "noscript": _NOSCRIPT}
 
 
@@ -62,12 +66,11 @@ class _Reader:
     """Tells the walk which elements to enter."""
 
     def __init__(self, hiding: frozenset[str], skip_menus: bool, skip_hidden: bool = True) -> None:
-        self._hiding = hiding
+        self.hiding = hiding
         self._skip_menus = skip_menus
         self._skip_hidden = skip_hidden
         self._checks = _MAX_CHECKS
-        self._inline_hidden: dict[str | None, bool] = {None: False}
-        self._known: dict[tuple[str, str | None], tuple[int, int, int, bool, str]] = {}
+        self._known: dict[tuple[str, str | None], _Description] = {}
         self._tags: dict[str, int] = {}
         self._tag_numbers: list[int] = []
         self._looks: list[int] = []
@@ -79,19 +82,24 @@ class _Reader:
         remove_blobs(page)
         return Visible(page, self._tags, self._tag_numbers, self._looks, self._panels, self._hidden)
 
-    def enters_block(self, node: LexborNode, tag: str, attributes: dict[str, str | None]) -> bool:
-        key = tag, attributes.get("class")
-        look, number, suspicion, hidden, markup = self._known.get(key) or self._describe(key)
+    def enters_block(
+        self, node: LexborNode, tag: str, classes: str | None, attributes: dict[str, str | None]
+    ) -> bool:
+        key = tag, classes
+        look, number, is_plain, suspicion, hidden, markup = self._known.get(key) or self._describe(key)
+        if is_plain and _TELLING_ATTRIBUTES.isdisjoint(attributes):  # as most elements are
+            self._tag_numbers.append(number)
+            self._looks.append(look)
+            return True
         names = ""
         panel = tag == "details" or "tab-pane" in markup
-        if len(attributes) > (key[1] is not None):  # most elements have no attribute but their class
-            if "id" in attributes or "role" in attributes or "itemprop" in attributes:
-                get = attributes.get
-                names = f" {get('id') or ''} {get('role') or ''} {get('itemprop') or ''}"[:_MAX_MARKUP]
-                suspicion = max(suspicion, _suspicion(names))
-                panel = panel or get("role") == "tabpanel"
-            if "style" in attributes or "hidden" in attributes:
-                hidden = hidden or hidden_by_attribute(attributes)
+        if "id" in attributes or "role" in attributes or "itemprop" in attributes:
+            get = attributes.get
+            names = f" {get('id') or ''} {get('role') or ''} {get('itemprop') or ''}"[:_MAX_MARKUP]
+            suspicion = max(suspicion, _suspicion(names))
+            panel = panel or get("role") == "tabpanel"
+        if "style" in attributes or "hidden" in attributes:
+            hidden = hidden or hidden_by_attribute(attributes)
         if tag != "body":
             if suspicion and self._is_boilerplate(node, suspicion):
                 return False
@@ -110,10 +118,7 @@ class _Reader:
         return True
 
     def enters_inline(self, node: LexborNode, attributes: dict[str, str | None]) -> bool:
-        classes = attributes.get("class")
-        if (hidden := self._inline_hidden.get(classes)) is None:
-            hidden = self._inline_hidden[classes] = hidden_by_class(classes or "", self._hiding)
-        if hidden or (("style" in attributes or "hidden" in attributes) and hidden_by_attribute(attributes)):
+        if hidden_by_class(attributes.get("class") or "", self.hiding) or hidden_by_attribute(attributes):
             if not (self._checks and self._skip_hidden):
                 return True
             if _size(node) < _SHORT_INLINE:
@@ -122,14 +127,16 @@ class _Reader:
             return is_panel(node, attributes) or node.css_first("p,div") is not None
         return True
 
-    def _describe(self, key: tuple[str, str | None]) -> tuple[int, int, int, bool, str]:
+    def _describe(self, key: tuple[str, str | None]) -> _Description:
         """What follows from a tag and a class, which most pages repeat many times."""
         tag, classes = key[0], key[1] or ""
         markup = f"{tag} {classes[:_MAX_MARKUP]}"
         suspicion = _PLAIN if "footnote" in classes else _suspicion(markup) or _SUSPECT_TAGS.get(tag, _PLAIN)
         number = self._tags.setdefault(markup, len(self._tags))
-        self._known[key] = len(self._known), number, suspicion, hidden_by_class(classes, self._hiding), markup
-        return self._known[key]
+        hidden = hidden_by_class(classes, self.hiding)
+        is_plain = not (suspicion or hidden or tag == "details" or "tab-pane" in markup)
+        self._known[key] = description = len(self._known), number, is_plain, suspicion, hidden, markup
+        return description
 
     def _is_panel(self, node: LexborNode, attributes: dict[str, str | None]) -> bool:
         return self._checks > 0 and is_panel(node, attributes)
