@@ -143,3 +143,40 @@ def test_a_self_closed_tag_does_not_swallow_an_xhtml_page(tag, extractor):
 def test_markup_after_a_self_closed_script_is_within_the_limits_too():
     with pytest.raises(UnreadableError, match="nests"):
         raw(XHTML + "<script/>" + "<span>" * 6000)
+
+
+@pytest.mark.parametrize(
+    ("text", "markdown"),
+    [
+        ("3<span class=sr-only>+</span><span class=num>1</span>⁄<span class=den>2</span>", "3+1⁄2"),
+        ("3<span class=sr-only>+</span> more", "3 more"),
+        ("<span class=a-offscreen>$2.50</span><span aria-hidden=true>$2.50</span>", "$2.50"),
+        ("1990<span class=sidenote>12 were dry</span>", "1990 12 were dry"),
+        ("1999<a href=#note1>1</a>", "1999^1"),
+        ("1999<a href=#note1><sup>1</sup></a>", "1999^1"),
+        ("10<span style='font-size:8.0pt;position:relative;top:-4.0pt'>7</span>", "10^7"),
+        ("10<span style='font-size:8.0pt;position:relative;top:-1px'>7</span>", "107"),
+        ("<ins>5</ins><del>$6</del>", "5 ~~$6~~"),
+        ("$$ to $$$", "$$ to $$$"),
+    ],
+)
+def test_numbers_and_prices_read_as_the_page_shows_them(text, markdown):
+    assert html_to_markdown(f"<p>It was {text} then.</p>", links=False) == f"It was {markdown} then."
+
+
+@pytest.mark.parametrize(
+    ("page", "markdown"),
+    [
+        ("<ol reversed><li>c<li>b<li>a</ol>", "3. c\n2. b\n1. a"),
+        ("<ol reversed start=10><li>c<li>b</ol>", "10. c\n9. b"),
+        ("<ol><li>a<li value=9>b<li>c</ol>", "1. a\n9. b\n10. c"),
+    ],
+)
+def test_list_items_have_the_numbers_that_a_browser_shows(page, markdown):
+    assert raw(page) == markdown
+
+
+def test_code_beside_a_gutter_gains_no_blank_lines():
+    code = "".join(f"<span class=line>{line}</span><br>" for line in ("if a:", "  b()", "", "c()"))
+    page = f"<table><tr><td class=gutter><pre>1<br>2<br>3<br>4</pre><td class=code><pre>{code}</pre></table>"
+    assert raw(page) == "```\nif a:\n  b()\n\nc()\n```"

@@ -143,7 +143,7 @@ def code_text(root: LexborNode) -> str:
     stack: list[tuple[LexborNode, bool, int]] = []
     numbers: list[tuple[int, int]] = []  # the pieces of each element that starts a line with the next number
     line_ended = False  # an element ended a line, so a line feed that follows at once adds no other
-    is_pre = root.tag == "pre"
+    is_pre = root.tag == "pre" or (root.tag == "table" and root.css_first("pre") is not None)
     node = root.first_child
     while node is not None or stack:
         if node is None:

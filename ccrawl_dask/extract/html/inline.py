@@ -205,7 +205,8 @@ def _marked(
                 core = _code_span(core)
             elif not mark & _LINK:
                 marked = _emphasis(core, mark, lead or before, trail or after, nested)
-                if mark == STRUCK and marked == core and any(map(str.isalnum, core)):
+                splits_price = marked[0] != "~" and unicodedata.category(core[0]) == "Sc"
+                if mark == STRUCK and (marked == core or splits_price) and any(map(str.isalnum, core)):
                     # Without delimiters it would read as current. With spaces around them they always work.
                     lead, marked, trail = " ", f"~~{core}~~", " "
                 core = marked

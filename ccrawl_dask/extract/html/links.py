@@ -68,6 +68,14 @@ def _escape(match: re.Match[str]) -> str:
     return "\\&" if match[0] == "&" else quote(match[0])
 
 
+def is_note_number(link: LexborNode, href: str) -> bool:
+    """Whether a link is a footnote's number that follows text directly, and that only a style sheet raises."""
+    before = link.prev
+    if len(href) < 2 or href[0] != "#" or before is None or not before.is_text_node:
+        return False
+    return link.text(deep=False).isdecimal()
+
+
 def is_anchor_sign(link: LexborNode, href: str, tag: str) -> bool:
     """Whether a link only points at the heading that holds it, or back from a footnote to its mark."""
     in_heading = tag in HEADINGS

@@ -9,7 +9,7 @@ from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNod
 from ccrawl_dask.extract.html.blocks import Gate, Page
 from ccrawl_dask.extract.html.code import code_text, is_code_block, is_gutter
 from ccrawl_dask.extract.html.formulas import element_formula, image_formula, script_formula
-from ccrawl_dask.extract.html.links import is_anchor_sign
+from ccrawl_dask.extract.html.links import is_anchor_sign, is_note_number
 from ccrawl_dask.extract.html.scripts import mark_script
 from ccrawl_dask.extract.html.spacing import gap_between
 from ccrawl_dask.extract.html.tags import (
@@ -267,6 +267,8 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                         page.rewritten.append((node, 0, 0))
                         node = node.next
                         continue
+                    if "#" in href and has_text and texts[-1][-1:].isdigit() and is_note_number(node, href):
+                        traits |= SUPERSCRIPT  # or note 1 on the year 1999 would read as 19991
                     if not ("#" in href and href[0] == "#" and tags[element] in HEADINGS):
                         links.append(href)
                         inner = inner & FLAGS | len(links) << LINK_SHIFT

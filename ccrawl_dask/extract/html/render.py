@@ -279,14 +279,24 @@ class _Writer:
         owner = self._list_of[element]
         marker = list_marker(None, owner in self._other_marker)
         if page.tags[owner] == "ol":
-            if owner not in self._next_number:
-                given = page.nodes[element].attrs.get("value") or page.nodes[owner].attrs.get("start") or ""
-                start = _INTEGER.fullmatch(given)
-                self._next_number[owner] = int(start[1]) if start else 1
-            marker = list_marker(self._next_number[owner], owner in self._other_marker)
-            self._next_number[owner] += 1
+            marker = list_marker(self._number(element, owner), owner in self._other_marker)
         self._margins[element] = " " * len(marker)
         return marker
+
+    def _number(self, item: int, owner: int) -> int:
+        """The number that a browser shows before an item of the ordered list `owner`."""
+        node = self._page.nodes[owner]
+        counts_down = "reversed" in node.attrs
+        if given := _INTEGER.fullmatch(self._page.nodes[item].attrs.get("value") or ""):
+            number = int(given[1])
+        elif owner in self._next_number:
+            number = self._next_number[owner]
+        elif given := _INTEGER.fullmatch(node.attrs.get("start") or ""):
+            number = int(given[1])
+        else:
+            number = sum(child.tag == "li" for child in node.iter()) if counts_down else 1
+        self._next_number[owner] = max(0, number - 1) if counts_down else number + 1
+        return number
 
     def _code(self, element: int, text: str) -> list[str]:
         text = clean(text).replace("\r\n", "\n").replace("\r", "\n").strip("\n")

@@ -112,8 +112,6 @@ def _is_tex(kind: str, tex: str, following: str) -> bool:
         return True
     if _OPERATOR.search(tex):
         return not _WORDS.search(tex)
-    return (
-        any(map(str.isalnum, tex))
-        and not _WORD.search(tex)
-        and not (kind == "display" and following.isdigit())
-    )
+    if kind == "display" and (following.isdigit() or following == "$"):
+        return False  # a price, or a range of prices such as "$$ to $$$"
+    return any(map(str.isalnum, tex)) and not _WORD.search(tex)

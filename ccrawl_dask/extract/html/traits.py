@@ -53,7 +53,7 @@ _CLASS_TRAITS = _by_name(
         STRUCK: "line-through text-decoration-line-through strike strikethrough strike-through text-strike "
         "a-text-strike old-price price-old",
         OWN_LINE: "block d-block",
-        OWN_BOX: "inline-block d-inline-block",
+        OWN_BOX: "inline-block d-inline-block sidenote marginnote",
         BOXES_CHILDREN: "flex d-flex inline-flex d-inline-flex grid d-grid",
         SUPERSCRIPT: "superscript sup",
         SUBSCRIPT: "subscript",
@@ -89,6 +89,8 @@ _VALUE_TRAITS = _by_name(
         KEEPS_LINES: "pre-wrap pre-line break-spaces",
     }
 )
+# Word processors raise an exponent by moving it up. A shift of a pixel or two only aligns text.
+_MOVED_UP = re.compile(r"(?<![\w-])top\s*:\s*-(?:[3-9](?:\.\d+)?p[tx]|0?\.[3-9]\d*em)")
 # Larger style sheets come from frameworks. They are slow to read, and their common classes are listed above.
 _MAX_STYLE_SHEETS = 4_000  # characters
 _CSS_COMMENT_OR_AT_RULE = re.compile(r"/\*.*?(?:\*/|\Z)|@[^{};]*+(?:\{(?:[^{}]++|\{[^{}]*+\})*+\}?)?", re.S)
@@ -102,6 +104,13 @@ def style_traits(declarations: str) -> int:
     if "display" in css or "-through" in css or "vertical-" in css or "white-" in css or "-family" in css:
         for values in _DECLARATION.findall(css):
             traits |= _VALUE_TRAITS["".join(values)]
+    if (
+        "relative" in css
+        and "font-size" in css
+        and not traits & (OWN_LINE | OWN_BOX)
+        and _MOVED_UP.search(css)
+    ):
+        traits |= SUPERSCRIPT
     return traits
 
 

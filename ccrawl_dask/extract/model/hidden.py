@@ -14,7 +14,7 @@ _NEVER_SHOWN_CLASSES = frozenset(
     {
         *("sr-only", "u-sr-only", "is-sr-only", "show-for-sr", "screen-reader-text", "screen-reader-only"),
         *("visually-hidden", "visuallyhidden", "u-visually-hidden", "element-invisible", "offscreen"),
-        *("mw-editsection", "headerlink", "katex-html", "linenos"),
+        *("mw-editsection", "headerlink", "katex-html", "linenos", "a-offscreen"),
     }
 )
 # What Bootstrap, Tailwind, Bulma, Foundation and others call `display: none`.
@@ -122,6 +122,14 @@ def is_panel(node: LexborNode, attributes: Attributes) -> bool:
     return (
         label.css_first(_CONTROL) is not None if "id" in attributes else "aria-expanded" in label.attributes
     )
+
+
+def is_sign_in_number(node: LexborNode) -> bool:
+    """Whether hidden text is all that separates two numbers, as the plus sign is in Wikipedia's 3+1⁄2."""
+    before, after = node.prev, node.next
+    if before is None or after is None or node.text() not in ("+", "/", ".", ",", " ", "\xa0"):
+        return False
+    return before.text()[-1:].isdigit() and after.text()[:1].isdigit()
 
 
 def _names(attributes: Attributes) -> str:

@@ -13,7 +13,13 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from ccrawl_dask.extract.html.page import Page, read_page
 from ccrawl_dask.extract.model.blobs import remove_blobs
 from ccrawl_dask.extract.model.consent import BANNER_HINTS, asks_for_consent, is_named_banner
-from ccrawl_dask.extract.model.hidden import hidden_by_attribute, hidden_by_class, hiding_classes, is_panel
+from ccrawl_dask.extract.model.hidden import (
+    hidden_by_attribute,
+    hidden_by_class,
+    hiding_classes,
+    is_panel,
+    is_sign_in_number,
+)
 
 _MENU_NAME = re.compile("nav|menu|footer|sidebar|dropdown")
 _ANY_HINT = re.compile(f"{_MENU_NAME.pattern}|dialog|modal|{BANNER_HINTS}")
@@ -122,7 +128,7 @@ class _Reader:
             if not (self._checks and self._skip_hidden):
                 return True
             if _size(node) < _SHORT_INLINE:
-                return False  # such as the "Show less" of a folded text
+                return is_sign_in_number(node)  # most are like the "Show less" of a folded text
             self._checks -= 1
             return is_panel(node, attributes) or node.css_first("p,div") is not None
         return True
