@@ -6,7 +6,7 @@ BENCH = $(BIN)/python -m benchmarks
 # Every worker process would otherwise compile Dask and pandas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench bench-export bench-quality bench-fetch bench-cluster bench-search bench-reduce growth soak check-pywb check-install train
+.PHONY: run test bench bench-export bench-quality bench-curate-quality bench-fetch bench-cluster bench-search bench-reduce growth soak check-pywb check-install train
 
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
@@ -29,6 +29,9 @@ bench-export: $(VENV)/.dev
 
 bench-quality: $(VENV)/.dev
 	$(BENCH).quality --data "$(DATA)"
+
+bench-curate-quality: $(VENV)/.dev
+	$(BENCH).curate_quality --data "$(DATA)"
 
 bench-fetch: $(VENV)/.dev
 	$(BENCH).fetch

@@ -12,7 +12,7 @@ _INLINE = re.compile(
     r"|&(?P<entity>#?\w{1,30};)"
     r"|<(?P<tag>br ?/?|/?(?:su[bp]|u|ins|del|mark)|!--[^<>]*+)>"
     # Emphasis. A star between spaces or digits, and an underscore inside a word, are text.
-    r"|\*(?:(?<=[^\s\d]\*)\**+|(?<=\d\*)\**+(?!\d)|(?<!\S\*)\**+(?=\S))|~~"
+    r"|\*(?:(?<=[^\s\d]\*)\**+|(?<=\d\*)\**+(?!\d)|(?<!\S\*)\**+(?=\S))|~~(?<!~~~)(?!~)"
     r"|_(?:(?<!\w_)_*+(?=\S)|(?<=[^\s_]_)_*+(?!\w))"
 )
 _MARGIN = re.compile(MARGIN)

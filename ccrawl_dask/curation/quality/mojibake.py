@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-_SAMPLE = 1500  # characters from the start, and as many from the middle
+_SAMPLE = 1000  # characters from the start, and as many from the middle
 _FEWEST_SEQUENCES = 3
 
 
@@ -17,7 +17,9 @@ def _continuation(*encodings: str) -> str:
 _WESTERN = _continuation("cp1252", "latin-1")
 _CYRILLIC = _continuation("cp1251", "latin-1")
 _SEQUENCES = re.compile(
-    "|".join(
+    # The lookahead passes over ASCII quickly.
+    "(?=[^\x00->@-\x7f])(?:"
+    + "|".join(
         [
             # UTF-8 read in a single-byte encoding.
             f"[ÂÃÄÅÆÎÏÐÑ×ØÙÚÛ]{_WESTERN}|[à-ð]{_WESTERN}{{2}}|â€|á[º»]",
@@ -34,6 +36,7 @@ _SEQUENCES = re.compile(
             r"[\ufffd\x80-\x84\x86-\x90]|\?\?\?++(?=[ ,.]{1,2}\?\?)",
         ]
     )
+    + ")"
 )
 _SUSPECT = re.compile("[^\x00-\x7f\xa0‘’“”–—…]")
 

@@ -140,5 +140,5 @@ def _weigh(
     if has_headline:
         stated += _HEADLINE_WEIGHT
     # With no statement to the visitor, only a very short page can be a notice.
-    counted = min(support, _SUPPORT_PER_STATEMENT * statements or _STATEMENT_WEIGHT * bool(found))
+    counted = min(support, _SUPPORT_PER_STATEMENT * statements or 2 * _SHORT_SENTENCE * bool(found))
     return stated + counted, rest + support - counted

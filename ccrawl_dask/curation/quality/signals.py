@@ -188,10 +188,15 @@ def _line_signals(text: str, lines: list[str], bullet_lines: int) -> Signals:
 def _keyword_score(counts: Counter[str], word_characters: int, sentences: list[str], size: int) -> float:
     """The share of the text in overused words, raised by up to 60% where the text runs on without full stops.
 
-    A word is overused if it occurs at least four times and makes up at least 1% of the text.
+    A word is overused if it occurs at least four times and makes up at least 1% of the text. Hiragana are left
+    out: there are only some fifty, and they spell the grammar of any Japanese text.
     """
-    lengths = [count * len(word) for word, count in counts.items() if count >= 4 and word[0].isalpha()]
-    overused = sum(length for length in lengths if 100 * length >= word_characters)
+    least = word_characters / 100
+    overused = sum(
+        count * len(word)
+        for word, count in counts.items()
+        if count >= 4 and count * len(word) >= least and word[0].isalpha() and not "ぁ" <= word <= "ゖ"
+    )
     if not overused:
         return 0.0
     run_on = sum(length for length in map(len, sentences) if length > _RUN_ON_SENTENCE)

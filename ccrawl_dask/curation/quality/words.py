@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Hashable, Sequence
-from itertools import compress, pairwise
+from itertools import count, pairwise
+
+import numpy as np
 
 _HAN_AND_KANA = "\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
 # Thai, Lao, Tibetan, Myanmar and Khmer.
@@ -29,8 +29,9 @@ _TOKEN = re.compile(
 _WIDE = re.compile(f"[{_HAN_AND_KANA}]+")
 _HANGUL = re.compile("[\uac00-\ud7a3]+")
 _SOUTHEAST_ASIAN_RUN = re.compile(f"[{_LETTERS}{_MARKS}]+")
-_NON_LATIN = re.compile("[\u0e00-\u17ff\u3005-\U0003ffff]")
+_ASIAN = re.compile("[\u0e00-\u17ff\u3005-\U0003ffff]")
 
+_FEW_TOKENS = 150  # so short a text often repeats no pair, which a set shows sooner than numpy
 TOP_NGRAMS = (2, 3, 4)
 DUPLICATE_NGRAMS = (5, 6, 7, 8, 9, 10)
 
@@ -41,12 +42,22 @@ def tokens_of(text: str) -> list[str]:
     >>> tokens_of("It's 1,000.5 km, हिन्दी 中文")
     ['It', "'s", '1,000.5', 'km', ',', 'हिन्दी', '中', '文']
     """
-    return _TOKEN.findall(text)
+    if not text.isascii() and _ASIAN.search(text):
+        return _TOKEN.findall(text)
+    tokens = []
+    for piece in text.split():  # most pieces are plain words, which need no regular expression
+        if piece.isalpha():
+            tokens.append(piece)
+        elif piece[-1] in ",." and len(piece) > 2 and piece[:-1].isalpha():
+            tokens += (piece[:-1], piece[-1])
+        else:
+            tokens += _TOKEN.findall(piece)
+    return tokens
 
 
 def script_lengths(text: str) -> tuple[int, int, int]:
     """The number of Chinese and Japanese, of Korean, and of Thai, Lao, Tibetan, Myanmar and Khmer characters."""
-    if text.isascii() or not _NON_LATIN.search(text):
+    if text.isascii() or not _ASIAN.search(text):
         return 0, 0, 0
     wide, hangul, southeast_asian = (
         sum(map(len, script.findall(text))) for script in (_WIDE, _HANGUL, _SOUTHEAST_ASIAN_RUN)
@@ -60,36 +71,44 @@ def ngram_characters(tokens: list[str]) -> dict[int, int]:
     An n-gram can repeat only where its first n - 1 tokens do, so each round looks at fewer positions.
     """
     characters = dict.fromkeys((*TOP_NGRAMS, *DUPLICATE_NGRAMS), 0)
-    starts: Sequence[int] = range(len(tokens) - 1)
-    ngrams: list[Hashable] = list(pairwise(tokens))
+    if len(tokens) < _FEW_TOKENS and len(set(pairwise(tokens))) >= len(tokens) - 1:
+        return characters
+    # A token's number is the position of its first occurrence.
+    first: dict[str, int] = {}
+    numbers = np.fromiter(map(first.setdefault, tokens, count()), np.int64, len(tokens))
+    # Padding that never repeats lets an n-gram run past the end.
+    padded = np.concatenate((numbers, np.arange(len(tokens), len(tokens) + DUPLICATE_NGRAMS[-1])))
+    starts, groups = np.arange(len(tokens)), numbers
     for n in characters:
-        counts = Counter(ngrams)
-        if len(counts) == len(ngrams):
+        keys = groups * len(padded) + padded[starts + (n - 1)]
+        order = keys.argsort()
+        ordered = keys[order]
+        groups = np.empty_like(keys)  # equal n-grams get the same group
+        groups[order] = ordered.searchsorted(ordered)
+        frequencies = np.bincount(groups)[groups]
+        repeats = (frequencies > 1).nonzero()[0]
+        if not len(repeats):
             break
         if n in TOP_NGRAMS:
-            most = max(counts.values())
-            frequencies = list(map(counts.__getitem__, ngrams))
-            start = starts[frequencies.index(most)]
-            characters[n] = most * len(" ".join(tokens[start : start + n]))
-            starts = list(compress(starts, map((1).__lt__, frequencies)))
-        else:
-            repeats = [counts[ngram] > 1 for ngram in ngrams]
-            starts = list(compress(starts, repeats))
-            characters[n] = _repeated_characters(n, starts, list(compress(ngrams, repeats)), tokens)
-        ngrams = [tuple(tokens[start : start + n + 1]) for start in starts]
+            top = frequencies.argmax()
+            characters[n] = int(frequencies[top]) * len(" ".join(tokens[starts[top] : starts[top] + n]))
+        starts, groups = starts[repeats], groups[repeats]
+        if n in DUPLICATE_NGRAMS:
+            characters[n] = _repeated_characters(n, starts.tolist(), groups.tolist(), tokens)
     return characters
 
 
-def _repeated_characters(n: int, starts: Sequence[int], ngrams: list[Hashable], tokens: list[str]) -> int:
+def _repeated_characters(n: int, starts: list[int], groups: list[int], tokens: list[str]) -> int:
     """Count each token once, even where repeated n-grams overlap."""
     seen = set()
-    total = counted_to = 0
-    for start, ngram in zip(starts, ngrams, strict=True):
+    repeated: list[str] = []
+    counted_to = 0
+    for start, group in zip(starts, groups, strict=True):
         if start < counted_to:
             continue
-        if ngram in seen:
+        if group in seen:
             counted_to = start + n
-            total += len("".join(tokens[start:counted_to]))
+            repeated += tokens[start:counted_to]
         else:
-            seen.add(ngram)
-    return total
+            seen.add(group)
+    return len("".join(repeated))
