@@ -6,7 +6,7 @@ BENCH = $(BIN)/python -m benchmarks
 # Every worker process would otherwise compile Dask and pandas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench bench-export bench-quality bench-curate-quality bench-fetch bench-cluster bench-search bench-reduce growth soak check-pywb check-install train
+.PHONY: run test bench bench-export bench-quality bench-curate-quality bench-fetch bench-cluster bench-search bench-reduce bench-curate-duplicates growth soak check-pywb check-install train
 
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
@@ -47,6 +47,9 @@ bench-search: $(VENV)/.dev
 
 bench-reduce: $(VENV)/.dev
 	$(BENCH).reduce
+
+bench-curate-duplicates: $(VENV)/.dev
+	$(BENCH).curate_duplicates --data "$(DATA)"
 
 growth: $(VENV)/.dev
 	$(BENCH).growth

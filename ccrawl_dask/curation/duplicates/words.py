@@ -63,7 +63,8 @@ def mix(values: Hashes) -> Hashes:
     """Scramble each value so that every bit depends on all the others. This is SplitMix64's last step."""
     values = (values ^ (values >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> 27)) * np.uint64(0x94D049BB133111EB)
-    return values ^ (values >> 31)
+    values ^= values >> 31
+    return values
 
 
 def _powers(base: int, count: int) -> Hashes:
