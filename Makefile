@@ -6,7 +6,7 @@ BENCH = $(BIN)/python -m benchmarks
 # Every worker process would otherwise compile Dask and pandas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench bench-export bench-quality bench-curate-quality bench-fetch bench-cluster bench-search bench-reduce bench-curate-duplicates growth soak check-pywb check-install train
+.PHONY: run test bench bench-export bench-quality bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce growth soak soak-curate check-pywb check-install train
 
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
@@ -51,11 +51,17 @@ bench-reduce: $(VENV)/.dev
 bench-curate-duplicates: $(VENV)/.dev
 	$(BENCH).curate_duplicates --data "$(DATA)"
 
+bench-curate: $(VENV)/.dev
+	$(BENCH).curate "$(PAGES)"
+
 growth: $(VENV)/.dev
 	$(BENCH).growth
 
 soak: $(VENV)/.dev
 	$(BENCH).soak
+
+soak-curate: $(VENV)/.dev
+	$(BENCH).soak --curate
 
 check-pywb: $(VENV)/.dev
 	$(BENCH).pywb_check

@@ -3,13 +3,15 @@
 The slips are a damaged part or state file, a mistyped data URL, and a second run in the same folder.
 
 Each round reruns the job until it is done, and must then equal the undisturbed run row for row and leave
-nothing behind. Linux only: the disk that fills is a tmpfs, in a mount namespace of the soak's own.
+nothing behind. With --curate the job also has a curate section; its export is done beforehand, so that the
+faults land on curate. Linux only: the disk that fills is a tmpfs, in a mount namespace of the soak's own.
 """
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import json
 import os
 import random
 import shutil
@@ -65,6 +67,14 @@ def build(root: Path) -> None:
             )
             for n in noise.sample(range(1_800), 1_200)
         ]
+        crawls[crawl].append(
+            Page(
+                "https://site.example/robots.txt",
+                b"User-agent: GPTBot\nDisallow: /17",
+                f"{crawl[8:12]}0301000000",
+                content_type="text/plain",
+            )
+        )
     build_archive(root, crawls, files=15, block_lines=100, row_group_rows=1_000, wet=False)
 
 
@@ -107,6 +117,8 @@ class Soak:
         self.exits: Counter[int] = Counter()
         self._family: set[psutil.Process] = set()
         self._second: psutil.Popen | None = None
+        # Curate makes its few requests first, so its blows fall at any time within this many seconds after them.
+        self.curate_seconds = 0.0
 
     def run(self, local: bool, blow: str = "", after: int = 0, delay: float = 0) -> int:
         """Run the job once. The blow falls `delay` seconds after the server has seen `after` requests."""
@@ -196,9 +208,8 @@ class Soak:
         slip = _SLIPS[seed // len(_BLOWS) % len(_SLIPS)]
         for number in range(_MOST_RUNS):
             blow = blows[number] if number < len(blows) else ""
-            done = (
-                self.run(local, blow, dice.randrange(1, requests // (number + 1)), dice.random() * 0.3) == 0
-            )
+            after = dice.randrange(1, max(2, requests // (number + 1)))
+            done = self.run(local, blow, after, dice.random() * (self.curate_seconds or 0.3)) == 0
             if slip and (done or slip != "damage when finished"):
                 self._slip(slip, dice, local)
                 slip, done = "", False
@@ -247,7 +258,7 @@ class Soak:
         }
 
 
-def soak(folder: Path, seeds: range) -> bool:
+def soak(folder: Path, seeds: range, curate: bool) -> bool:
     disk = folder / "disk"
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "none", disk], check=True)
@@ -272,11 +283,21 @@ def soak(folder: Path, seeds: range) -> bool:
             "retries": 2,
         }
         urls = {"data_url": server.data_url, "index_url": server.index_url}
-        (folder / "job.yaml").write_text(yaml.safe_dump({**job, **urls, "timeout": 2}))
+        job |= {**urls, "timeout": 2}
+        if curate:
+            job |= {"out": str(folder / "export"), "dedup_digest": False, "part_size": 200}
+            (folder / "job.yaml").write_text(yaml.safe_dump(job))
+            subprocess.run([*PROGRAM, "run", folder / "job.yaml", "--quiet"], check=True)
+            server.reset()
+            rules = {"respect": "noai,robots", "robots_crawl": _CRAWLS[0], "quality": "off", "mask_pii": True}
+            job["curate"] = {"out": str(disk / "out"), **rules}
+        (folder / "job.yaml").write_text(yaml.safe_dump(job))
         trial = Soak(disk, folder / "job.yaml", server, cluster)
         if trial.run(local=False):
             raise SystemExit("the undisturbed run failed")
         expected, requests, passed = trial.result(), len(server.log), 0
+        if curate:
+            trial.curate_seconds = json.loads((disk / "out" / "report.json").read_text())["seconds"] / 2
         for seed in seeds:
             try:
                 trial.round(seed, requests)
@@ -304,13 +325,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=50)
     parser.add_argument("--first", type=int, default=1, help="the first round's seed")
+    parser.add_argument("--curate", action="store_true", help="soak curate in place of the export")
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if not arguments.inside:
         namespace = ["unshare", "--mount", *["--map-root-user"] * bool(os.geteuid())]
         os.execvp("unshare", [*namespace, sys.executable, "-m", "benchmarks.soak", *sys.argv[1:], "--inside"])
     with tempfile.TemporaryDirectory() as folder:
-        sys.exit(not soak(Path(folder), range(arguments.first, arguments.first + arguments.rounds)))
+        sys.exit(
+            not soak(
+                Path(folder), range(arguments.first, arguments.first + arguments.rounds), arguments.curate
+            )
+        )
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Turn the Common Crawl pages you choose into Markdown datasets, on Dask.
 
 `search` or `read_locations` gives captures; `nearest`, `latest`, `dedup` and `missing_from` reduce them;
-`estimate` prices them; `export_markdown` writes them as a dataset. `fetch` and `to_markdown` are the same
-stages as lazy frames, and `run` does it all from a job file.
+`estimate` prices them; `export_markdown` writes them as a dataset, and `curate` cleans that for training.
+`fetch` and `to_markdown` are the export's stages as lazy frames, and `run` does it all from a job file.
 """
 
 from __future__ import annotations
@@ -20,21 +20,24 @@ if TYPE_CHECKING:
     from ccrawl_dask.extract.convert import html_to_markdown
     from ccrawl_dask.formats.read import read_locations
     from ccrawl_dask.index.search import search
-    from ccrawl_dask.job.api import export_markdown
+    from ccrawl_dask.job.api import curate, export_markdown
     from ccrawl_dask.job.run import run
     from ccrawl_dask.records.estimate import estimate
     from ccrawl_dask.records.frames import fetch
     from ccrawl_dask.reduce.choose import dedup, latest, nearest
     from ccrawl_dask.reduce.missing import missing_from
+    from ccrawl_dask.stages.filter import Drop
     from ccrawl_dask.stages.frames import to_markdown
     from ccrawl_dask.views.charts import preview
 
 __all__ = [
     "Archive",
     "CcrawlError",
+    "Drop",
     "IncompleteError",
     "Report",
     "UsageError",
+    "curate",
     "dedup",
     "estimate",
     "export_markdown",
@@ -54,7 +57,9 @@ __all__ = [
 # Imported on first use, because `--help` and the conversion child must not pay for Dask.
 _MODULES = {
     "Archive": "archive.config",
+    "Drop": "stages.filter",
     "Report": "dataset.report",
+    "curate": "job.api",
     "dedup": "reduce.choose",
     "estimate": "records.estimate",
     "export_markdown": "job.api",

@@ -21,6 +21,7 @@ from ccrawl_dask.version import __version__
 COMMANDS = {
     "run": "Run a job file.",
     "markdown": "Write a Markdown dataset.",
+    "curate": "Clean datasets for training: quality, duplicates, opt-outs.",
     "fetch": "Read WARC records by location.",
     "search": "Find captures in the index, and reduce them.",
     "columnar": "Query the columnar index.",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -29,16 +29,25 @@ _SKIPPED_GROUP_ROWS = 50_000
 # Few values repeat in these columns, or they are too long for a dictionary to help.
 _PLAIN = ("markdown", "title", "url", "doc_id", "warc_record_id", "content_digest", "simhash")
 _SUMMARY = document_fields("content_digest markdown_length language crawl")
+# A step over the whole dataset decides these after the fragments are written.
+_DECIDED_LATER = ("detail", "duplicate_of", "cluster_size")
 
 
-def assemble(export: Export, number: int, settlement: Settlement, planned: int | None) -> PartResult:
+def assemble(
+    export: Export,
+    number: int,
+    settlement: Settlement,
+    planned: int | None,
+    read: Callable[[Folder, Sequence[str], Sequence[pa.Field]], pa.Table] = read_outcomes,
+) -> PartResult:
     """Write a part, in which every location is either a document or a skipped row.
 
     `planned` is the number of its locations, if that is known. `settlement.undecided` keeps it from being final.
+    `read` may give other reasons than the fragments have, and add any of the columns `_DECIDED_LATER`.
     """
     folder, pipeline = export.folder, export.pipeline
     names = fragments_of(folder, number)
-    outcomes = read_outcomes(folder, names, _SUMMARY)
+    outcomes = read(folder, names, _SUMMARY)
     # Dask may run a task twice. By then the first result may be recorded, and the fragments gone.
     if (recorded := read_result(folder, number)) and recorded.final:
         return recorded
@@ -154,11 +163,12 @@ def _stored(folder: Folder, names: Sequence[str], outcomes: pa.Table, schema: pa
         for fragment in dict.fromkeys(fragments.tolist())
     ]
     table = pa.concat_tables([schema.empty_table(), *tables])
-    if np.count_nonzero(np.diff(fragments)) < max(1, len(tables)):
-        return table
-    # The fragments interleave, as when they come from different runs.
-    first_seen = pa.array(fragments).dictionary_encode().indices.to_numpy()
-    return table.take(first_seen.argsort(kind="stable").argsort())
+    if np.count_nonzero(np.diff(fragments)) >= max(1, len(tables)):
+        # The fragments interleave, as when they come from different runs.
+        first_seen = pa.array(fragments).dictionary_encode().indices.to_numpy()
+        table = table.take(first_seen.argsort(kind="stable").argsort())
+    later = [name for name in _DECIDED_LATER if name in outcomes.column_names and name in schema.names]
+    return _with(table, **{name: pc.coalesce(outcomes[name], table[name]) for name in later})
 
 
 def _skipped(
@@ -171,7 +181,8 @@ def _skipped(
         rows = rows.filter(pc.is_valid(rows["reason"]))
         table = _stored(export.folder, names, rows, schema)
         # A document that turned out to be a duplicate was stored with no reason.
-        detail = pc.if_else(pc.is_null(table["reason"]), rows["content_digest"], table["detail"])
+        digests = pc.if_else(pc.is_null(table["reason"]), rows["content_digest"], None)
+        detail = pc.coalesce(table["detail"], digests)
         return _with(table, reason=rows["reason"], detail=detail)
 
     if export.whole_files:

@@ -25,14 +25,12 @@ def card(manifest: Manifest, report: Report) -> str:
         "tags": ["common-crawl", "markdown"],
     }
     incomplete = f"**Incomplete**: {report.final_parts:,} of {report.parts:,} parts were finished.\n"
-    extractors = ", then ".join(map(_code, [*manifest.earlier_extractors, manifest.options["extractor"]]))
     sections = [
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n",
         "# Web pages as Markdown\n",
         *([] if report.complete else [incomplete]),
-        f"{report.documents:,} documents from {report.locations:,} locations, written by ccrawl_dask {__version__} "
-        f"with the extractor {extractors}. Each row names the WARC record that it came "
-        "from, and `skipped/` lists every location that gave no document, with the reason.\n",
+        f"{report.documents:,} documents from {report.locations:,} {report.unit}, written by ccrawl_dask "
+        f"{__version__} {_how(manifest)}\n",
         f"Crawls: {', '.join(map(_code, report.crawls)) or 'none named'}.\n",
         *([f"**Damaged input**: {report.damage()}.\n"] if report.damaged_lines else []),
         "## Source\n",
@@ -40,7 +38,8 @@ def card(manifest: Manifest, report: Report) -> str:
         "## Options\n",
         _table("Setting", "Value", manifest.options),
         "## Counts\n",
-        _table("Outcome", "Locations", {"documents": report.documents, **report.skipped}),
+        _table("Outcome", report.unit.capitalize(), {"documents": report.documents, **report.skipped}),
+        *([_table("robots.txt", "Hosts", report.robots_hosts)] if report.robots_hosts else []),
         "## Languages\n",
         _table(
             "Language", "Documents", {code or "unknown": count for code, count in report.languages.items()}
@@ -61,6 +60,16 @@ def was_edited(text: str) -> bool:
 
 def _checksum(text: str) -> str:
     return f"\n<!-- checksum {zlib.crc32(text.encode()):08x} -->\n"
+
+
+def _how(manifest: Manifest) -> str:
+    if manifest.curated:
+        return "with `curate`. `skipped/` lists every document that was removed, with the reason."
+    extractors = ", then ".join(map(_code, [*manifest.earlier_extractors, manifest.options["extractor"]]))
+    return (
+        f"with the extractor {extractors}. Each row names the WARC record that it came from, and `skipped/` "
+        "lists every location that gave no document, with the reason."
+    )
 
 
 def _table(key: str, value: str, rows: Mapping[str, Any]) -> str:

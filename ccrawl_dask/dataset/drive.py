@@ -47,7 +47,7 @@ Work = tuple[str, Callable[[Export, int], TaskResult]]
 
 
 @dataclass
-class _OpenPart:
+class OpenPart:
     number: int
     # The number of its locations, if that is known.
     planned: int | None
@@ -75,8 +75,8 @@ class Driver:
     _running: dict[Any, Callable[[Any], None]] = field(default_factory=dict)
     _finished: queue.SimpleQueue[Any] = field(default_factory=queue.SimpleQueue)
     _unopened: deque[int] = field(default_factory=deque)
-    _open: deque[_OpenPart] = field(default_factory=deque)
-    _to_assemble: list[tuple[_OpenPart, Settlement]] = field(default_factory=list)
+    _open: deque[OpenPart] = field(default_factory=deque)
+    _to_assemble: list[tuple[OpenPart, Settlement]] = field(default_factory=list)
     _open_digests: set[str] = field(default_factory=set)
     _settled_up_to: int = 0
     _settling: bool = False
@@ -135,18 +135,19 @@ class Driver:
         ready = sum(expected if part.waiting is None else len(part.waiting) for part in self._open)
         while self._unopened and ready < max(4 * self._threads, expected):
             number, counts = self._unopened.popleft(), self.manifest.part_locations
-            self._open.append(part := _OpenPart(number, counts[number] if counts else None))
+            self._open.append(part := OpenPart(number, counts[number] if counts else None))
             ready += expected
             if files := self.files:
                 call = partial(convert_file, name=files.names[part.number], crawl=files.crawl)
                 part.waiting = deque([("convert-file", call)])
             else:
-                cut = partial(
-                    cut_part, self.export, part.number, per_part * len(self._unopened), self._threads
-                )
-                self._start("cut-part", cut, partial(self._was_cut, part), 3)
+                self._cut(part, per_part * len(self._unopened))
 
-    def _was_cut(self, part: _OpenPart, cut: tuple[list[bytes], int]) -> None:
+    def _cut(self, part: OpenPart, later: int) -> None:
+        cut = partial(cut_part, self.export, part.number, later, self._threads)
+        self._start("cut-part", cut, partial(self._was_cut, part), 3)
+
+    def _was_cut(self, part: OpenPart, cut: tuple[list[bytes], int]) -> None:
         packed, to_fetch = cut
         part.waiting = deque(("fetch-and-convert", partial(_convert_packed, packed=one)) for one in packed)
         self.already_done += (part.planned or to_fetch) - to_fetch
@@ -161,7 +162,7 @@ class Driver:
                     name, partial(convert, self.export, part.number), partial(self._converted, part, work), 0
                 )
 
-    def _converted(self, part: _OpenPart, work: Work, result: TaskResult) -> None:
+    def _converted(self, part: OpenPart, work: Work, result: TaskResult) -> None:
         part.running, part.planned = part.running - 1, result.rows or part.planned
         self._count(result)
         if result.gave_up:
@@ -189,19 +190,22 @@ class Driver:
                 self._settle(part)
             else:
                 self._to_assemble.append((part, Settlement()))
+        self._start_assembly()
+
+    def _start_assembly(self) -> None:
         while self._to_assemble and not self.doubt:
             part, settlement = self._to_assemble.pop(0)
             call = partial(assemble, self.export, part.number, settlement, part.planned)
             self._start("assemble-part", call, self._assembled, 1)
 
-    def _settle(self, part: _OpenPart) -> None:
+    def _settle(self, part: OpenPart) -> None:
         for final in range(self._settled_up_to, part.number):
             self._hand_on(self.results[final])
         self._settling, self._settled_up_to = True, part.number + 1
         call = partial(settle, self.export, part.number, frozenset(self._open_digests))
         self._start("settle-copies", call, partial(self._settled, part), 2)
 
-    def _settled(self, part: _OpenPart, settlement: Settlement) -> None:
+    def _settled(self, part: OpenPart, settlement: Settlement) -> None:
         self._count(settlement.fetched)
         self._hand_on(settlement)
         self._settling, self._undecided = False, self._undecided or settlement.undecided

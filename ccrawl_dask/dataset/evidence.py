@@ -26,7 +26,8 @@ class Step:
     settings: frozenset[str] = frozenset()
 
     def worked(self, outcomes: Iterable[str]) -> bool:
-        found = set(outcomes)
+        # A filter's own reason, such as `filtered:too_short`, counts as `filtered`.
+        found = {outcome.partition(":")[0] for outcome in outcomes}
         return bool(found - NOT_READ if self.proofs is None else found & self.proofs)
 
     def failed(self, outcomes: Mapping[str, int]) -> int:

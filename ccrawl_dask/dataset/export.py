@@ -84,7 +84,7 @@ def export(source: Source, options: ExportOptions, archive: Archive, progress: b
                     *(folder.name, old, manifest.options[name]),
                 )
             manifest.write(folder)
-            _describe(folder, manifest, dataclasses.replace(report, complete=False))
+            describe(folder, manifest, dataclasses.replace(report, complete=False))
             folder.remove(*map(result_name, again))
             unfinished = [n for n in range(manifest.parts) if not (n in results and results[n].final)]
             if lost := unreadable_plans(folder, manifest, unfinished):
@@ -92,7 +92,7 @@ def export(source: Source, options: ExportOptions, archive: Archive, progress: b
             driver = Driver(
                 client, task_settings(planner, manifest, archive, unfinished), manifest, results, files
             )
-            report = _run(driver, progress, started)
+            report = run_driver(driver, progress, started)
         folder.remove(UNFINISHED, *([FRAGMENTS] if report.complete else []))
         return report
 
@@ -137,10 +137,10 @@ def _check_address(
         )
 
 
-def _run(driver: Driver, show: bool | None, started: float) -> Report:
+def run_driver(driver: Driver, show: bool | None, started: float) -> Report:
     folder, manifest, archive = driver.export.folder, driver.manifest, driver.export.archive
     with contextlib.closing(
-        Progress(archive, None if manifest.whole_files else manifest.locations, show)
+        Progress(archive, None if manifest.whole_files else manifest.locations, show, manifest.curated)
     ) as bar:
 
         def tick(last: bool = False) -> None:
@@ -174,7 +174,7 @@ def _run(driver: Driver, show: bool | None, started: float) -> Report:
         report = dataclasses.replace(report, complete=step is None)
     if manifest.void:
         manifest.write(folder)
-    _describe(folder, manifest, report)
+    describe(folder, manifest, report)
     if step:
         raise report.attached_to(CcrawlError(_why_it_failed(report, step, manifest.void, archive)))
     return report
@@ -204,7 +204,7 @@ def _why_it_failed(report: Report, step: Step, void: bool, archive: Archive) -> 
     )
 
 
-def _describe(folder: Folder, manifest: Manifest, report: Report) -> None:
+def describe(folder: Folder, manifest: Manifest, report: Report) -> None:
     if folder.exists(CARD) and was_edited(folder.system.cat_file(folder.path(CARD)).decode(errors="replace")):
         if report.complete:
             log.warning(

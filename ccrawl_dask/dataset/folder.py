@@ -206,7 +206,10 @@ class Folder:
         try:
             in_memory = whole and not self.is_local
             with pa.BufferReader(self.system.cat_file(path)) if in_memory else self.system.open(path) as file:
-                yield pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+                # With a buffer, a large row group of another tool's file is not read into memory at once.
+                yield pq.ParquetFile(
+                    file, page_checksum_verification=True, pre_buffer=False, buffer_size=1 << 20
+                )
         except FileNotFoundError:
             raise self.damaged(name, "the file is missing") from None
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:

@@ -47,6 +47,13 @@ class Manifest:
     earlier_extractors: list[str] = field(default_factory=list)
     # Every location failed, so the folder holds nothing worth resuming and any job may have it.
     void: bool = False
+    # For `curate`: the `crawls` in which robots.txt is looked up, and then the number of `hosts` by outcome.
+    robots: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def curated(self) -> bool:
+        """Whether `curate` writes the folder. Its `locations` are then the documents of other datasets."""
+        return "datasets" in self.source
 
     @property
     def dataset_format(self) -> int:

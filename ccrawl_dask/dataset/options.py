@@ -12,6 +12,7 @@ from ccrawl_dask.extract.convert import Conversion
 from ccrawl_dask.extract.language import can_identify, language_code
 from ccrawl_dask.options import Flag, PathText, Size, option, words
 from ccrawl_dask.spellings import parse_bandwidth, parse_size
+from ccrawl_dask.stages.named_function import NamedFunction
 
 # A part's locations are held whole by the client and by the task that assembles it.
 _LARGEST_PART = 1_000_000
@@ -41,7 +42,14 @@ def _languages(value: Any) -> tuple[str, ...] | None:
     return codes
 
 
+def _function(value: Any) -> Any:
+    return NamedFunction.parse(value) if isinstance(value, str) else value
+
+
 Languages = Annotated[tuple[str, ...] | None, BeforeValidator(_languages), Flag("CODES", several=True)]
+Filter = Annotated[
+    Callable[[dict[str, Any]], object] | None, BeforeValidator(_function), Flag("MODULE:FUNCTION")
+]
 
 
 class ExportOptions(BaseModel):
@@ -64,7 +72,7 @@ class ExportOptions(BaseModel):
     links: Annotated[bool, Flag(negatable=True)] = option(True, "Write links as Markdown links.")
     images: Annotated[bool, Flag(negatable=True)] = option(False, "Write images.")
     pdf: bool = option(False, "Convert PDFs too. This needs the extra `pdf`.")
-    filter: Callable[[dict[str, Any]], bool] | None = option(
+    filter: Filter = option(
         None, "Your own function, which gets a document's columns as a dict and says whether to keep it."
     )
     part_size: Annotated[int, BeforeValidator(_count), Flag("COUNT")] = option(

@@ -45,7 +45,7 @@ def agreed_versions(client: Client | None, pipeline: Pipeline) -> dict[str, str]
     return next(iter(found.values()), None) or pipeline.versions()
 
 
-def check_workers_see(client: Client, folder: Folder, source: Source) -> None:
+def check_workers_see(client: Client, folder: Folder, source: Source | None) -> None:
     """Refuse an output folder, or local input files, that some worker cannot see."""
     probe = f"{UNFINISHED}/probe-{uuid.uuid4().hex}"
     folder.write_text(probe, "")
@@ -63,6 +63,12 @@ def check_workers_see(client: Client, folder: Folder, source: Source) -> None:
     )
     if local and not all(_on_workers(client, _exists, Folder.at("/"), local[0][7:]).values()):
         raise UsageError(f"some workers cannot see {local[0]}: put whole files where they can, or give URLs")
+
+
+def check_workers_read(client: Client, folder: Folder, name: str) -> None:
+    """Refuse an input dataset, of which `name` is one file, that some worker cannot see."""
+    if not all(_on_workers(client, _exists, folder, name).values()):
+        raise UsageError(f"some workers cannot see {folder.name}: put it on shared storage such as s3://")
 
 
 def _exists(folder: Folder, name: str) -> bool:

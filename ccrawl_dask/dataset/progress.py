@@ -17,9 +17,12 @@ _BAR_SECONDS, _LINE_SECONDS = 0.4, 30.0
 class Progress:
     """Records, bytes, rate and time left. `total` is None when the records cannot be counted ahead."""
 
-    def __init__(self, archive: Archive, total: int | None, show: bool | None = None) -> None:
+    def __init__(
+        self, archive: Archive, total: int | None, show: bool | None = None, curating: bool = False
+    ) -> None:
         self._archive, self._total, self._silent = archive, total, show is False
-        self._bar = progress_bar(total, " records", "fetching", show)
+        self._curating, self._unit = curating, " documents" if curating else " records"
+        self._bar = progress_bar(total, self._unit, "curating" if curating else "fetching", show)
         self._started = self._shown_at = time.monotonic()
 
     def update(self, already_done: int = 0, note: str = "", last: bool = False) -> None:
@@ -32,10 +35,12 @@ class Progress:
         total = None if self._total is None else self._total - already_done
         done = wire.records if total is None else min(wire.records, total)
         bytes_read = f"{format_size(wire.bytes)} at {format_size(wire.bytes / seconds)}/s{note}"
+        if self._curating:
+            bytes_read = ""
         if bar.disable:
             log.info(
                 "%s",
-                bar.format_meter(done, total or 0, seconds, ncols=0, unit=" records", postfix=bytes_read),
+                bar.format_meter(done, total or 0, seconds, ncols=0, unit=self._unit, postfix=bytes_read),
             )
         else:
             bar.total = total

@@ -60,7 +60,7 @@ def read_dataset(
     folder = Folder.at(path, storage_options)
     kind = SKIPPED if skipped else DATA
     with store_outages(path):
-        names, expected = _files(folder, kind, partial)
+        names, expected = dataset_files(folder, kind, partial)
 
     def footer(name: str) -> tuple[pa.Schema, list[int]]:
         with folder.parquet(name) as file:
@@ -110,7 +110,7 @@ def says_complete(folder: Folder, report: Report) -> bool:
     return False
 
 
-def _files(folder: Folder, kind: str, partial: bool) -> tuple[list[str], int | None]:
+def dataset_files(folder: Folder, kind: str, partial: bool) -> tuple[list[str], int | None]:
     """The Parquet files to read, and how many rows they must hold if that is known."""
     # On the Hub, more than 10,000 parts are spread over numbered subfolders.
     subfolders = [name for name in folder.sizes(kind) if name.rpartition("/")[2].isdecimal()]
@@ -131,7 +131,7 @@ def _files(folder: Folder, kind: str, partial: bool) -> tuple[list[str], int | N
             )
         except (KeyError, TypeError, AttributeError):
             raise folder.damaged(REPORT, "it lacks its counts") from None
-    if folder.exists(STATE) or _has_our_card(folder):
+    if folder.exists(STATE) or has_our_card(folder):
         if partial:
             return parts, None
         raise IncompleteError(
@@ -147,7 +147,7 @@ def _files(folder: Folder, kind: str, partial: bool) -> tuple[list[str], int | N
     return sorted(names, key=lambda name: (len(name), name)), None
 
 
-def _has_our_card(folder: Folder) -> bool:
+def has_our_card(folder: Folder) -> bool:
     return folder.exists(CARD) and b"written by ccrawl_dask" in folder.system.cat_file(folder.path(CARD))
 
 

@@ -49,6 +49,10 @@ class Report:
     damaged_lines: int = 0
     first_damaged: str = field(default="", repr=False)
     format: int = field(default=DATASET_FORMAT, repr=False)
+    # For `curate`, `locations` counts the input documents.
+    curated: bool = field(default=False, repr=False)
+    # For `curate`, the number of hosts by what the archive has of their robots.txt.
+    robots_hosts: dict[str, int] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, out: str, manifest: Manifest, results: Collection[PartResult]) -> Report:
@@ -77,6 +81,8 @@ class Report:
             damaged_lines=manifest.damaged_lines,
             first_damaged=manifest.first_damaged,
             format=manifest.dataset_format,
+            curated=manifest.curated,
+            robots_hosts=manifest.robots.get("hosts", {}),
         )
 
     @classmethod
@@ -96,6 +102,11 @@ class Report:
         )
 
     @property
+    def unit(self) -> str:
+        """What `locations` counts."""
+        return "input documents" if self.curated else "locations"
+
+    @property
     def all_failed(self) -> bool:
         tried = self.skipped.keys() - {REPEATED, DUPLICATE}
         return not self.documents and bool(tried) and tried <= FAILURES
@@ -103,7 +114,9 @@ class Report:
     def figures(self) -> dict[str, Any]:
         """As `report.json` and `--report` hold them."""
         figures = asdict(self)
-        del figures["out"], figures["examples"], figures["first_damaged"]
+        del figures["out"], figures["examples"], figures["first_damaged"], figures["curated"]
+        if not self.robots_hosts:
+            del figures["robots_hosts"]
         return {"format": self.format, **figures}
 
     def raise_if_failed(self, strict: bool) -> None:
@@ -139,7 +152,7 @@ class Report:
 
     def counts(self) -> str:
         """The lines of the summary that are about the dataset rather than the run."""
-        lines = [f"{self.documents:,} documents from {self.locations:,} locations in {self.out}"]
+        lines = [f"{self.documents:,} documents from {self.locations:,} {self.unit} in {self.out}"]
         if self.skipped:
             lines.append("skipped: " + ", ".join(f"{name} {count:,}" for name, count in self.skipped.items()))
         if self.languages:
@@ -148,11 +161,16 @@ class Report:
             ]
             more = f" and {len(mix) - _LANGUAGES_SHOWN} more" if len(mix) > _LANGUAGES_SHOWN else ""
             lines.append("languages: " + ", ".join(mix[:_LANGUAGES_SHOWN]) + more)
+        if self.robots_hosts:
+            hosts = ", ".join(f"{name} {count:,}" for name, count in self.robots_hosts.items())
+            lines.append(f"hosts by their robots.txt: {hosts}")
         if self.damaged_lines:
             lines.append(self.damage())
         return "\n".join(lines)
 
     def traffic(self) -> str:
+        if self.curated and not self.requests:
+            return f"no requests, {format_duration(self.seconds)}"
         verb, about = ("to download", "about ") if self.dry_run else ("downloaded", "")
         return (
             f"{self.requests:,} requests, {format_size(self.warc_bytes)} {verb} for "
@@ -168,11 +186,11 @@ class Report:
     def _repr_html_(self) -> str:
         if self.dry_run:
             return charts.panel("Dry run", f"{self.locations:,} locations, {self.traffic()}", [])
-        title = f"{self.documents:,} documents from {self.locations:,} locations"
+        title = f"{self.documents:,} documents from {self.locations:,} {self.unit}"
         languages = {name or "unknown": count for name, count in self.languages.items()}
         figures = [
             charts.bars(
-                "Where the locations went", {"documents": self.documents, **self.skipped}, "documents"
+                f"Where the {self.unit} went", {"documents": self.documents, **self.skipped}, "documents"
             ),
             charts.bars("Languages", languages),
         ]

@@ -1,14 +1,18 @@
-"""`export_markdown`: an export of a frame, or of whole files, from Python."""
+"""`export_markdown` and `curate`: writing a dataset from Python."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.curation.options import CurateOptions
 from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.job.connection import Connection
+from ccrawl_dask.job.curate import run_curate
 from ccrawl_dask.job.run import run_job
 from ccrawl_dask.job.spec import Job
 from ccrawl_dask.options import validated, with_keywords
@@ -66,3 +70,41 @@ def export_markdown(
     return run_job(
         validated(Job, values), dry_run, threads_suffice=True, archive=archive or Archive(), progress=progress
     )
+
+
+@with_keywords(CurateOptions)
+def curate(
+    datasets: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    out: str | os.PathLike[str],
+    *,
+    archive: Archive | None = None,
+    dry_run: bool = False,
+    progress: bool | None = None,
+    **options: Any,
+) -> Report:
+    """Write a dataset without the junk, duplicates and opted-out pages of others, or finish doing so.
+
+    It runs on the current Dask client, or else on threads of this process. The input is never changed.
+
+    Args:
+        datasets: One or more finished datasets, written by this package or by the Go tool `ccrawl`.
+        out: The curated dataset's folder, local or any fsspec URL.
+        archive: Where robots.txt is looked up, if `respect` has `robots`; by default Common Crawl.
+        dry_run: Try the rules on a sample, and report what each would remove. Write nothing.
+        progress: Whether to show a progress bar; by default in a notebook or on a terminal.
+
+    Raises:
+        IncompleteError: Some robots.txt could not be read from the archive. Repeat the call to finish.
+
+    >>> import ccrawl_dask as cc
+    >>> from ccrawl_dask.sample import open_sample
+    >>> with open_sample() as sample:
+    ...     report = cc.curate(sample.root / "existing", "unused", quality="off", dedup="off", dry_run=True)
+    >>> report.documents == report.locations > 0
+    True
+    """
+    if unknown := sorted(options.keys() - CurateOptions.model_fields.keys()):
+        raise TypeError(f"curate() got an unexpected keyword argument {unknown[0]!r}")
+    values = {name: value for name, value in {"out": out, **options}.items() if value is not None}
+    connection = Connection(archive or Archive())
+    return run_curate(datasets, validated(CurateOptions, values), connection, dry_run, True, progress)

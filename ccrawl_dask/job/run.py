@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ccrawl_dask.archive.config import Archive, is_http, is_url, origin
 from ccrawl_dask.archive.reads import traffic
 from ccrawl_dask.archive.storage_options import http_options
+from ccrawl_dask.curation.run import Curation
 from ccrawl_dask.dataset.export import export, precheck
 from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder, store_outages
 from ccrawl_dask.dataset.publish import publish
@@ -25,6 +26,7 @@ from ccrawl_dask.formats.read import input_bytes, read_locations
 from ccrawl_dask.formats.reading import reading_inputs
 from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection
+from ccrawl_dask.job.curate import check_report_path, curate_noting
 from ccrawl_dask.job.dry_run import forecast
 from ccrawl_dask.job.file import load_job
 from ccrawl_dask.job.searched import FILE_OPTIONS, searched
@@ -48,7 +50,7 @@ def run(
     dry_run: bool = False,
     **overrides: Any,
 ) -> Report:
-    """Run a job file, or finish its last run.
+    """Run a job file, or finish its last run. With a `curate` section, the report is the curated dataset's.
 
     Args:
         path: The YAML file. `docs/job-file.md` lists its keys.
@@ -101,6 +103,7 @@ def run_job(
         index = archive.for_run()
         source = _source(job, index, on_sample)
         precheck(source, job, dry_run)
+        curation = _curation(job, dry_run)
         inputs = stack.enter_context(reading_inputs(job.locations))
         if isinstance(source, Locations):
             source = dataclasses.replace(source, inputs=inputs)
@@ -117,11 +120,18 @@ def run_job(
                 note(failed)
             raise
         note(report)
-    if not dry_run:
+        if dry_run:
+            if curation:
+                log.info("the estimate leaves out the curate section, which needs the exported dataset")
+            return report
         log.info("%s", report)
         report.raise_if_failed(job.strict)
-        if job.push and job.repo:
-            publish(Folder.at(job.out, job.storage_options), job.repo)
+        if curation:
+            report = curate_noting(curation, archive, progress, opened.figures.setdefault("curate", {}))
+    if job.push and job.repo:
+        publish(Folder.at(job.out, job.storage_options), job.repo)
+    if curation:
+        curation.push()
     return report
 
 
@@ -135,6 +145,18 @@ def _without_idle_options(job: Job, dry_run: bool) -> Job:
     if not dry_run and job.report and Path(job.report).resolve() == Path(job.out, REPORT).resolve():
         return job.model_copy(update={"report": None})
     return job
+
+
+def _curation(job: Job, dry_run: bool) -> Curation | None:
+    """The job's curate section, checked before the export so that a mistake in it does not cost hours."""
+    if (options := job.curate) is None:
+        return None
+    if options.storage_options is None:
+        options = options.model_copy(update={"storage_options": job.storage_options})
+    check_report_path(job.report, options, [])
+    if not dry_run:
+        check_output_is_shared(job.address, options.out, job.cluster_options)
+    return Curation.checked([job.out], options, dry_run)
 
 
 def _archive(job: Job, given: Archive | None) -> Archive:
@@ -216,4 +238,6 @@ def _with_sample(job: Job, stack: contextlib.ExitStack) -> Job:
     if job.search is not None:
         files = {name: resolved(getattr(job.search, name)) for name in FILE_OPTIONS}
         update["search"] = job.search.model_copy(update=files)
+    if job.curate is not None:
+        update["curate"] = job.curate.model_copy(update={"against": resolved(job.curate.against)})
     return job.model_copy(update=update)

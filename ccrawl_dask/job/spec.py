@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from ccrawl_dask.curation.options import CurateOptions
 from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.connection import ConnectionOptions
@@ -43,6 +44,8 @@ class Job(ExportOptions, ConnectionOptions):
     warc: Annotated[list[str] | None, BeforeValidator(_paths), Flag("PATH...", several=True)] = option(
         None, "Convert whole WARC or ARC files, given by path, folder, glob or URL."
     )
+
+    curate: CurateOptions | None = option(None, "Curate the exported dataset into another folder.")
 
     sample: bool = option(False, "Serve the sample archive, and read it unless data_url is given.")
     data_storage_options: dict[str, Any] | None = option(

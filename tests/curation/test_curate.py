@@ -1,0 +1,153 @@
+import json
+import random
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import ccrawl_dask as cc
+from ccrawl_dask.curation.blocklist import Blocklist
+from ccrawl_dask.extract.simhash import simhash
+from ccrawl_dask.sample import Page, Status, build_archive, matching
+from tests.archives import rows
+from tests.commands import flags, run
+
+
+def text(seed):
+    dice = random.Random(seed)
+    words = ["".join(dice.choices("abcdefghilmnoprstu", k=6)) for _ in range(240)]
+    return " ".join(f"The {' '.join(words[n : n + 12])} is with them." for n in range(0, 240, 12))
+
+
+def dataset(folder, *files):
+    """As another tool writes it: no report, and few columns."""
+    (folder / "data").mkdir(parents=True)
+    for number, pages in enumerate(files):
+        table = pa.Table.from_pylist([{"crawl_date": "2024-01-01", **page} for page in pages])
+        pq.write_table(table, folder / "data" / f"{number}.parquet", row_group_size=2)
+    return folder
+
+
+def doc(url, markdown, **columns):
+    return {"url": f"https://{url}", "markdown": markdown, "opt_out": "", **columns}
+
+
+def reasons(out):
+    return {row["url"].removeprefix("https://"): row["reason"] for row in rows(out, "skipped")}
+
+
+def test_every_document_is_kept_or_listed_and_damage_is_repaired(tmp_path, client):
+    first = [
+        doc("a.example/old", text(1)),
+        doc("a.example/junk", "Coming soon."),
+        doc("a.example/no", text(2), opt_out="noindex,noai"),
+        doc("x.bad.example/", text(3)),
+        doc("a.example/mail", text(4) + " Write to ann@post.org [here](https://b.example/x)."),
+    ]
+    second = [
+        doc("a.example/new", text(1), crawl_date="2025-01-01"),
+        doc("a.example/near", text(1) + " More."),
+        doc("a.example/had", text(5)),
+        doc("a.example/own", text(6)),
+    ]
+    source, out = dataset(tmp_path / "in", first, second), tmp_path / "out"
+    (tmp_path / "block").write_text("bad.example\n")
+    (tmp_path / "mine.py").write_text(
+        "import ccrawl_dask as cc\ndef keep(row): return cc.Drop('mine') if 'own' in row['url'] else 'yes'"
+    )
+    options = {
+        "against": dataset(tmp_path / "earlier", [doc("c.example/", text(5))]),
+        "block": tmp_path / "block",
+        "filter": f"{tmp_path}/mine.py:keep",
+        "mask_pii": True,
+        "no_links": True,
+    }
+    tried = cc.curate(source, out, dry_run=True, **options)
+    assert not out.exists() and "quality:min_text_length" in str(tried)
+    report = cc.curate(source, out, **options)
+    assert (report.locations, report.documents, report.skipped) == (9, 2, tried.skipped)
+    assert reasons(out) == {
+        "a.example/old": "duplicate_text",
+        "a.example/junk": "quality",
+        "a.example/no": "opt_out",
+        "x.bad.example/": "blocked",
+        "a.example/near": "near_duplicate",
+        "a.example/had": "duplicate_text",
+        "a.example/own": "filtered:mine",
+    }
+    assert rows(out, "skipped")[0]["duplicate_of"] == "https://a.example/new"
+    mail, new = written = rows(out)
+    assert "ann@" not in mail["markdown"] and "b.example" not in mail["markdown"]
+    assert (mail["markdown_length"], new["cluster_size"]) == (len(mail["markdown"].encode()), 3)
+    with pytest.raises(cc.UsageError, match="dedup was"):
+        cc.curate(source, out, dedup="text", **options)
+    for name in ("data/part-00001.parquet", ".state/duplicates/part-00001.parquet"):
+        (out / name).write_bytes(b"")
+    cc.curate(source, out, **options)
+    assert rows(out) == written
+    cc.curate(out, tmp_path / "again")
+    assert [row["cluster_size"] for row in rows(tmp_path / "again")] == [1, 3]
+    (out / "data/part-00001.parquet").unlink()
+    with pytest.raises(cc.CcrawlError, match="is damaged"):
+        cc.curate(out, tmp_path / "third")
+
+
+def test_a_broken_filter_can_be_corrected_in_the_same_folder(tmp_path, client):
+    page = {"url": "https://a.example/", "markdown": "See [it](https://b.example/x) now", "simhash": 1}
+    source, out = dataset(tmp_path / "in", [page]), tmp_path / "out"
+    with pytest.raises(cc.UsageError, match="no opt_out column"):
+        cc.curate(source, out, respect="noai")
+    with pytest.raises(cc.UsageError, match="never changes"):
+        cc.curate(source, source / "inside")
+    options = {"quality": "off", "dedup": "off", "no_links": True}
+    with pytest.raises(cc.CcrawlError, match="the filter failed on every page"):
+        cc.curate(source, out, filter=lambda row: row["nothing"], **options)
+    cc.curate(source, out, filter=lambda row: row["url"], **options)
+    assert [(row["markdown"], row["simhash"]) for row in rows(out)] == [("See it now", simhash("See it now"))]
+
+
+def test_robots_txt_comes_from_the_archive(tmp_path, client, served):
+    def robots(host, body=b"", **fields):
+        return Page(f"https://{host}.example/robots.txt", body, content_type="text/plain", **fields)
+
+    captures = [
+        robots("a", b"\xef\xbb\xbfUser-agent: GPTBot/1.0\nDisallow: /private"),
+        robots("moved", status=301, redirect="https://a.example/robots.txt"),
+        robots("gone", b"User-agent: *\nDisallow: /", status=404),
+        robots("down", status=503),
+    ]
+    build_archive(tmp_path / "archive", {"CC-MAIN-2026-30": captures}, wet=False)
+    server, out = served(tmp_path / "archive"), tmp_path / "out"
+    urls = [f"{host}.example/private" for host in ("a", "moved", "gone", "down", "absent")]
+    source = dataset(tmp_path / "in", [doc(url, "x") for url in urls], [doc("a.example/open", "x")])
+    command = ["curate", source, "--out", out, "--quality", "off", "--dedup", "off", "--respect", "robots"]
+    server.fault = matching(r"\.warc\.gz", Status(404))
+    assert run(*command, *flags(server)).code == 75
+    server.reset()
+    assert run(*command, *flags(server)).code == 0
+    assert reasons(out) == {f"{host}.example/private": "robots_txt" for host in ("a", "moved", "down")}
+    hosts = json.loads((out / "report.json").read_text())["robots_hosts"]
+    assert hosts == {"found": 2, "no_capture": 1, "no_file": 1, "server_error": 1}
+
+
+def test_a_job_file_goes_from_a_search_to_a_corpus(tmp_path, client, private_cache):
+    job = Path(__file__).parents[2] / "conf" / "corpus.yaml"
+    report = cc.run(job, client=client, out=tmp_path / "pages", set={"curate.out": tmp_path / "corpus"})
+    assert report.locations == len(cc.read_dataset(tmp_path / "pages"))
+    assert 0 < len(cc.read_dataset(tmp_path / "corpus").compute()) == report.documents < report.locations
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# mine\nBad.example # spam\nhttps://www.ok.example/a,b\n",
+        "127.0.0.1 localhost\n::1 ip6-localhost\n0.0.0.0 other.example bad.example\nok.example/a,b*",
+        '\ufeffMy list\r\nsource,Domain\r\nok.example,*.bad.example\r\n,\r\nme,"ok.example/a,b"\r\n',
+    ],
+)
+def test_block_lists_as_people_save_them(tmp_path, content):
+    (tmp_path / "list").write_text(content)
+    blocklist = Blocklist.read([str(tmp_path / "list")], None)
+    urls = ["bad.example", "a.BAD.example:8080/x", "ok.example/a,bc", "ok.example/a", "notbad.example/"]
+    assert [bool(blocklist.match(f"http://{url}")) for url in urls] == [True, True, True, False, False]
