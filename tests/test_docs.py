@@ -88,3 +88,8 @@ def test_the_examples_run(page, tmp_path, monkeypatch, client):
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)), {})
     [out] = (tmp_path / "out").iterdir()
     assert len(cc.read_dataset(out)) > 0
+
+
+def test_curates_flags_are_those_in_its_reference():
+    documented = named(section("curate.md", "Flags")) | named(section("commands.md", COMMON))
+    assert documented == flags_of("curate")

@@ -7,7 +7,7 @@ import functools
 import hashlib
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
@@ -52,7 +52,7 @@ class Blocklist:
     hashes: Callable[[], np.ndarray] = field(repr=False)
 
     @classmethod
-    def read(cls, paths: Sequence[str], storage_options: Mapping[str, Any] | None) -> Blocklist:
+    def read(cls, paths: Sequence[str], storage_options: dict[str, Any] | None) -> Blocklist:
         digests, lengths = bytearray(), set[int]()
         for file in list_sources(paths, storage_options):
             for host, path in _entries(file):
