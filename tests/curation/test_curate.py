@@ -151,3 +151,29 @@ def test_block_lists_as_people_save_them(tmp_path, content):
     blocklist = Blocklist.read([str(tmp_path / "list")], None)
     urls = ["bad.example", "a.BAD.example:8080/x", "ok.example/a,bc", "ok.example/a", "notbad.example/"]
     assert [bool(blocklist.match(f"http://{url}")) for url in urls] == [True, True, True, False, False]
+
+
+def test_an_export_takes_a_filter_from_the_working_directory(tmp_path, client, sample, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("own.py").write_text("import ccrawl_dask as cc\ndef keep(row): return cc.Drop('all', row['host'])")
+    command = [
+        "markdown",
+        "export",
+        "--locations",
+        sample.root / "locations.jsonl",
+        "--out",
+        tmp_path / "out",
+    ]
+    command += ["--data-url", sample.archive.data_url, "--index-url", sample.archive.index_url]
+    assert "cannot load own:nothing" in run(*command, "--filter", "own:nothing").errors
+    assert run(*command, "--filter", "own:keep").code == 0
+    assert "filtered:all" in reasons(tmp_path / "out").values() and not rows(tmp_path / "out")
+
+
+def test_the_go_tools_dataset_is_curated_into_an_object_store(tmp_path, client, sample, s3, caplog):
+    (tmp_path / "block").write_text("other.example")
+    out, options = f"s3://{s3.bucket}/out", {"storage_options": s3.options}
+    report = cc.curate(sample.root / "existing", out, quality="off", block=tmp_path / "block", **options)
+    assert "no opt_out column" in caplog.text
+    curated = cc.read_dataset(out, **options).compute()
+    assert len(curated) == report.documents > 0 and "opt_out" not in curated
