@@ -128,7 +128,7 @@ def numbers_of(regions: Regions, measures: Measures) -> Floats:
     # Prose that lies directly in a region marks an article's body, wherever a site puts it.
     direct = np.bincount(parents[:count], prose[:count], len(starts))
     body = int(direct.argmax())
-    direct /= direct[body]
+    direct = direct / direct[body]
     family = parents * (kinds.max() + 1) + kinds
     family = np.sort(family).searchsorted(family)
     title, has_title = _title_block(measures)
