@@ -6,5 +6,7 @@ search:
   at: 2024-06-01
   not_after: true
   per: urlkey
+  # Without this, status 200 would bring back a page that had been removed or moved by then.
+  drop_gone: true
 
 out: out/site-2024-06-01

@@ -115,7 +115,7 @@ def command(connection: Connection, files: tuple[str, ...], **values: Any) -> No
                 estimate = price_fetch(locations, options, choices, run.archive)
                 rows = json.loads(estimate.to_json(orient="records"))
                 run.figures.update(next(row for row in rows if row["fastest"]), gaps=rows, dry_run=True)
-                tell(estimate.spelled().to_string(index=False), *rows)
+                tell(estimate.as_text(), *rows)
                 return
             try:
                 fetch_records(locations, options, run.archive, tally)

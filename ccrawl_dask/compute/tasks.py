@@ -169,7 +169,9 @@ def abandon(client: Client, futures: Iterable[Any]) -> None:
             future.release()
 
 
-def progress_bar(total: int | None, unit: str, desc: str, show: bool | None = None) -> tqdm[Any]:
+def progress_bar(
+    total: int | None, unit: str, desc: str, show: bool | None = None, **options: Any
+) -> tqdm[Any]:
     """A progress bar. By default it is shown only in a notebook, or if standard error is a terminal."""
     in_notebook = "ipykernel" in sys.modules
     # `tqdm.auto` warns if the widget library is missing, so it is used only in a notebook.
@@ -177,4 +179,6 @@ def progress_bar(total: int | None, unit: str, desc: str, show: bool | None = No
     if show is None:
         quiet = logging.getLogger("ccrawl_dask").level >= logging.WARNING
         show = not quiet and (in_notebook or sys.stderr.isatty())
-    return tqdm(total=total, unit=unit, desc=desc, disable=not show, dynamic_ncols=True, smoothing=0.05)
+    return tqdm(
+        total=total, unit=unit, desc=desc, disable=not show, dynamic_ncols=True, smoothing=0.05, **options
+    )

@@ -13,7 +13,7 @@ from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError
 from ccrawl_dask.reasons import DUPLICATE, FAILURES, REPEATED, UNAVAILABLE, UNFETCHABLE
 from ccrawl_dask.spellings import format_duration, format_size
 from ccrawl_dask.views import charts
-from ccrawl_dask.warc.price import Price
+from ccrawl_dask.warc.price import TIME_LEAVES_OUT, Price
 
 # Of `report.json`, and of the dataset's layout and columns.
 DATASET_FORMAT = 2
@@ -172,9 +172,10 @@ class Report:
         if self.curated and not self.requests:
             return f"no requests, {format_duration(self.seconds)}"
         verb, about = ("to download", "about ") if self.dry_run else ("downloaded", "")
+        note = f" {TIME_LEAVES_OUT}" if self.dry_run else ""
         return (
             f"{self.requests:,} requests, {format_size(self.warc_bytes)} {verb} for "
-            f"{format_size(self.record_bytes)} of records, {about}{format_duration(self.seconds)}"
+            f"{format_size(self.record_bytes)} of records, {about}{format_duration(self.seconds)}{note}"
         )
 
     def __str__(self) -> str:

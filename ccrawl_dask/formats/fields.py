@@ -14,13 +14,14 @@ class Kind:
 
     A row needs every `required` field. An unreadable value is an error in a `strict` field and null in any
     other, so that a malformed date does not cost a location its document. In a list, a column with one of
-    the `preferred` names is read before any other.
+    the `preferred` names is read before any other, and with `only_preferred` no other is read.
     """
 
     noun: str
     required: tuple[str, ...]
     strict: tuple[str, ...]
     preferred: tuple[str, ...] = ()
+    only_preferred: bool = False
 
     @property
     def is_list(self) -> bool:
@@ -38,6 +39,7 @@ INDEX_ROWS = Kind("index row", ("url", "timestamp"), ("timestamp",))
 URLS = Kind("URL", ("url",), ())
 HOSTS = replace(URLS, preferred=("host", "hosts", "hostname", "urlhostname"))
 DOMAINS = replace(URLS, preferred=("domain", "domains", "domainname", "urlhostregistereddomain"))
+DIGESTS = replace(URLS, noun="digest", preferred=("contentdigest", "digest"), only_preferred=True)
 
 # If a file has two names for one field, the earlier name wins: next to `warc_record_length`, a column
 # called `length` is the length of something else.
@@ -84,6 +86,8 @@ def field_of(name: str, kind: Kind) -> tuple[str, int] | None:
     """The field that a column holds, whatever its case and punctuation, and the rank of that name for it."""
     if _bare(name) in kind.preferred:
         return "url", kind.preferred.index(_bare(name)) - len(kind.preferred)
+    if kind.only_preferred:
+        return None
     return (_URL_LIST_FIELDS if kind.is_list else _FIELDS).get(_bare(name))
 
 
@@ -104,4 +108,6 @@ def describe_required(kind: Kind) -> str:
     """The fields that a row needs, for a message."""
     if kind == LOCATIONS:
         return "filename, offset and length (or warc_filename, warc_record_offset, warc_record_length)"
+    if kind == DIGESTS:
+        return "content_digest"
     return "url" if kind.is_list else "url and timestamp (or fetch_time)"

@@ -101,11 +101,12 @@ def _columns(schema: pa.Schema, kind: Kind, name: str) -> dict[str, str]:
     if repeated := [field for field, positions in found.items() if len(positions) > 1]:
         raise UsageError(f"{name}: more than one column is named {repeated[0]}; keep one of them")
     texts = [column.name for column in schema if "string" in str(column.type)]
-    if kind.is_list and not found and len(texts) == 1:
+    if kind.is_list and not (found or kind.only_preferred) and len(texts) == 1:
         return {"url": texts[0]}
     if lacking := kind.lacking(found):
+        detail = "" if kind.only_preferred else f": it lacks {', '.join(lacking)}"
         raise UsageError(
-            f"{name} holds no {kind.noun}s: it lacks {', '.join(lacking)}. "
+            f"{name} holds no {kind.noun}s{detail}. "
             f"It needs {describe_required(kind)}, and has {', '.join(schema.names[:40])}"
         )
     return {field: schema.names[positions[0]] for field, positions in found.items()}

@@ -38,7 +38,8 @@ class Cost:
             size = f"between {format_size(self.min_bytes)} and {size}" if self.min_bytes else f"up to {size}"
         return (
             f"{size} in up to {self.requests:,} requests, for up to {self.index_rows:,} index rows. "
-            f"That takes up to {format_duration(self.seconds(rate))} at {BANDWIDTH / 1e6:g} MB/s"
+            f"That takes up to {format_duration(self.seconds(rate))} at {BANDWIDTH / 1e6:g} MB/s, "
+            "not counting filtering, reductions, slow replies or retries"
         )
 
 

@@ -52,7 +52,10 @@ FILTERS = (
     *("status", "mime", "lang", "main_lang", "from_", "to", "url_contains", "url_not_contains"),
     *("filter", "domain", "host", "tld", "subset", "hosts_file", "domains_file", "sample"),
 )
-REDUCTIONS = ("missing_from", "at", "not_after", "latest_only", "per", "dedup", "sort", "max_buffer")
+REDUCTIONS = (
+    *("missing_from", "missing_by", "at", "not_after", "latest_only", "per", "drop_gone"),
+    *("dedup", "sort", "max_buffer"),
+)
 
 
 class Selection(BaseModel):
@@ -105,11 +108,19 @@ class Selection(BaseModel):
     missing_from: Annotated[Paths, Flag("DATASET", several=True)] = option(
         None, "Leave out the pages that these datasets already have."
     )
+    missing_by: Literal["url", "digest"] = option(
+        "url", "With digest, missing_from keeps the pages that have changed and leaves out those that moved."
+    )
     at: Date = option(None, "For each URL, keep the capture nearest to this date.")
     not_after: bool = option(False, "With at, take no capture later than the date.")
     latest_only: bool = option(False, "For each URL, keep its newest capture.")
     per: Literal["url", "urlkey"] = option(
         "url", "With urlkey, the http, https and www variants of a URL count as one page."
+    )
+    drop_gone: bool = option(
+        False,
+        "With at or latest_only, leave out a page whose capture at that date is a 404, a 410 or a redirect, "
+        "even if the filters would hide that capture.",
     )
     dedup: bool = option(False, "For each payload digest, keep its newest capture.")
     sort: Literal["newest", "oldest"] | None = option(None, "Order the captures by time.")
@@ -159,6 +170,8 @@ class Selection(BaseModel):
             ),
             (self.not_after and not self.at, "not_after needs at"),
             (self.per != "url" and not (self.at or self.latest_only), "per needs at or latest_only"),
+            (self.drop_gone and not (self.at or self.latest_only), "drop_gone needs at or latest_only"),
+            (self.missing_by != "url" and not self.missing_from, "missing_by needs missing_from"),
         ]
         for refused, message in refusals:
             if refused:

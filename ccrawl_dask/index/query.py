@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -73,6 +73,21 @@ class Query:
     def columns(self) -> set[str]:
         """The columns of a captures table that the filters read."""
         return {name for names, _ in self.conditions() for name in names}
+
+    def of_urls(self) -> Query:
+        """Only the filters that look at the URL. All the captures of a URL pass these, or none does."""
+        on_url = tuple(one for one in self.field_filters if one[0] in ("url", "urlkey"))
+        return replace(
+            self,
+            status=(),
+            mime=(),
+            lang=(),
+            main_lang=(),
+            from_=None,
+            to=None,
+            subsets=(),
+            field_filters=on_url,
+        )
 
     def key_ranges(self) -> tuple[KeyRange, ...]:
         """Sorted, disjoint ranges that hold every match's urlkey. There are none if any key may match."""

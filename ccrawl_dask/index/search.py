@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.compute.progress import with_progress
 from ccrawl_dask.compute.tasks import partitions
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.paths import check_outputs, split_paths
 from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.options import with_keywords
 from ccrawl_dask.schema import empty_frame, to_frame, to_table
+from ccrawl_dask.spellings import parse_date
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -102,7 +104,9 @@ def search_tables(route: Route, schema: pa.Schema) -> Generator[pa.Table]:
     left = route.selection.limit
     with route.reading():
         if route.selection.reduces:
-            tables = partitions(_reduced(route), partial(to_table, schema=schema), ahead=1 if left else None)
+            frame = _reduced(route)
+            tables = partitions(frame, partial(to_table, schema=schema), ahead=1 if left else None)
+            tables = with_progress(tables, frame.npartitions, "partition", "writing captures")
         else:
             tables = route.tables(schema)
         with contextlib.closing(tables):
@@ -114,16 +118,34 @@ def search_tables(route: Route, schema: pa.Schema) -> Generator[pa.Table]:
 
 def _reduced(route: Route) -> dd.DataFrame:
     from ccrawl_dask.reduce.choose import dedup, latest, nearest
+    from ccrawl_dask.reduce.gone import without_gone
     from ccrawl_dask.reduce.missing import missing_from
     from ccrawl_dask.reduce.order import by_time
+    from ccrawl_dask.reduce.rules import Rule, second_of
 
     chosen, budget, frame = route.selection, route.selection.max_buffer, route.frame()
-    if datasets := split_paths(chosen.missing_from, route.storage_options):
-        frame = missing_from(frame, datasets, storage_options=route.storage_options, max_buffer=budget)
+    datasets = split_paths(chosen.missing_from, route.storage_options)
+    missing = partial(
+        missing_from, missing_by=chosen.missing_by, storage_options=route.storage_options, max_buffer=budget
+    )
+    if chosen.drop_gone:
+        # For the newest capture, the date is the end of the range.
+        date = parse_date(chosen.at) if chosen.at else route.filters.to
+        rule = (
+            Rule(chosen.per, second_of(date), chosen.not_after or chosen.latest_only)
+            if date
+            else Rule(chosen.per)
+        )
+        frame = without_gone(frame, rule, budget, route.filters.keep)
+    if datasets and chosen.missing_by == "url":
+        frame = missing(frame, datasets)
     if chosen.at:
         frame = nearest(frame, chosen.at, not_after=chosen.not_after, per=chosen.per, max_buffer=budget)
     if chosen.latest_only:
         frame = latest(frame, per=chosen.per, max_buffer=budget)
+    # After the choice, or a page that has not changed would come back as an older version.
+    if datasets and chosen.missing_by == "digest":
+        frame = missing(frame, datasets)
     if chosen.dedup:
         frame = dedup(frame, max_buffer=budget)
     if chosen.sort:

@@ -16,10 +16,15 @@ from ccrawl_dask.spellings import format_duration, format_size, parse_bandwidth
 from ccrawl_dask.views import charts
 from ccrawl_dask.warc.gap import resolve_gap
 from ccrawl_dask.warc.plan import KEY, Coalescing, sorted_by, store_locations, whole_spans
-from ccrawl_dask.warc.price import price
+from ccrawl_dask.warc.price import TIME_LEAVES_OUT, price
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
+
+_LEGEND = (
+    "Fewer: than with one request per record. Amplification: bytes read for each byte of a record. "
+    f"Time: {TIME_LEAVES_OUT}."
+)
 
 
 class Estimate(pd.DataFrame):
@@ -58,6 +63,10 @@ class Estimate(pd.DataFrame):
             }
         )
 
+    def as_text(self) -> str:
+        """The table for a terminal, and what its figures mean."""
+        return f"{self.spelled().to_string(index=False)}\n{_LEGEND}"
+
     def _repr_html_(self) -> str:
         table = self.spelled()
         gaps, fastest = list(table["gap"]), table["gap"][self["fastest"]].iloc[0]
@@ -66,12 +75,12 @@ class Estimate(pd.DataFrame):
             for title, column, spell in (
                 ("Requests, by gap", "requests", "{:,.0f}".format),
                 ("Bytes read", "warc_bytes", format_size),
-                ("Time", "seconds", format_duration),
+                ("Time to download", "seconds", format_duration),
             )
         ]
         title = f"{table['locations'].iloc[0]} locations, {table['record bytes'].iloc[0]} of records"
         numbers = table.drop(columns=["locations", "record bytes"]).to_html(index=False, border=0)
-        return charts.panel(title, f"Fastest at a gap of {fastest}", figures) + str(numbers)
+        return charts.panel(title, f"Fastest at a gap of {fastest}", figures) + f"{numbers}<p>{_LEGEND}</p>"
 
 
 def estimate(
@@ -86,7 +95,8 @@ def estimate(
 
     The columns are `gap`, `locations`, `requests`, `warc_bytes` (gaps included), `record_bytes`,
     `seconds`, `times_fewer`, `amplification` and `fastest`. The time is what the archive's rate limit
-    needs, or the download at `bandwidth` bytes per second, whichever is longer. A gap of "auto" is
+    needs, or the download at `bandwidth` bytes per second, whichever is longer; conversion, slow
+    replies and retries are not counted. `times_fewer` compares with one request per record. A gap of "auto" is
     replaced by the one that finishes soonest.
 
     >>> import ccrawl_dask as cc, pandas as pd

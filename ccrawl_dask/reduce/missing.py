@@ -1,12 +1,11 @@
-"""Leave out the pages that a dataset already has: an anti-join on the URL, in bounded memory."""
+"""Leave out the pages that a dataset already has: by their URL, or by their payload's digest."""
 
 from __future__ import annotations
 
 import logging
 import os
 import posixpath
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,14 +14,18 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ccrawl_dask.archive.config import redact
-from ccrawl_dask.compute.engine import DEFAULT_MAX_BUFFER, anti_join, rows_per_task, store
+from ccrawl_dask.compute.engine import DEFAULT_MAX_BUFFER, store
+from ccrawl_dask.compute.progress import showing_progress
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.datasets import read_json
+from ccrawl_dask.formats.fields import DIGESTS, URLS
 from ccrawl_dask.formats.read import read_urls
 from ccrawl_dask.formats.reading import keeps_skipped_lines
 from ccrawl_dask.formats.sources import InputFile, list_sources
-from ccrawl_dask.reduce.choose import ScratchNotice
+from ccrawl_dask.formats.values import as_digest
 from ccrawl_dask.reduce.columns import Columns, as_dask
+from ccrawl_dask.reduce.notice import ScratchNotice
+from ccrawl_dask.reduce.without import without
 from ccrawl_dask.schema import TEXT
 
 if TYPE_CHECKING:
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("ccrawl_dask")
 
-_URLS = pa.schema([("url", TEXT)])
+_KINDS = {"url": URLS, "digest": DIGESTS}
 _REMEDY = "Restore the dataset's files, or run its export again to rebuild them."
 
 
@@ -40,45 +43,36 @@ def missing_from(
     captures: dd.DataFrame | pd.DataFrame,
     dataset: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     *,
+    missing_by: str = "url",
     storage_options: dict[str, Any] | None = None,
     max_buffer: int = DEFAULT_MAX_BUFFER,
 ) -> dd.DataFrame:
-    """The captures whose `url` no document of `dataset` has, in the order given.
+    """The captures whose `url`, or `digest`, no document of `dataset` has, in the order given.
 
-    Computes `captures` now, once. Of the dataset, only the `url` column is read.
+    Computes `captures` now, once. Of the dataset, only that column is read.
 
     Args:
         captures: Rows with a `url`. Every other column is kept.
         dataset: One of ours or of the Go tool `ccrawl`: its folder, its `data` folder, a file or a glob.
-            With a list of datasets, a capture is left out if any of them has its URL.
+            With a list of datasets, a capture is left out if any of them has it.
+        missing_by: `"digest"` keeps the pages that have changed, and leaves out those that only moved. Rows
+            without a digest all stay. Call `nearest` or `latest` first, or they would choose older versions.
         storage_options: For fsspec, if the dataset is remote.
         max_buffer: Records in memory, for all workers together. The rest wait in scratch files.
     """
-    frame = as_dask(captures, ["url"], "missing_from")
+    if missing_by not in _KINDS:
+        raise UsageError(f"missing_by is 'url' or 'digest', not {missing_by!r}.")
+    frame = as_dask(captures, [missing_by], "missing_from")
     notice = ScratchNotice(frame, max_buffer)
-    columns = Columns.of(frame, text="url")
+    columns, schema = Columns.of(frame, text=missing_by), pa.schema([(missing_by, TEXT)])
     datasets = [dataset] if isinstance(dataset, str | os.PathLike) else dataset
     files = [file for one in datasets for file in _data_files(os.fspath(one), storage_options)]
-    if files:
-        urls = read_urls(files, storage_options=storage_options)
-        existing = store(urls, _URLS, _dataset_urls, max_buffer=max_buffer, on_rows=notice)
-    else:
-        existing = store([], _URLS)
-    with ExitStack() as always, ExitStack() as on_error:
-        always.callback(existing.release)
-        if existing.num_rows <= rows_per_task([existing], max_buffer):
-            # Every task can hold all the URLs, so nothing needs shuffling.
-            listed = existing.range_task("dataset-urls", _url_list, 0, existing.num_rows)
-            convert = partial(_not_listed, columns)
-            kept = store(frame, columns.schema, convert, listed, max_buffer=max_buffer, on_rows=notice)
-            return kept.to_frame(columns.frame, notice.task_name)
-        stored = store(frame, columns.schema, columns.table, max_buffer=max_buffer, on_rows=notice)
-        on_error.callback(stored.release)
-        notice(existing.num_rows + stored.num_rows)
-        name = notice.task_name
-        result = anti_join(stored, existing, "url", convert=columns.frame, name=name, max_buffer=max_buffer)
-        on_error.pop_all()
-    return result
+    if not files:
+        return without(frame, columns, store([], schema), notice, max_buffer)
+    keys = read_urls(files, _KINDS[missing_by], storage_options=storage_options)
+    with showing_progress("reading the dataset"):
+        held = store(keys, schema, partial(_dataset_keys, schema), max_buffer=max_buffer, on_rows=notice)
+    return without(frame, columns, held, notice, max_buffer)
 
 
 def _data_files(dataset: str, storage_options: dict[str, Any] | None) -> list[str]:
@@ -140,15 +134,7 @@ def _count_rows(file: InputFile) -> int:
         raise UsageError(f"--missing-from: {file.name} cannot be read ({error}). {_REMEDY}") from None
 
 
-def _dataset_urls(partition: pd.DataFrame) -> pa.Table:
-    urls = pc.unique(pa.array(partition["input_url"]).cast(TEXT)).drop_null()
-    return pa.table([urls.filter(pc.not_equal(urls, ""))], schema=_URLS)
-
-
-def _url_list(read: Callable[[], Iterable[pa.Table]]) -> pa.Array:
-    return pa.concat_tables(read())["url"].combine_chunks()
-
-
-def _not_listed(columns: Columns, partition: pd.DataFrame, listed: pa.Array) -> pa.Table:
-    captures = columns.table(partition)
-    return captures.filter(pc.invert(pc.is_in(captures["url"], listed)))
+def _dataset_keys(schema: pa.Schema, partition: pd.DataFrame) -> pa.Table:
+    keys = pa.table(partition[["input_url"]])[0].cast(TEXT).combine_chunks()
+    keys = pc.unique(as_digest(keys) if schema.names == ["digest"] else keys).drop_null()
+    return pa.table([keys.filter(pc.not_equal(keys, ""))], schema=schema)

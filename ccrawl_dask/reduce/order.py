@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from ccrawl_dask.compute.engine import sort, store
-from ccrawl_dask.reduce.choose import ScratchNotice
+from ccrawl_dask.compute.progress import showing_progress
+from ccrawl_dask.reduce.notice import ScratchNotice
 from ccrawl_dask.schema import to_table
 
 # These order the captures of one second, so that the result does not depend on the route or the cluster.
@@ -23,10 +24,11 @@ def by_time(
     by = [("timestamp", "descending" if order == "newest" else "ascending")]
     by += [(name, "ascending") for name in _TIES if name in schema.names]
     notice = ScratchNotice(captures, max_buffer)
-    stored = store(
-        captures, schema, partial(_first, schema, by, limit), max_buffer=max_buffer, on_rows=notice
-    )
-    return sort(stored, by, max_buffer=max_buffer, consume=True).to_frame(name=notice.task_name)
+    with showing_progress("reading captures"):
+        first = partial(_first, schema, by, limit)
+        stored = store(captures, schema, first, max_buffer=max_buffer, on_rows=notice)
+    with showing_progress("sorting captures"):
+        return sort(stored, by, max_buffer=max_buffer, consume=True).to_frame(name=notice.task_name)
 
 
 def _first(

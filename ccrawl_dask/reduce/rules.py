@@ -38,11 +38,22 @@ class Rule:
         """The result's order. Captures that are tied for a key are equal in it, so they reach one partition."""
         return [(SECONDS.name, "descending"), (self.key, "ascending"), (SPREAD.name, "ascending")]
 
-    def prepare(self, table: pa.Table) -> pa.Table:
-        """The winners within one partition, with the temporary columns added."""
+    def with_keys(self, table: pa.Table) -> pa.Table:
+        """The table, with any urlkeys that the rule needs made from their URLs."""
         if self.key == "urlkey" and table["urlkey"].null_count and "url" in table.column_names:
             keys = fill_urlkeys(table["urlkey"].combine_chunks(), table["url"].combine_chunks())
-            table = table.set_column(table.schema.get_field_index("urlkey"), "urlkey", keys)
+            return table.set_column(table.schema.get_field_index("urlkey"), "urlkey", keys)
+        return table
+
+    def allows(self, seconds: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Which of these times may be chosen at all."""
+        if self.not_after:
+            return pc.less_equal(seconds, self.at)
+        return pa.chunked_array([np.ones(len(seconds), bool)])
+
+    def prepare(self, table: pa.Table) -> pa.Table:
+        """The winners within one partition, with the temporary columns added."""
+        table = self.with_keys(table)
         seconds = epoch_seconds(table["timestamp"])
         spread = pa.nulls(len(table), SPREAD.type)
         if "offset" in table.column_names and pa.types.is_integer(table["offset"].type):
@@ -50,7 +61,7 @@ class Rule:
             spread = pc.if_else(_is_blank(table[self.key]), offsets, spread)
         table = table.append_column(SECONDS, seconds).append_column(SPREAD, spread)
         if self.not_after:
-            table = table.filter(pc.less_equal(seconds, self.at))
+            table = table.filter(self.allows(seconds))
         return self._one_per_key(table)
 
     def _one_per_key(self, table: pa.Table) -> pa.Table:
@@ -77,20 +88,24 @@ class Rule:
         return winners.take(np.delete(order, np.flatnonzero(repeats.to_numpy()) + 1))
 
     def _best(self, table: pa.Table, groups: np.ndarray) -> np.ndarray:
-        ranks = self._ranks(table)
+        ranks = self.ranks(table[SECONDS.name])
         least = np.full(len(groups) + 1, _WORST)
         np.minimum.at(least, groups, ranks)
         return (ranks == least[groups]) | (groups < 0)
 
-    def _ranks(self, table: pa.Table) -> np.ndarray:
-        """A rank for each row, where lower is better. Of two times equally far from `at`, the later wins."""
-        seconds = table[SECONDS.name]
+    def ranks(self, seconds: pa.ChunkedArray) -> np.ndarray:
+        """A rank for each time, where lower is better. Of two times equally far from `at`, the later wins."""
         if self.at is None:
             return pc.negate(seconds).fill_null(_WORST).to_numpy()
         doubled = pc.multiply(pc.subtract(seconds, self.at), 2)
         return (
             pc.abs(pc.subtract(doubled, pc.greater(doubled, 0).cast(pa.int64()))).fill_null(_WORST).to_numpy()
         )
+
+
+def second_of(timestamp: str) -> int:
+    """Seconds since 1970 for one 14-digit timestamp."""
+    return int(epoch_seconds(pa.chunked_array([[timestamp]]))[0].as_py())
 
 
 def epoch_seconds(timestamps: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -20,6 +20,8 @@ _STARTS = {
 }
 CRAWLS = tuple(_STARTS)
 LOST_URL = "https://news.example/thoi-su/bai-that-lac"
+# An article when the crawl of 2024 began, and a 404 from later in that crawl on.
+REMOVED_URL = "https://news.example/thoi-su/bai-da-go"
 
 _HOME = "https://news.example/"
 _DURATION = timedelta(days=12)
@@ -50,16 +52,23 @@ class _Article:
 
 
 def sample_pages() -> dict[str, list[Page]]:
-    """The pages of each crawl, in the order in which they were fetched."""
+    """The pages of each crawl."""
     text = files(__package__).joinpath("articles.toml").read_text(encoding="utf-8")
     articles = [_Article(**entry) for entry in tomllib.loads(text)["article"]]
-    return {crawl: _scheduled(crawl, list(_crawled(crawl, articles))) for crawl in CRAWLS}
+    return {
+        crawl: [*_scheduled(crawl, list(_crawled(crawl, articles))), *_before_removal(crawl)]
+        for crawl in CRAWLS
+    }
 
 
 def _scheduled(crawl: str, pages: list[Page]) -> list[Page]:
     random.Random(crawl).shuffle(pages)
     start, step = parse_timestamp(_STARTS[crawl]), _DURATION / len(pages)
     return [replace(page, timestamp=f"{start + step * n:%Y%m%d%H%M%S}") for n, page in enumerate(pages)]
+
+
+def _before_removal(crawl: str) -> list[Page]:
+    return [replace(_page(_REMOVED), timestamp=_STARTS[crawl])] if crawl == "CC-MAIN-2024-10" else []
 
 
 def _crawled(crawl: str, articles: Sequence[_Article]) -> Iterator[Page]:
@@ -88,7 +97,7 @@ def _crawled(crawl: str, articles: Sequence[_Article]) -> Iterator[Page]:
             f"https://{host}/robots.txt", b"User-agent: *\nDisallow: /login\n", content_type="text/plain"
         )
     yield _moved("http://news.example/robots.txt", f"{_HOME}robots.txt")
-    yield Page(f"{_HOME}thoi-su/bai-da-go", b"<html><body><h1>Not Found</h1></body></html>", status=404)
+    yield Page(REMOVED_URL, b"<html><body><h1>Not Found</h1></body></html>", status=404)
     yield Page("https://example.com/blog/draft", b"<html><body><h1>Not Found</h1></body></html>", status=404)
     yield Page(f"{_HOME}tim-kiem?q=mua", b"<html><body><h1>Try again later</h1></body></html>", status=503)
     yield Page(f"{_HOME}tai-lieu/bao-cao.pdf", _PDF, content_type="application/pdf")
@@ -149,6 +158,14 @@ def _moved(url: str, target: str) -> Page:
 
 
 _LOST = _Article(LOST_URL, "vie", "Bài viết thất lạc", "<p>Tệp chứa bài viết này không còn tồn tại.</p>")
+_REMOVED = _Article(
+    REMOVED_URL,
+    "vie",
+    "Chợ hoa ven sông đổi giờ mở cửa",
+    "<p>Từ tuần sau, chợ hoa ven sông sẽ mở cửa sớm hơn một giờ để các nhà vườn kịp đưa hàng về trước khi trời "
+    "nắng. Ban quản lý cho biết bãi giữ xe phía bến đò vẫn hoạt động như thường lệ, và người đi chợ nên mang "
+    "theo giỏ của mình.</p>",
+)
 _PDF = b"""%PDF-1.4
 1 0 obj <</Type /Catalog /Pages 2 0 R>> endobj
 2 0 obj <</Type /Pages /Kids [3 0 R] /Count 1>> endobj

@@ -65,7 +65,7 @@ def fastest_gap(tables: Iterable[pa.Table], max_span: int, archive: Archive, ban
         why = f"a narrower gap waits longer for the rate limit, and a wider one for the download at {speed}"
     here, default = (format_duration(cost(gap).seconds * total / len(sample)) for gap in (best, GAP))
     log.info(
-        "gap auto: %s, because %s. About %s, against %s at %s",
+        "gap auto: %s, because %s. About %s to download, against %s at %s",
         format_size(best),
         why,
         here,

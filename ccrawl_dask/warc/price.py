@@ -20,6 +20,9 @@ from ccrawl_dask.warc.plan import Coalescing, starts_of_spans, whole_spans
 # Pricing a row takes about 500 bytes, so a large table is priced in slices.
 _SLICE_ROWS = 100_000
 
+# Follows every estimate of the time that a fetch takes.
+TIME_LEAVES_OUT = "to download, not counting conversion, slow replies or retries"
+
 
 @dataclass(frozen=True)
 class Price:
@@ -49,9 +52,10 @@ class Price:
 
     def __str__(self) -> str:
         return (
-            f"{self.locations:,} locations in {self.requests:,} requests ({self.times_fewer:.1f}x fewer), "
+            f"{self.locations:,} locations in {self.requests:,} requests "
+            f"({self.times_fewer:.1f}x fewer than one request per record), "
             f"reading {format_size(self.warc_bytes)} for {format_size(self.record_bytes)} of records "
-            f"({self.amplification:.2f}x amplification), about {format_duration(self.seconds)}"
+            f"({self.amplification:.2f}x the bytes), about {format_duration(self.seconds)} {TIME_LEAVES_OUT}"
         )
 
 

@@ -71,3 +71,11 @@ def test_robots_txt_in_the_result_is_pointed_out(sample, command):
     assert (
         "robots.txt" not in run(*query, "--subset", "warc").errors + run(*query, "--mime", "text/html").errors
     )
+
+
+@pytest.mark.parametrize("command", ["count", "locations", "locations --dry-run"])
+def test_a_crawl_that_was_left_out_is_not_listed_as_searched(sample, command, tmp_path):
+    query = ["columnar", *command.split(), "-c", "all", "--lang", "vie", "--report", tmp_path / "report.json"]
+    result = run(*query, *flags(sample.server))
+    assert json.loads((tmp_path / "report.json").read_text())["crawls"] == list(CRAWLS[:-1])
+    assert CRAWLS[-1] not in result.text and f"left out {CRAWLS[-1]}" in result.errors

@@ -4,6 +4,7 @@ import pytest
 
 import ccrawl_dask as cc
 from ccrawl_dask.job.file import load_job, parse_setting
+from ccrawl_dask.sample.sites import REMOVED_URL
 from tests import commands
 from tests.archives import rows
 
@@ -83,6 +84,7 @@ def test_the_real_archive_jobs_run_when_pointed_at_the_sample(name, sample, clie
     report = cc.run(CONF / f"{name}.yaml", client=client, set=changes, out=tmp_path / "out", **urls)
     assert report.complete and report.documents == len(rows(tmp_path / "out")) > 0
     assert ("input_url" in rows(tmp_path / "out")[0]) == (name == "url-list")
+    assert REMOVED_URL not in {row["url"] for row in rows(tmp_path / "out")}
     sample.server.reset()
     cc.run(CONF / f"{name}.yaml", client=client, set=changes, out=tmp_path / "out", **urls)
     assert {request.path for request in sample.server.log} == {"/collinfo.json"}

@@ -124,3 +124,23 @@ def test_an_unfinished_dataset_is_used_with_a_warning(report, tmp_path, caplog):
     urls = [*pq.read_table(dataset / "data")["url"].to_pylist(), url("new")]
     assert cc.missing_from(pd.DataFrame({"url": urls}), dataset).compute().url.tolist() == [url("new")]
     assert f"{dataset} is incomplete" in caplog.text
+
+
+@pytest.mark.parametrize("budget", [2, 1000])
+def test_by_digest_a_changed_page_is_missing_and_a_moved_one_is_not(budget, tmp_path):
+    held = {
+        "url": [url(n) for n in range(5)],
+        "content_digest": ["A" * 32, "sha1:" + "B" * 32, "", None, "C" * 32],
+    }
+    pq.write_table(pa.table(held), tmp_path / "part.parquet")
+    pages = {0: "A" * 32, "moved": "B" * 32, 1: "N" * 32, 2: "", 3: None}
+    captures = pd.DataFrame({"url": list(map(url, pages)), "digest": list(pages.values())})
+    found = missing_from(captures, tmp_path, missing_by="digest", max_buffer=budget)
+    assert found.compute().url.tolist() == [url(1), url(2), url(3)]
+
+
+@pytest.mark.parametrize("schema", [GO_COLUMNS, pa.schema([DOCUMENTS.field("url")])])
+def test_by_digest_a_dataset_without_digests_is_refused(schema, tmp_path):
+    write(tmp_path / "part.parquet", [1], schema)
+    with pytest.raises(UsageError, match=r"part.parquet holds no digests\. It needs content_digest"):
+        missing_from(pd.DataFrame({"digest": ["A"]}), tmp_path, missing_by="digest")

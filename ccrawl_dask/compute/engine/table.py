@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -16,6 +17,7 @@ import pyarrow as pa
 
 from ccrawl_dask.compute.engine.codec import decompress
 from ccrawl_dask.compute.engine.storage import PartitionInfo, Storage, StoredPartition
+from ccrawl_dask.compute.progress import StepBar
 from ccrawl_dask.compute.scratch import clear_abandoned, scratch_root, writing_to
 from ccrawl_dask.compute.tasks import abandon, computed, current_client
 from ccrawl_dask.errors import IncompleteError
@@ -86,7 +88,11 @@ class StoredTable:
         self, name: str, fn: Callable[[pa.Table], Any], columns: ColumnNames = None, ahead: int = 64
     ) -> Generator[Any]:
         """The result of `fn` for each partition, in order. At most `ahead` results wait in memory."""
-        return computed((one.task(name, fn, columns) for one in whole_partitions(self)), ahead)
+        return computed(self.tasks(name, fn, columns), ahead)
+
+    def tasks(self, name: str, fn: Callable[[pa.Table], Any], columns: ColumnNames = None) -> list[Delayed]:
+        """For each partition, a task that calls `fn` on it."""
+        return [one.task(name, fn, columns) for one in whole_partitions(self)]
 
     def transform(self, fn: Transform) -> StoredTable:
         """Run `fn` on each partition now, and store the results. It must not change the schema."""
@@ -178,7 +184,9 @@ def compute_partitions(
     client = current_client()
     if client is None:
         try:
-            partitions = dask.compute(*tasks, scheduler="threads")
+            with closing(StepBar(len(tasks))) as bar:
+                counted = [task("count", partial(_counted, bar.update), one) for one in tasks]
+                partitions = dask.compute(*(counted if bar.step else tasks), scheduler="threads")
         except BaseException:
             storage.clear()
             raise
@@ -192,7 +200,7 @@ def compute_partitions(
     futures = client.compute([*tasks, *(task("measure", getattr, one, "info") for one in tasks)])
     partitions, measures = futures[: len(tasks)], futures[len(tasks) :]
     try:
-        with writing_to(f"{folder} or another worker's folder"):
+        with writing_to(f"{folder} or another worker's folder"), closing(StepBar(len(tasks))) as bar:
             infos, rows = {}, 0
             # Only finished futures are gathered: Ctrl-C while `gather` waits makes Dask print tracebacks.
             for batch in as_completed(measures, loop=client.loop).batches():
@@ -200,6 +208,7 @@ def compute_partitions(
                     infos[future.key] = info
                     rows += info.rows
                 on_rows(rows)
+                bar.update(len(batch))
             if sum(info.compressed_bytes for info in infos.values()) <= _SMALL_BYTES:
                 partitions = [partition.in_memory() for partition in client.gather(partitions)]
     except BaseException:
@@ -272,6 +281,11 @@ def trim_memory() -> None:
     if psutil.Process().memory_info().rss > _TRIM_ABOVE_BYTES:
         pa.default_memory_pool().release_unused()
         pa.system_memory_pool().release_unused()
+
+
+def _counted(count: Callable[[], Any], partition: StoredPartition) -> StoredPartition:
+    count()
+    return partition
 
 
 def _read_each(

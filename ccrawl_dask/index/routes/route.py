@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.compute.progress import with_progress
 from ccrawl_dask.compute.tasks import partitions
 from ccrawl_dask.index.cache import Cache
 from ccrawl_dask.index.cost import Cost
@@ -25,6 +27,9 @@ from ccrawl_dask.spellings import parse_date
 if TYPE_CHECKING:
     import dask.dataframe as dd
 
+log = logging.getLogger("ccrawl_dask")
+
+_FIRST_WITH_LANGUAGES = "CC-MAIN-2018-34"
 # One process reads this many partitions in about the time that a cluster takes to start.
 FEW_PARTITIONS = 8
 
@@ -56,7 +61,9 @@ class Route(ABC):
 
     def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
         """The same captures, one table at a time, with at least these columns."""
-        return partitions(self.frame(), partial(to_table, schema=schema), ahead=1 if self.limit else None)
+        frame = self.frame()
+        tables = partitions(frame, partial(to_table, schema=schema), ahead=1 if self.limit else None)
+        return with_progress(tables, frame.npartitions, "partition", "reading captures")
 
     @abstractmethod
     def costs(self, schema: pa.Schema) -> dict[str, Cost]:
@@ -86,17 +93,32 @@ class Route(ABC):
         return None if self.selection.reduces else self.selection.limit
 
     @cached_property
-    def query(self) -> Query:
+    def filters(self) -> Query:
+        """All the search's filters."""
         return self.selection.query(self.storage_options)
+
+    @cached_property
+    def query(self) -> Query:
+        """The filters that the route applies. With `drop_gone`, those that could hide a 404 are left for later."""
+        return self.filters.of_urls() if self.selection.drop_gone else self.filters
 
     @cached_property
     def crawls(self) -> list[str]:
         """The ids of the crawls to read."""
         chosen = self.selection
-        dates = {"from_": self.query.from_, "to": self.query.to, "at": chosen.at and parse_date(chosen.at)}
+        dates = {
+            "from_": self.filters.from_,
+            "to": self.filters.to,
+            "at": chosen.at and parse_date(chosen.at),
+        }
         crawls = choose_crawls(self.archive, chosen.crawls, not_after=chosen.not_after, **dates)
         self.figures["crawls"] = crawls
         return crawls
+
+    def warn_if_no_languages(self) -> None:
+        early = ", ".join(crawl for crawl in self.crawls if crawl < _FIRST_WITH_LANGUAGES)
+        if early and (self.filters.lang or self.filters.main_lang):
+            log.warning("The index names no languages, so the language filter keeps nothing, in %s", early)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from ccrawl_dask.archive.config import redact
+from ccrawl_dask.compute.progress import with_progress
 from ccrawl_dask.errors import UnavailableError
 from ccrawl_dask.index.cache import WHOLE, Cache
 from ccrawl_dask.index.cost import SAMPLE_BYTES, Cost, evenly_spaced
@@ -28,7 +29,6 @@ log = logging.getLogger("ccrawl_dask")
 
 BLOCK_LINES = 3000
 _PARTIAL = ".short"
-_FIRST_WITH_LANGUAGES = "CC-MAIN-2018-34"
 
 # Takes a slice's pages or blocks. Yields groups of them, each with its rows or with the reason it failed.
 Reader = Callable[..., Iterator[tuple[list[Any], pa.Table | str]]]
@@ -118,12 +118,13 @@ class SlicedRoute(Route):
         if self.sample is not None:
             yield from self.sample
             return
-        early = ", ".join(crawl for crawl in self.crawls if crawl < _FIRST_WITH_LANGUAGES)
-        if early and (self.query.lang or self.query.main_lang):
-            log.warning("The index names no languages, so the language filter keeps nothing, in %s", early)
+        self.warn_if_no_languages()
         asked = self.crawls, asdict(self.query), self.limit, self.identity()
         self.cache = Cache.open(self.selection.route, redact(self.address), *asked)
-        for order, crawl in enumerate(self.crawls):
+        step = "" if self.limit else "planning the search"
+        for order, crawl in with_progress(
+            enumerate(self.crawls), len(self.crawls), "crawl", step, prints=False
+        ):
             try:
                 plan = self.cache.remember(f"{order}.plan", partial(self.plan, crawl))
             except UnavailableError as error:
@@ -148,7 +149,15 @@ class SlicedRoute(Route):
         return dd.from_map(read, slices, meta=empty_frame(CAPTURES), label=f"read-{self.selection.route}")
 
     def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
-        return (index_slice.read(self.limit) for index_slice, _ in self.slices())
+        if self.limit:
+            reads = (index_slice.read(self.limit) for index_slice, _ in self.slices())
+            return with_progress(reads, None, "slice", "reading the index")
+        slices = self.all_slices()
+        return with_progress(self.read_all(slices), len(slices), "slice", "reading the index")
+
+    def read_all(self, slices: list[IndexSlice]) -> Generator[pa.Table]:
+        """The captures of each slice in turn."""
+        return (index_slice.read() for index_slice in slices)
 
 
 def _read_partition(slices: int | None, index_slice: IndexSlice) -> pd.DataFrame:

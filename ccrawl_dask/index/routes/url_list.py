@@ -22,11 +22,12 @@ import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from ccrawl_dask.compute.engine import StoredTable, sort, store
+from ccrawl_dask.compute.progress import showing_progress, with_progress
 from ccrawl_dask.compute.tasks import computed
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.read import read_urls
 from ccrawl_dask.formats.writers import open_file
-from ccrawl_dask.index.query import www_names
+from ccrawl_dask.index.query import Query, www_names
 from ccrawl_dask.index.routes import zipnum
 from ccrawl_dask.index.routes.cluster_idx import ZipnumBlock
 from ccrawl_dask.index.routes.route import Route
@@ -71,9 +72,13 @@ class UrlListRoute(zipnum.ZipNumRoute):
         lines = _numbered(self.selection.urls, self.storage_options)
         if self.crawls and (lines.npartitions > 1 or len(lines) > _FEW_URLS):
             self.start_cluster()
-        keyed, budget = store(lines, _LINES, _with_keys), self.selection.max_buffer
-        by = [(name, "ascending") for name in ("urlkey", "input_url", "line")]
-        return sort(keyed, by, together=1, finish=_mark_repeats, max_buffer=budget, consume=True)
+        by, budget = (
+            [(name, "ascending") for name in ("urlkey", "input_url", "line")],
+            self.selection.max_buffer,
+        )
+        with showing_progress("sorting the URLs"):
+            keyed = store(lines, _LINES, _with_keys)
+            return sort(keyed, by, together=1, finish=_mark_repeats, max_buffer=budget, consume=True)
 
     def frame(self) -> dd.DataFrame:
         with contextlib.ExitStack() as stack:
@@ -82,17 +87,21 @@ class UrlListRoute(zipnum.ZipNumRoute):
                 # Opened first, so that a path that cannot be written is refused before the work.
                 file = stack.enter_context(open_file(path, UNMATCHED, None, self.storage_options))
                 write = file.write
-            matches = store(list(self._tasks()), MATCHES, max_buffer=self.selection.max_buffer)
+            with showing_progress("reading the index"):
+                matches = store(list(self._tasks()), MATCHES, max_buffer=self.selection.max_buffer)
             if self.gaps.named():
                 log.warning("some of the index could not be read, so no URL is counted or listed as absent")
                 if path:
                     file.discarded = True
             elif self.sample is None:
-                self.figures.update(_account(self.lines, matches, write))
+                waiting = self.filters if self.selection.drop_gone else Query()
+                self.figures.update(_account(self.lines, matches, waiting, write))
         return matches.to_frame()[self.schema.names]
 
     def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
-        return computed(self._tasks(), ahead=1) if self.limit else Route.tables(self, schema)
+        if not self.limit:
+            return Route.tables(self, schema)
+        return with_progress(computed(self._tasks(), ahead=1), None, "slice", "reading the index")
 
     def _tasks(self) -> Iterator[Delayed]:
         """For each slice, a task that gives a row for each capture and each spelling of its URL in the list."""
@@ -134,11 +143,17 @@ class UrlListRoute(zipnum.ZipNumRoute):
             yield block, hits[0][1], hits[-1][2]
 
 
-def _account(listed: StoredTable, matches: StoredTable, write: Callable[[pa.Table], Any]) -> dict[str, int]:
-    """How many lines were found, absent and invalid. The last two go to `write` as `UNMATCHED`."""
+def _account(
+    listed: StoredTable, matches: StoredTable, filters: Query, write: Callable[[pa.Table], Any]
+) -> dict[str, int]:
+    """How many lines were found, absent and invalid. The last two go to `write` as `UNMATCHED`.
+
+    Only the matches that pass `filters` count.
+    """
     found = np.zeros(listed.num_rows, bool)
     by_older_key = []
-    for ranks, hashes in matches.map("found-urls", _found, ["rank", "urlkey", "input_url"]):
+    columns = sorted({"rank", "urlkey", "input_url", *filters.columns})
+    for ranks, hashes in matches.map("found-urls", partial(_found, filters), columns):
         found[ranks] = True
         by_older_key.append(hashes)
     found_by_older_key = pd.Index(np.unique(np.concatenate(by_older_key)))
@@ -223,8 +238,9 @@ def _key_sum(lines: pa.Table) -> int:
     return int(_hashes(lines["urlkey"]).sum())
 
 
-def _found(matches: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+def _found(filters: Query, matches: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """The ranks of these matches, and hashes of the URLs that were found by the older spelling of their key."""
+    matches = filters.keep(matches)
     older = matches["input_url"].filter(pc.match_substring_regex(matches["urlkey"], _ESCAPED_TWICE))
     return np.unique(matches["rank"].to_numpy()), np.unique(_hashes(older))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import itertools
 import json
@@ -17,14 +16,13 @@ from isal import isal_zlib
 from ccrawl_dask.archive.coalesce import MAX_SPAN, span_starts
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import read_range, read_window
-from ccrawl_dask.compute.tasks import Task, in_order, progress_bar, stop_if_cancelled, thread_count
+from ccrawl_dask.compute.tasks import Task, in_order, stop_if_cancelled, thread_count
 from ccrawl_dask.errors import CcrawlError, UnavailableError, UnreadableError, UsageError
 from ccrawl_dask.formats.json_lines import parse_index_lines
 from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.crawls import absent_crawl
 from ccrawl_dask.index.query import Query
 from ccrawl_dask.index.routes.cluster_idx import ClusterIndex, ZipnumBlock
-from ccrawl_dask.index.routes.route import FEW_PARTITIONS
 from ccrawl_dask.index.routes.slices import BLOCK_LINES, IndexSlice, Reader, SlicedRoute
 from ccrawl_dask.schema import TEXT
 
@@ -66,19 +64,8 @@ class ZipNumRoute(SlicedRoute):
             self.start_cluster()
         return slices
 
-    def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
-        if self.limit:
-            yield from super().tables(schema)
-            return
-        reads = [Task("read-zipnum", one.read) for one in self.all_slices()]
-        show = None if len(reads) > FEW_PARTITIONS else False
-        with (
-            progress_bar(len(reads), "slice", "index", show) as bar,
-            contextlib.closing(in_order(reads, ahead=2 * thread_count())) as tables,
-        ):
-            for table in tables:
-                bar.update()
-                yield table
+    def read_all(self, slices: list[IndexSlice]) -> Generator[pa.Table]:
+        return in_order([Task("read-zipnum", one.read) for one in slices], ahead=2 * thread_count())
 
 
 def index_file(crawl: str, name: str) -> str:

@@ -18,6 +18,7 @@ import pyarrow as pa
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import read_file
 from ccrawl_dask.compute.engine import task
+from ccrawl_dask.compute.progress import with_progress
 from ccrawl_dask.compute.tasks import computed
 from ccrawl_dask.errors import CcrawlError, UnreadableError
 from ccrawl_dask.index.cache import WHOLE, Cache
@@ -70,15 +71,20 @@ class ScanPlanner:
     cache: Cache
     # The crawls that the user named by id, which are never left out.
     named: Collection[str] = ()
+    # False if the scans are read while they are planned, and so have a bar of their own.
+    shows_progress: bool = True
     costs: defaultdict[str, Cost] = field(default_factory=lambda: defaultdict(Cost))
+    # Set by `scans`: the crawls whose index lacks a column that a filter needs.
+    left_out: list[str] = field(default_factory=list)
 
     def scans(self, crawls: Sequence[str]) -> Iterator[Scan]:
         """Every scan, in the manifests' order.
 
         A crawl that lacks a filter's column is left out. If it was named, or none is left, it raises at once.
         """
-        subsets, left_out = [], []
-        for crawl in crawls:
+        subsets = []
+        left_out = self.left_out = []
+        for crawl in with_progress(crawls, len(crawls), "crawl", "planning the search", prints=False):
             try:
                 subsets += list(self._subsets(crawl))
             except MissingColumnError:
@@ -115,7 +121,9 @@ class ScanPlanner:
         read = partial(_footer, self.archive, self.cache, guess=first.length * 5 // 4)
         reads = (task("read-columnar-footer", partial(read, name)) for name in others)
         self.costs[crawl] += Cost(requests=1)  # the first footer takes two
-        for footer in itertools.chain([first], computed(reads, _FOOTERS_AT_ONCE)):
+        footers = itertools.chain([first], computed(reads, _FOOTERS_AT_ONCE))
+        label = f"planning {crawl}" if self.shows_progress else ""
+        for footer in with_progress(footers, len(others) + 1, "file", label, prints=False):
             self.costs[crawl] += Cost(0, 1, footer.length, footer.length)
             metadata = footer.metadata()
             positions = {metadata.schema.column(n).path: n for n in range(metadata.num_columns)}

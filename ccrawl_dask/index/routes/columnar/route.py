@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive, redact
 from ccrawl_dask.compute.engine import decompress, task
+from ccrawl_dask.compute.progress import with_progress
 from ccrawl_dask.compute.tasks import computed, current_client
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.index.cache import Cache
@@ -103,8 +104,8 @@ class ColumnarRoute(Route):
 
     def costs(self, schema: pa.Schema) -> dict[str, Cost]:
         planner = self._planner((CAPTURES if self.selection.reduces else schema).names)
-        deque(planner.scans(self.crawls), maxlen=0)
-        return {crawl: planner.costs[crawl] for crawl in self.crawls}
+        deque(self._planned(planner), maxlen=0)
+        return {crawl: planner.costs[crawl] for crawl in self.figures["crawls"]}
 
     def take_sample(self) -> float:
         """Matches are counted in many more scans than are then read, since a language is spread unevenly."""
@@ -115,7 +116,7 @@ class ColumnarRoute(Route):
             return 1.0
         share = _COUNTED_BYTES / total.min_bytes if total.min_bytes < total.bytes else 1
         counted = evenly_spaced(scans, share)
-        counts = _results("count-columnar", partial(count_matches, self.archive), iter(counted))
+        counts = _results("count-columnar", partial(count_matches, self.archive), counted)
         if not (hits := [(scan, count) for scan, count in counts if count]):
             self._sample = []
             return total.index_rows / _cost(counted).index_rows
@@ -127,17 +128,25 @@ class ColumnarRoute(Route):
     def _planner(self, fields: Sequence[str]) -> ScanPlanner:
         asked = self.crawls, asdict(self.query), fields
         self.cache = Cache.open("columnar", redact(self.address), *asked, __version__, "arrow")
-        return ScanPlanner(self.query, fields, self.archive, self.cache, named_crawls(self.selection.crawls))
+        named = named_crawls(self.selection.crawls)
+        return ScanPlanner(self.query, fields, self.archive, self.cache, named, shows_progress=not self.limit)
 
-    def _scans(self, planner: ScanPlanner) -> Iterator[Scan]:
+    def _planned(self, planner: ScanPlanner) -> Iterator[Scan]:
+        if self.selection.drop_gone:  # the planner does not see the language filter then
+            self.warn_if_no_languages()
+        scans = planner.scans(self.crawls)
+        self.figures["crawls"] = [crawl for crawl in self.crawls if crawl not in planner.left_out]
+        return scans
+
+    def _scans(self, planner: ScanPlanner) -> Iterable[Scan]:
         """The scans, after saying what they cost. With a limit, a footer is read only when it is needed."""
         if self.limit:
-            return planner.scans(self.crawls)
-        scans = list(planner.scans(self.crawls))
+            return self._planned(planner)
+        scans = list(self._planned(planner))
         cost = sum(planner.costs.values(), Cost())
         level = logging.WARNING if cost.bytes > _WARN_ABOVE_BYTES else logging.INFO
         log.log(level, "The whole query reads %s", cost.describe(self.rate))
-        return iter(scans)
+        return scans
 
 
 def _cost(scans: Iterable[Scan]) -> Cost:
@@ -162,13 +171,14 @@ def _matches_and_tidy(archive: Archive, cache: Cache, scans: int, scan: Scan) ->
     return compressed
 
 
-def _results(name: str, read: Callable[[Scan], Any], scans: Iterator[Scan]) -> Generator[tuple[Scan, Any]]:
+def _results(name: str, read: Callable[[Scan], Any], scans: Iterable[Scan]) -> Generator[tuple[Scan, Any]]:
+    total, scans = len(scans) if isinstance(scans, list) else None, iter(scans)
     if (first := next(scans, None)) is None:
         return
     ahead = None if current_client() else min(max(_ROWS_AT_ONCE // first.cost.index_rows, 2), 8)
     to_read, to_yield = tee(chain([first], scans))
     with closing(computed((task(name, partial(read, scan)) for scan in to_read), ahead)) as results:
-        yield from zip(to_yield, results, strict=True)
+        yield from with_progress(zip(to_yield, results, strict=True), total, "scan", "reading the index")
 
 
 def _share(share: int, shares: int, compressed: list[bytes]) -> pd.DataFrame:
