@@ -15,6 +15,7 @@ from ccrawl_dask.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from ccrawl_dask.archive.config import Archive
+    from ccrawl_dask.browse.dump import dump
     from ccrawl_dask.dataset.read import read_dataset
     from ccrawl_dask.dataset.report import Report
     from ccrawl_dask.extract.convert import html_to_markdown
@@ -39,6 +40,7 @@ __all__ = [
     "UsageError",
     "curate",
     "dedup",
+    "dump",
     "estimate",
     "export_markdown",
     "fetch",
@@ -61,6 +63,7 @@ _MODULES = {
     "Report": "dataset.report",
     "curate": "job.api",
     "dedup": "reduce.choose",
+    "dump": "browse.dump",
     "estimate": "records.estimate",
     "export_markdown": "job.api",
     "fetch": "records.frames",

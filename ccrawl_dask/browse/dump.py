@@ -1,0 +1,105 @@
+"""`dump`: a dataset as JSON Lines, or as a folder of Markdown files."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import IO, Any, Literal
+
+import pyarrow.compute as pc
+
+from ccrawl_dask.browse.finished import open_finished
+from ccrawl_dask.browse.names import path_of, unique_names
+from ccrawl_dask.browse.outputs import refuse_inside, refuse_replacing, whole_file, whole_folder, write_files
+from ccrawl_dask.browse.spell import Document, documents_of, id_of, is_json_line, json_line, markdown_file
+from ccrawl_dask.compute.tasks import progress_bar
+from ccrawl_dask.curation.inputs import RowRange, columns_of
+from ccrawl_dask.dataset.folder import Folder, store_outages
+from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.writers import is_stream
+
+_ONE_FILE = re.compile(r"\.(?:jsonl?|ndjson|gz|bz2|xz|zst)\Z", re.IGNORECASE)
+
+
+def dump(
+    dataset: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    format: Literal["jsonl", "md"] = "jsonl",
+    storage_options: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+) -> int:
+    """Write a finished dataset in a form that other tools read, and give the number of documents.
+
+    Args:
+        dataset: An export, a curated dataset, or Parquet files with `url` and `markdown`.
+        out: A new or empty folder, local or any fsspec URL. For `jsonl` it may also be one file, whose name
+            ends in `.jsonl`, `.jsonl.gz` or `.jsonl.zst`.
+        format: `jsonl` has `id`, `text` and `metadata`, as datatrove and Dolma read them. `md` is a file
+            `host/path.md` for each document, with its other columns as YAML front matter.
+        storage_options: Passed to fsspec for the dataset and the output.
+        progress: Whether to show a progress bar; by default in a notebook or on a terminal.
+
+    >>> import ccrawl_dask as cc, tempfile
+    >>> from ccrawl_dask.sample import open_sample
+    >>> with open_sample() as sample, tempfile.TemporaryDirectory() as folder:
+    ...     cc.dump(sample.root / "existing", f"{folder}/pages.jsonl.gz") > 0
+    True
+    """
+    name = os.fspath(out)
+    if format not in ("jsonl", "md"):
+        raise UsageError(f"format: {format!r} is not jsonl or md")
+    if not name:
+        raise UsageError("out: the path is empty")
+    if name == "-" and format == "md":
+        raise UsageError("md writes a file for each document, so out must be a folder")
+    with store_outages(dataset):
+        source, opened, _ = open_finished(dataset, storage_options)
+    target, schema, total = (
+        Folder.at(name, storage_options),
+        columns_of([opened]),
+        sum(map(len, opened.parts)),
+    )
+    refuse_inside(target, source)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(store_outages(name if source.is_local else dataset))
+        unique = stack.enter_context(unique_names())
+        bar = stack.enter_context(progress_bar(total, " documents", "dumping", progress))
+
+        def batches(*parts: RowRange) -> Iterator[list[Document]]:
+            for table in (table for part in parts for table in part.read(schema)):
+                place = schema.get_field_index("markdown_length")
+                lengths = pc.binary_length(table["markdown"])
+                yield documents_of(table.set_column(place, "markdown_length", lengths))
+                bar.update(len(table))
+
+        if name == "-":
+            _write_lines(sys.stdout.buffer, batches(*opened.parts), unique)
+        elif format == "jsonl" and (_ONE_FILE.search(name) or is_stream(name)):
+            refuse_replacing(target, is_json_line, "an earlier dump")
+            _write_lines(stack.enter_context(whole_file(target)), batches(*opened.parts), unique)
+        else:
+            folder = stack.enter_context(whole_folder(target, f"{format}, {opened.description}"))
+            for number, part in enumerate(opened.parts):
+                if format == "md":
+                    _write_markdown(folder, batches(part), unique)
+                    continue
+                with whole_file(
+                    dataclasses.replace(folder, root=folder.path(f"part-{number:05d}.jsonl"))
+                ) as file:
+                    _write_lines(file, batches(part), unique)
+    return total
+
+
+def _write_lines(file: IO[bytes], batches: Iterable[list[Document]], unique: Callable[[str], str]) -> None:
+    for batch in batches:
+        file.write(b"".join([json_line(document, unique(id_of(document))) for document in batch]))
+
+
+def _write_markdown(folder: Folder, batches: Iterable[list[Document]], unique: Callable[[str], str]) -> None:
+    for batch in batches:
+        write_files(folder, {f"{unique(path_of(one['url']))}.md": markdown_file(one) for one in batch})
