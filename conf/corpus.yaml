@@ -19,3 +19,6 @@ curate:
   dedup: near
   respect: noai,tdm,robots
   mask_pii: true
+  # For the dataset card, README.md.
+  title: News from the sample archive
+  license: odc-by

@@ -92,6 +92,8 @@ class CurateOptions(BaseModel):
     mask_pii: bool = option(False, "Replace e-mail addresses and public IP addresses.")
     no_links: bool = option(False, "Keep only the text of links.")
     filter: Filter = _as_in_an_export("filter")
+    title: str | None = _as_in_an_export("title")
+    license: str | None = _as_in_an_export("license")
     push: bool = _as_in_an_export("push")
     repo: str | None = _as_in_an_export("repo")
     storage_options: dict[str, Any] | None = _as_in_an_export("storage_options")

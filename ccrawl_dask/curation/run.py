@@ -18,11 +18,13 @@ from ccrawl_dask.curation.blocklist import STORED, Blocklist
 from ccrawl_dask.curation.drive import CurateDriver
 from ccrawl_dask.curation.inputs import Dataset, RowRange, columns_of, open_dataset
 from ccrawl_dask.curation.options import CurateOptions
+from ccrawl_dask.curation.origin import origin
 from ccrawl_dask.curation.quality import Rules, load_rules
 from ccrawl_dask.curation.robots import ROBOTS, decide_robots
 from ccrawl_dask.curation.stages import pipeline_of
 from ccrawl_dask.curation.verdicts import VERDICTS, have_verdicts
 from ccrawl_dask.curation.work import RESERVED
+from ccrawl_dask.dataset.card import with_card_values
 from ccrawl_dask.dataset.evidence import READING, steps_of
 from ccrawl_dask.dataset.export import describe, run_driver
 from ccrawl_dask.dataset.folder import CARD, DONE, FRAGMENTS, PLAN, SKIPPED, UNFINISHED, Folder, part_name
@@ -112,6 +114,7 @@ class Curation:
             for problem in damage.values():
                 log.warning("%s/%s, so that part is made again", folder.name, problem)
             report = Report.of(folder.name, manifest, results.values())
+            manifest = with_card_values(folder, manifest, report, **self._for_the_card())
             if not (says_complete(folder, report) and folder.exists(CARD)):
                 manifest.write(folder)
                 pipeline = self.pipeline(self.blocklist and self.blocklist.stored_in(folder))
@@ -144,6 +147,11 @@ class Curation:
     def push(self) -> None:
         if self.options.push and self.options.repo:
             publish(self.folder, self.options.repo)
+
+    def _for_the_card(self) -> dict[str, object]:
+        options, inputs = self.options, zip(self.paths, self.datasets, strict=True)
+        origins = [origin(path, dataset, options.storage_options) for path, dataset in inputs]
+        return {"title": options.title, "license": options.license, "inputs": origins}
 
     def _manifest(self, folder: Folder, archive: Archive) -> Manifest:
         """The folder's manifest if it belongs to this job, and a new one if it has nothing to resume."""

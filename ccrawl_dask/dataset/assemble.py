@@ -17,6 +17,7 @@ from ccrawl_dask.dataset.folder import DATA, SKIPPED, Folder, part_name
 from ccrawl_dask.dataset.fragments import RANK, UNCONFIRMED, fragment_folder, fragments_of, read_outcomes
 from ccrawl_dask.dataset.plan import cited, occurrences, read_plan
 from ccrawl_dask.dataset.results import PartResult, read_result
+from ccrawl_dask.dataset.totals import Totals
 from ccrawl_dask.dataset.work import Export
 from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError
 from ccrawl_dask.reasons import DUPLICATE, REPEATED, UNAVAILABLE
@@ -61,9 +62,10 @@ def assemble(
         _keep_earlier_documents(folder, number, outcomes, len(documents))
     reasons: Counter[str] = Counter()
     examples: dict[str, str] = {}
+    totals = Totals()
 
     def counted(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        for table in tables:
+        for table in totals.counting(tables):
             reasons.update(counts := _counts(table["reason"]))
             for reason in counts.keys() - examples.keys():
                 examples[reason] = table["detail"][pc.index(table["reason"], reason).as_py()].as_py()
@@ -74,7 +76,7 @@ def assemble(
         _stored(folder, names, documents.filter(sizes == n), pipeline.documents) for n in np.unique(sizes)
     )
     written = {
-        DATA: _write(folder, part_name(DATA, number), pipeline.documents, groups),
+        DATA: _write(folder, part_name(DATA, number), pipeline.documents, totals.counting(groups)),
         SKIPPED: _write(
             folder,
             part_name(SKIPPED, number),
@@ -98,6 +100,7 @@ def assemble(
         opened=settlement.opened,
         closed=settlement.closed,
         sizes=written,
+        totals=totals,
     )
 
 

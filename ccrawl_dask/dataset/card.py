@@ -2,52 +2,91 @@
 
 from __future__ import annotations
 
-import json
+import dataclasses
+import logging
 import re
+import sys
 import zlib
-from collections.abc import Mapping
 from typing import Any
 
 import yaml
 
+from ccrawl_dask.dataset import card_sections as sections
+from ccrawl_dask.dataset.card_text import code, plain
+from ccrawl_dask.dataset.folder import CARD, DATA, SKIPPED, Folder, part_name
 from ccrawl_dask.dataset.manifest import Manifest
+from ccrawl_dask.dataset.read import says_complete
 from ccrawl_dask.dataset.report import Report
+from ccrawl_dask.dataset.results import read_result
+from ccrawl_dask.dataset.totals import COUNTED_COLUMNS, Totals
 from ccrawl_dask.version import __version__
 
+log = logging.getLogger("ccrawl_dask")
+
 _TAGGED_LANGUAGES = 20
+_TITLE = "Web pages as Markdown"
 
 
-def card(manifest: Manifest, report: Report) -> str:
-    # No `num_examples`: one that is out of date makes `datasets` refuse the dataset.
+def write_card(folder: Folder, manifest: Manifest, report: Report) -> None:
+    """Write the card, unless someone has edited it."""
+    if folder.exists(CARD) and was_edited(folder.system.cat_file(folder.path(CARD)).decode(errors="replace")):
+        if report.complete:
+            log.warning("%s/%s was edited, so it is kept, and it may be out of date", folder.name, CARD)
+        return
+    folder.write_text(CARD, card(manifest, report, _totals(folder, manifest) if report.complete else None))
+
+
+def with_card_values(folder: Folder, manifest: Manifest, report: Report, **given: Any) -> Manifest:
+    """The manifest with the job's title, licence and inputs. Those that it does not give stay as they were.
+
+    They decide no row, so a finished dataset just gets a new card.
+    """
+    values = {**manifest.card, **{name: value for name, value in given.items() if value is not None}}
+    # The stored manifest, since the job's may name a newer extractor, which has made no row.
+    if values != manifest.card and says_complete(folder, report) and (stored := Manifest.read(folder)):
+        write_card(folder, stored := dataclasses.replace(stored, card=values), report)
+        stored.write(folder)
+    return dataclasses.replace(manifest, card=values)
+
+
+def card(manifest: Manifest, report: Report, totals: Totals | None) -> str:
+    """Without `totals`, as while the dataset is incomplete, it has only the report's counts."""
+    title, license = manifest.card.get("title") or _TITLE, manifest.card.get("license")
+    codes = [name for name in report.languages if re.fullmatch("[a-z]{2,3}", name or "")]
+    loadable = codes if len(report.languages) > 1 else []
     header = {
-        "configs": [{"config_name": "default", "data_files": [{"split": "train", "path": "data/*.parquet"}]}],
-        "language": [code for code in report.languages if code][:_TAGGED_LANGUAGES],
+        "pretty_name": title,
+        **_license_keys(license),
+        "language": codes[:_TAGGED_LANGUAGES],
         "tags": ["common-crawl", "markdown"],
+        # No `num_examples`: one that is out of date makes `datasets` refuse the dataset.
+        "configs": [
+            _config("default"),
+            *(_config(name, filters=[["language", "==", name]]) for name in loadable),
+        ],
     }
+    front = yaml.safe_dump(
+        header, sort_keys=False, allow_unicode=True, width=sys.maxsize, default_flow_style=None
+    )
     incomplete = f"**Incomplete**: {report.final_parts:,} of {report.parts:,} parts were finished.\n"
-    sections = [
-        f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n",
-        "# Web pages as Markdown\n",
+    paragraphs = [
+        f"---\n{front}---\n",
+        f"# {plain(title)}\n",
         *([] if report.complete else [incomplete]),
         f"{report.documents:,} documents from {report.locations:,} {report.unit}, written by ccrawl_dask "
         f"{__version__} {_how(manifest)}\n",
-        f"Crawls: {', '.join(map(_code, report.crawls)) or 'none named'}.\n",
         *([f"**Damaged input**: {report.damage()}.\n"] if report.damaged_lines else []),
-        "## Source\n",
-        _table("Setting", "Value", manifest.source),
-        "## Options\n",
-        _table("Setting", "Value", manifest.options),
-        "## Counts\n",
-        _table("Outcome", report.unit.capitalize(), {"documents": report.documents, **report.skipped}),
-        *([_table("robots.txt", "Hosts", report.robots_hosts)] if report.robots_hosts else []),
-        "## Languages\n",
-        _table(
-            "Language", "Documents", {code or "unknown": count for code, count in report.languages.items()}
-        ),
-        "The pages remain their authors'. Content from Common Crawl is under its "
-        "[Terms of Use](https://commoncrawl.org/terms-of-use).\n",
+        *sections.size(report, totals),
+        *(sections.loading(loadable) if report.documents else []),
+        *sections.languages(report),
+        *sections.source(manifest),
+        *sections.removed(manifest, report, totals),
+        *sections.opt_outs(manifest, report, totals),
+        *sections.columns(manifest),
+        *sections.terms(license),
+        *sections.limits(manifest, report, totals),
     ]
-    text = "\n".join(sections)
+    text = "\n".join(paragraphs)
     return text + _checksum(text)
 
 
@@ -62,27 +101,38 @@ def _checksum(text: str) -> str:
     return f"\n<!-- checksum {zlib.crc32(text.encode()):08x} -->\n"
 
 
+def _config(name: str, **more: Any) -> dict[str, Any]:
+    return {"config_name": name, "data_files": [{"split": "train", "path": f"{DATA}/*.parquet"}], **more}
+
+
+def _license_keys(license: str | None) -> dict[str, str]:
+    """The Hub takes only its own identifiers there, which are in lower case."""
+    if not license:
+        return {}
+    return {"license": license.lower() if re.fullmatch(r"[A-Za-z0-9.+-]+", license) else "other"}
+
+
 def _how(manifest: Manifest) -> str:
     if manifest.curated:
-        return "with `curate`. `skipped/` lists every document that was removed, with the reason."
-    extractors = ", then ".join(map(_code, [*manifest.earlier_extractors, manifest.options["extractor"]]))
-    return (
-        f"with the extractor {extractors}. Each row names the WARC record that it came from, and `skipped/` "
-        "lists every location that gave no document, with the reason."
-    )
+        return "with `curate`."
+    extractors = ", then ".join(map(code, [*manifest.earlier_extractors, manifest.options["extractor"]]))
+    return f"with the extractor {extractors}. Each row names the WARC record that it came from."
 
 
-def _table(key: str, value: str, rows: Mapping[str, Any]) -> str:
-    lines = [f"| {key} | {value} |", "| --- | --- |"]
-    for name, cell in rows.items():
-        if cell is not None:
-            text = f"{cell:,}" if type(cell) is int else _code(cell).replace("|", "\\|")
-            lines.append(f"| {name} | {text} |")
-    return "\n".join(lines) + "\n"
+def _totals(folder: Folder, manifest: Manifest) -> Totals:
+    def of_part(number: int) -> Totals:
+        if (result := read_result(folder, number)) and result.totals:
+            return result.totals
+        # An earlier version wrote the part.
+        counted = Totals()
+        for name in filter(folder.exists, (part_name(DATA, number), part_name(SKIPPED, number))):
+            with folder.parquet(name) as file:
+                names = [column for column in file.schema_arrow.names if column in COUNTED_COLUMNS]
+            for table in folder.read_batches(name, names):
+                counted.count(table)
+        return counted
 
-
-def _code(value: object) -> str:
-    """A code span on one line, which no text can break out of."""
-    text = value if isinstance(value, str) and value.isprintable() else json.dumps(value)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+    totals = Totals()
+    for part in folder.each(of_part, range(manifest.parts)):
+        totals.add(part)
+    return totals

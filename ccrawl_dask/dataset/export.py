@@ -12,7 +12,7 @@ from ccrawl_dask.archive.config import Archive, redact
 from ccrawl_dask.archive.reads import is_served, traffic
 from ccrawl_dask.compute.tasks import some_client
 from ccrawl_dask.compute.workers import check_workers
-from ccrawl_dask.dataset.card import card, was_edited
+from ccrawl_dask.dataset.card import with_card_values, write_card
 from ccrawl_dask.dataset.drive import Driver
 from ccrawl_dask.dataset.evidence import READING, Step, steps_of
 from ccrawl_dask.dataset.folder import CARD, DATA, FRAGMENTS, REPORT, UNFINISHED, Folder
@@ -76,6 +76,7 @@ def export(source: Source, options: ExportOptions, archive: Archive, progress: b
         again = retried | damage.keys()
         results = {number: result for number, result in results.items() if number not in again}
         report = Report.of(folder.name, manifest, results.values())
+        manifest = with_card_values(folder, manifest, report, title=options.title, license=options.license)
         # A finished folder keeps the figures of the run that finished it.
         if not (says_complete(folder, report) and folder.exists(CARD)):
             for name, old in planner.upgraded.items():
@@ -205,11 +206,5 @@ def _why_it_failed(report: Report, step: Step, void: bool, archive: Archive) -> 
 
 
 def describe(folder: Folder, manifest: Manifest, report: Report) -> None:
-    if folder.exists(CARD) and was_edited(folder.system.cat_file(folder.path(CARD)).decode(errors="replace")):
-        if report.complete:
-            log.warning(
-                "%s/%s was edited, so it is kept, and its counts may be out of date", folder.name, CARD
-            )
-    else:
-        folder.write_text(CARD, card(manifest, report))
+    write_card(folder, manifest, report)
     folder.write_json(REPORT, report.figures())

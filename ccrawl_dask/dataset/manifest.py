@@ -45,6 +45,8 @@ class Manifest:
     first_damaged: str = ""
     # The versions of the extractor that made some rows before the package was upgraded.
     earlier_extractors: list[str] = field(default_factory=list)
+    # For the card alone: the `title`, the `license`, and for `curate` how its `inputs` were made.
+    card: dict[str, Any] = field(default_factory=dict)
     # Every location failed, so the folder holds nothing worth resuming and any job may have it.
     void: bool = False
     # For `curate`: the `crawls` in which robots.txt is looked up, and then the number of `hosts` by outcome.

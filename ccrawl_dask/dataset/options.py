@@ -42,6 +42,13 @@ def _languages(value: Any) -> tuple[str, ...] | None:
     return codes
 
 
+def _one_line(value: Any) -> str | None:
+    if isinstance(value, bool) or not isinstance(value, str | int | float | None):
+        raise ValueError(f"{value!r} is not a text")
+    # A byte of a command line that is not UTF-8 cannot be written to the card.
+    return None if value is None else " ".join(str(value).encode(errors="replace").decode().split())
+
+
 def _function(value: Any) -> Any:
     return NamedFunction.parse(value) if isinstance(value, str) else value
 
@@ -94,6 +101,12 @@ class ExportOptions(BaseModel):
     retry_failed: bool = option(
         False,
         "Fetch again the locations that earlier runs skipped as not_found, refused, past_end or bad_record.",
+    )
+    title: Annotated[str | None, BeforeValidator(_one_line), Flag("TEXT")] = option(
+        None, "The dataset's title, for its card."
+    )
+    license: Annotated[str | None, BeforeValidator(_one_line), Flag("NAME")] = option(
+        None, "The dataset's licence, for its card. The Hub knows identifiers such as odc-by and cc-by-4.0."
     )
     push: Annotated[bool, Flag("[true|false]", optional_value=True)] = option(
         False, "Upload the finished dataset to the Hugging Face Hub."

@@ -112,7 +112,7 @@ def publish(folder: Folder, repo: str) -> None:
         with scratch_folder() as staging:
             card = folder.system.cat_file(folder.path(CARD))
             if nested:
-                card = card.replace(f"{DATA}/*.parquet".encode(), f"{DATA}/*/*.parquet".encode(), 1)
+                card = card.replace(f"{DATA}/*.parquet".encode(), f"{DATA}/*/*.parquet".encode())
             (staging / CARD).write_bytes(card)
             _stage(folder, REPORT, staging / REPORT)
             upload(staging, [CARD, REPORT])

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from ccrawl_dask.dataset.folder import DATA, DONE, REPORT, SKIPPED, Folder, part_name
 from ccrawl_dask.dataset.manifest import Manifest, parsed
+from ccrawl_dask.dataset.totals import Totals
 from ccrawl_dask.errors import DamagedError
 
 
@@ -31,6 +32,8 @@ class PartResult:
     closed: list[str] = field(default_factory=list)
     # The size in bytes of its file in `data` and in `skipped`. Empty in state of format 1.
     sizes: dict[str, int] = field(default_factory=dict)
+    # For the card. None in state of format 1.
+    totals: Totals | None = None
 
     @property
     def locations(self) -> int:
