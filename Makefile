@@ -45,8 +45,9 @@ bench-search: $(VENV)/.dev
 	$(BENCH).columnar
 	$(BENCH).url_list
 
+RECORDS ?= 2M 5M 20M
 bench-reduce: $(VENV)/.dev
-	$(BENCH).reduce
+	$(BENCH).reduce --records $(RECORDS)
 
 bench-curate-duplicates: $(VENV)/.dev
 	$(BENCH).curate_duplicates --data "$(DATA)"

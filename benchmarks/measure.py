@@ -27,6 +27,8 @@ class Measured:
     # Resident bytes: the most that any one process held, and the most that the command's own process did.
     peak_memory: int
     client_memory: int
+    # The most that all the processes held together, sampled. On Linux a shared page counts once.
+    total_memory: int
     # Bytes under the command's TMPDIR, at their most.
     peak_scratch: int
     code: int
@@ -51,13 +53,16 @@ def measure(
         process = psutil.Popen([str(part) for part in command], stdout=output, stderr=errors, env=environment)
         memory: dict[int, int] = {}
         cpu: dict[int, float] = {}
-        peak_scratch = 0
+        peak_scratch = peak_total = 0
         while process.poll() is None:
+            total = 0
             with contextlib.suppress(psutil.Error):
                 for member in [process, *process.children(recursive=True)]:
                     with contextlib.suppress(psutil.Error):
                         memory[member.pid] = max(memory.get(member.pid, 0), _high_water(member))
                         cpu[member.pid] = sum(member.cpu_times()[:2])
+                        total += _share_of_memory(member)
+            peak_total = max(peak_total, total)
             peak_scratch = max(peak_scratch, _folder_bytes(scratch))
             with contextlib.suppress(psutil.TimeoutExpired):
                 process.wait(_SAMPLE_SECONDS)
@@ -66,7 +71,7 @@ def measure(
             errors.seek(0)
             sys.exit(f"{command} ended with {process.returncode}:\n{errors.read().decode()[-4000:]}")
     peak, own = max(memory.values(), default=0), memory.get(process.pid, 0)
-    return Measured(seconds, sum(cpu.values()), peak, own, peak_scratch, process.returncode)
+    return Measured(seconds, sum(cpu.values()), peak, own, peak_total, peak_scratch, process.returncode)
 
 
 def _high_water(process: psutil.Process) -> int:
@@ -76,6 +81,11 @@ def _high_water(process: psutil.Process) -> int:
             if line.startswith("VmHWM:"):
                 return int(line.split()[1]) * 1024
     return int(process.memory_info().rss)
+
+
+def _share_of_memory(process: psutil.Process) -> int:
+    """The proportional set size where the system has one, and otherwise the resident size."""
+    return int(process.memory_full_info().pss if psutil.LINUX else process.memory_info().rss)
 
 
 def _folder_bytes(folder: str) -> int:

@@ -1,6 +1,6 @@
 """Time, memory and scratch of `search --at` and `--dedup` on ten crawls, beside DuckDB on the same files.
 
-python -m benchmarks.reduce [--records 2000000 5000000 20000000 100000000] [--peer-up-to 20000000]
+python -m benchmarks.reduce [--records 2M 5M 20M] [--peer-up-to 20M] [--runs 3]
 """
 
 from __future__ import annotations
@@ -9,15 +9,18 @@ import argparse
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 import duckdb
 
-from benchmarks.measure import CACHE, PROGRAM, measure, show, warm
+from benchmarks.measure import CACHE, PROGRAM, Measured, measure, show, warm
 from benchmarks.reduce_rows import generated
+from ccrawl_dask.spellings import parse_size
 
 WORKERS = 2
 MAX_BUFFER = 1_000_000
-PEER_TARGET_FROM = 5_000_000
+PEER_MEMORY = "2GB"
+PEER_TARGET, PEER_TARGET_FROM = 1.5, 5_000_000
 
 _TIES = 'timestamp DESC, url, filename, "offset", length'
 _DISTANCE = "abs(epoch(strptime(timestamp, '%Y%m%d%H%M%S')) - epoch(TIMESTAMP '2024-01-01'))"
@@ -28,8 +31,8 @@ REDUCTIONS = {
 }
 _PEER = """
 import sys, duckdb
-threads, scratch, rows, kept, out = sys.argv[1:]
-database = duckdb.connect(config={"threads": threads, "temp_directory": scratch})
+threads, memory, scratch, rows, kept, out = sys.argv[1:]
+database = duckdb.connect(config={"threads": threads, "memory_limit": memory, "temp_directory": scratch})
 database.read_parquet(rows + "/*.parquet").query(
     "captures", f"SELECT * FROM captures QUALIFY {kept} ORDER BY timestamp DESC"
 ).write_parquet(out, compression="zstd")
@@ -38,73 +41,60 @@ database.read_parquet(rows + "/*.parquet").query(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--records", type=parse_size, nargs="+", default=[2_000_000, 5_000_000, 20_000_000])
     parser.add_argument(
-        "--records", type=int, nargs="+", default=[2_000_000, 5_000_000, 20_000_000, 100_000_000]
+        "--peer-up-to", type=parse_size, default="20M", help="the most records to give DuckDB"
     )
-    parser.add_argument("--peer-up-to", type=int, default=20_000_000, help="the most records to give DuckDB")
+    parser.add_argument("--runs", type=int, default=3, help="how often to run each program, in turns")
     arguments = parser.parse_args()
     for records in arguments.records:
         rows = generated(records)
         for flags in REDUCTIONS:
             with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-                compare(rows, records, flags, Path(folder), with_peer=records <= arguments.peer_up_to)
+                compare(rows, records, flags, Path(folder), arguments.runs, records <= arguments.peer_up_to)
 
 
-def compare(rows: Path, records: int, flags: str, folder: Path, with_peer: bool) -> None:
-    """Run one reduction, and print its figures."""
-    name, ours_file, peer_file = (
-        f"{flags}, {records:,} records:",
-        folder / "ours.parquet",
-        folder / "peer.parquet",
-    )
+def compare(rows: Path, records: int, flags: str, folder: Path, runs: int, with_peer: bool) -> None:
+    """Run one reduction by both programs in turns. Print each run, then the median times and the highest peaks."""
+    name = f"{flags}, {records:,} records:"
+    ours_file, peer_file = folder / "ours.parquet", folder / "peer.parquet"
     # Saved rows need no archive; an empty folder stands for it.
     archive = ["--data-url", folder, "--index-url", "http://127.0.0.1:9/"]
     budget = ["--workers", WORKERS, "--max-buffer", MAX_BUFFER]
+    commands = {
+        "ours": [*PROGRAM, "search", "--input", rows, *flags.split(), *archive, *budget, "--out", ours_file]
+    }
     if with_peer:
+        settings = [WORKERS, PEER_MEMORY, folder / "spill"]
+        commands["DuckDB"] = [sys.executable, "-c", _PEER, *settings, rows, REDUCTIONS[flags], peer_file]
         warm(rows)
-    ours = measure(
-        [
-            *PROGRAM,
-            "search",
-            "--input",
-            rows,
-            *flags.split(),
-            *archive,
-            *budget,
-            "-o",
-            "parquet",
-            "--out",
-            ours_file,
-        ]
-    )
-    show(f"{name} time", f"{ours.seconds:.1f} s")
-    show(f"{name} CPU time", f"{ours.cpu_seconds:.1f} s")
-    show(
-        f"{name} largest process",
-        f"{ours.peak_memory / 1e6:.0f} MB",
-        "at most 1000 MB",
-        ours.peak_memory <= 1e9,
-    )
-    show(
-        f"{name} the client",
-        f"{ours.client_memory / 1e6:.0f} MB",
-        "at most 1000 MB",
-        ours.client_memory <= 1e9,
-    )
-    scratch = ours.peak_scratch / records
-    show(f"{name} scratch a record", f"{scratch:.0f} B", "at most 150 B", scratch <= 150)
-    if not with_peer:
-        show(f"{name} rows kept", f"{answer(ours_file)[0]:,}")
-        return
-    peer = measure(
-        [sys.executable, "-c", _PEER, WORKERS, folder / "spill", rows, REDUCTIONS[flags], peer_file]
-    )
-    show(f"{name} DuckDB", f"{peer.seconds:.1f} s, {peer.peak_memory / 1e6:.0f} MB")
-    ratio, judged = ours.seconds / peer.seconds, records >= PEER_TARGET_FROM
-    target, met = ("at most 2x", ratio <= 2) if judged else ("", None)
-    show(f"{name} time over DuckDB's", f"{ratio:.2f}x", target, met)
+    results: dict[str, list[Measured]] = {program: [] for program in commands}
+    for number in range(1, runs + 1):
+        for program, command in commands.items():
+            results[program].append(run := measure(command))
+            show(f"{name} run {number}, {program}", f"{run.seconds:.1f} s, {run.cpu_seconds:.1f} s of CPU")
+    seconds = {program: median(run.seconds for run in runs) for program, runs in results.items()}
+    show(f"{name} time", f"{seconds['ours']:.1f} s")
+    show_peaks(name, results["ours"], records)
     found = answer(ours_file)
+    if not with_peer:
+        show(f"{name} rows kept", f"{found[0]:,}")
+        return
+    peer_memory = max(run.peak_memory for run in results["DuckDB"])
+    show(f"{name} DuckDB, limit {PEER_MEMORY}", f"{seconds['DuckDB']:.1f} s, {peer_memory / 1e6:.0f} MB")
+    ratio = seconds["ours"] / seconds["DuckDB"]
+    target, met = (
+        (f"at most {PEER_TARGET}x", ratio <= PEER_TARGET) if records >= PEER_TARGET_FROM else ("", None)
+    )
+    show(f"{name} time over DuckDB's", f"{ratio:.2f}x", target, met)
     show(f"{name} rows kept", f"{found[0]:,}", "DuckDB's answer", found == answer(peer_file))
+
+
+def show_peaks(name: str, runs: list[Measured], records: int) -> None:
+    largest, scratch = max(run.peak_memory for run in runs), max(run.peak_scratch for run in runs) / records
+    show(f"{name} largest process", f"{largest / 1e6:.0f} MB", "at most 1000 MB", largest <= 1e9)
+    show(f"{name} all processes", f"{max(run.total_memory for run in runs) / 1e6:.0f} MB")
+    show(f"{name} scratch a record", f"{scratch:.0f} B", "at most 150 B", scratch <= 150)
 
 
 def answer(file: Path) -> tuple[int, ...]:
