@@ -2,6 +2,7 @@
 
 `search` or `read_locations` gives captures; `nearest`, `latest`, `dedup` and `missing_from` reduce them;
 `estimate` prices them; `export_markdown` writes them as a dataset, and `curate` cleans that for training.
+`inspect` shows what a dataset holds, and `dump` writes it for other tools.
 `fetch` and `to_markdown` are the export's stages as lazy frames, and `run` does it all from a job file.
 """
 
@@ -16,6 +17,7 @@ from ccrawl_dask.version import __version__ as __version__
 if TYPE_CHECKING:
     from ccrawl_dask.archive.config import Archive
     from ccrawl_dask.browse.dump import dump
+    from ccrawl_dask.browse.inspect import inspect
     from ccrawl_dask.dataset.read import read_dataset
     from ccrawl_dask.dataset.report import Report
     from ccrawl_dask.extract.convert import html_to_markdown
@@ -45,6 +47,7 @@ __all__ = [
     "export_markdown",
     "fetch",
     "html_to_markdown",
+    "inspect",
     "latest",
     "missing_from",
     "nearest",
@@ -68,6 +71,7 @@ _MODULES = {
     "export_markdown": "job.api",
     "fetch": "records.frames",
     "html_to_markdown": "extract.convert",
+    "inspect": "browse.inspect",
     "latest": "reduce.choose",
     "missing_from": "reduce.missing",
     "nearest": "reduce.choose",

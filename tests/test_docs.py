@@ -93,3 +93,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch, client):
 def test_curates_flags_are_those_in_its_reference():
     documented = named(section("curate.md", "Flags")) | named(section("commands.md", COMMON))
     assert documented == flags_of("curate")
+
+
+@pytest.mark.parametrize("command", ["inspect", "dump"])
+def test_the_flags_of_inspect_and_dump_are_those_in_their_reference(command):
+    documented = named(section("inspect-and-dump.md", command))
+    assert {word for word in documented if word.startswith("-")} == flags_of(command)

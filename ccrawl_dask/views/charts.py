@@ -47,6 +47,30 @@ def bars(
     )
 
 
+def shares(title: str, counts: Sequence[tuple[str, int]], total: int, accented: str | None = None) -> str:
+    """A bar for each count, beside the number and its share of `total`. What they leave out gets only a number."""
+    longest, rest = max(count for _, count in counts) or 1, total - sum(count for _, count in counts)
+
+    def row(name: str, count: int, length: float) -> str:
+        return (
+            f'<div title="{escape(name)}" style="overflow:hidden;text-overflow:ellipsis;white-space:nowrap">'
+            f'{escape(name)}</div><div style="height:12px;border-radius:2px;min-width:{int(length > 0)}px;'
+            f'width:{length:.1%};background:{_ACCENT if accented in (None, name) else _MUTED}"></div>'
+            f'<div style="text-align:right">{count:,}</div>'
+            f'<div style="text-align:right;opacity:.75">{count / total:.1%}</div>'
+        )
+
+    rows = [row(name, count, count / longest) for name, count in counts]
+    if rest:
+        rows.append(row("all others", rest, 0))
+    return (
+        '<div style="break-inside:avoid;padding-bottom:18px">'
+        f'<div style="font-weight:600;margin-bottom:4px">{escape(title)}</div>'
+        '<div style="display:grid;grid-template-columns:fit-content(55%) 1fr auto auto;gap:2px 10px;'
+        f'align-items:center;font-size:13px;font-variant-numeric:tabular-nums">{"".join(rows)}</div></div>'
+    )
+
+
 @dataclass(frozen=True)
 class Preview:
     """A document that a notebook shows rendered, and a terminal as its Markdown."""

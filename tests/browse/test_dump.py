@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import shutil
 import unicodedata
 from datetime import UTC, datetime
@@ -176,3 +177,9 @@ def test_both_sides_may_be_on_an_object_store(source, s3):
         *("a.jsonl.gz", "md/a.example/x.md", "md/a.example/x~2.md", "md/a.example/y.md"),
         *("parts/part-00000.jsonl", "parts/part-00001.jsonl"),
     ]
+
+
+def test_the_documented_file_names_are_the_real_ones():
+    page = (Path(__file__).parents[2] / "docs/inspect-and-dump.md").read_text()
+    examples = dict(re.findall(r"^\| `(https://\S+)` \| `(\S+)` \|", page, re.MULTILINE))
+    assert examples and {url: f"{path_of(url)}.md" for url in examples} == examples

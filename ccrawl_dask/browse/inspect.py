@@ -1,0 +1,150 @@
+"""`inspect`: reading a dataset once, to see what is in it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import logging
+import os
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from ccrawl_dask.browse.finished import open_finished
+from ccrawl_dask.browse.inspection import Inspection, length_bands, median
+from ccrawl_dask.browse.outputs import refuse_inside, refuse_replacing, whole_file
+from ccrawl_dask.browse.page import START, page
+from ccrawl_dask.browse.survey import Kept, Removed, Sample, survey_documents, survey_skipped
+from ccrawl_dask.compute.engine import task
+from ccrawl_dask.compute.tasks import computed, current_client, progress_bar
+from ccrawl_dask.curation.excerpts import read_excerpts
+from ccrawl_dask.curation.inputs import Dataset
+from ccrawl_dask.dataset.folder import REPORT, SKIPPED, Folder, store_outages
+from ccrawl_dask.dataset.preflight import check_workers_read
+from ccrawl_dask.dataset.read import dataset_files
+from ccrawl_dask.errors import DamagedError, UsageError
+
+log = logging.getLogger("ccrawl_dask")
+
+_TOP_HOSTS = 20
+
+
+def inspect(
+    dataset: str | os.PathLike[str],
+    html: str | os.PathLike[str] | None = None,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+    progress: bool | None = None,
+) -> Inspection:
+    """See where a finished dataset's inputs went, its languages, hosts, lengths and dates, and samples to read.
+
+    A notebook shows the result as charts, and `print` as text. It reads the whole dataset once, on the current
+    Dask client or else on threads of this process.
+
+    Args:
+        dataset: An export, a curated dataset, or Parquet files with `url` and `markdown`.
+        html: Also write it all to this file, as one page that makes no request.
+        storage_options: Passed to fsspec for the dataset and the page.
+        progress: Whether to show a progress bar; by default in a notebook or on a terminal.
+
+    >>> import ccrawl_dask as cc
+    >>> from ccrawl_dask.sample import open_sample
+    >>> with open_sample() as sample:
+    ...     found = cc.inspect(sample.root / "existing")
+    >>> sum(found.top_hosts.values()) == found.documents > 0
+    True
+    """
+    if html is not None and os.fspath(html) in ("", "-"):
+        raise UsageError("html needs the name of a file")
+    out = None if html is None else Folder.at(html, storage_options)
+    with store_outages(dataset):
+        folder, opened, report = open_finished(dataset, storage_options)
+        if out:
+            with store_outages(out.name):
+                refuse_inside(out, folder)
+                refuse_replacing(out, START.encode().__eq__, "an earlier page of inspect")
+        found = _inspected(folder, opened, report, progress)
+    if out:
+        with store_outages(out.name), whole_file(out) as file:
+            file.write(page(found).encode())
+    return found
+
+
+def _inspected(folder: Folder, dataset: Dataset, report: dict[str, Any], progress: bool | None) -> Inspection:
+    if (client := current_client()) and dataset.parts:
+        check_workers_read(client, dataset.parts[0].folder, dataset.parts[0].name)
+    removed = _removed(folder, report) if report else Removed()
+    duplicates = [one for samples in removed.samples.values() for one in samples if one.duplicate_of]
+    tasks = (task("inspect", survey_documents, *part, duplicates) for part in enumerate(dataset.parts))
+    kept, documents = Kept(), sum(map(len, dataset.parts))
+    # One part is read too soon for a bar to help.
+    show = progress if progress is not None or len(dataset.parts) > 1 else False
+    with progress_bar(documents, " documents", "reading", show) as bar:
+        for part in computed(tasks):
+            kept.add(part)
+            bar.update(part.languages.total())
+
+    def with_survivor(one: Sample) -> Sample:
+        match = kept.survivors.get(one.place)
+        return dataclasses.replace(one, survivor=match[1]) if match else one
+
+    rules, reasons = _most_first(removed.counts), Counter[str]()
+    for rule, count in rules.items():
+        reasons["quality" if rule.startswith("quality:") else rule] += count
+    return Inspection(
+        dataset=folder.name,
+        curated=removed.curated or (documents > 0 and dataset.has("cluster_size")),
+        documents=documents,
+        skipped=_most_first(reasons) if report else None,
+        rules=rules,
+        words=kept.words,
+        markdown_bytes=kept.markdown_bytes,
+        languages=_most_first(kept.languages),
+        top_hosts=dict(list(_most_first(kept.hosts).items())[:_TOP_HOSTS]),
+        hosts=len(kept.hosts) if kept.every_host else None,
+        median_words=median(kept.lengths),
+        lengths=length_bands(kept.lengths),
+        crawled={day: count for day, count in sorted(kept.crawled.items()) if day},
+        published={day: count for day, count in sorted(kept.published.items()) if day},
+        kept_samples=kept.samples,
+        removed_samples={
+            rule: list(map(with_survivor, removed.samples[rule])) for rule in rules if rule in removed.samples
+        },
+    )
+
+
+def _removed(folder: Folder, report: dict[str, Any]) -> Removed:
+    """The skipped rows, with the text of the samples where the folder has it."""
+    names, expected = dataset_files(folder, SKIPPED, partial=False)
+    if expected and not folder.exists(SKIPPED):
+        log.warning("%s has no %s/, so the reasons are those of its %s", folder.name, SKIPPED, REPORT)
+        return Removed(Counter(report["skipped"]))
+    removed = Removed()
+    for part in computed(task("inspect-skipped", survey_skipped, folder, name) for name in names):
+        removed.add(part)
+    if removed.counts.total() != expected:
+        raise DamagedError(
+            f"{folder.name} is damaged: {SKIPPED}/ holds {removed.counts.total():,} rows, and {REPORT} counts "
+            f"{expected:,}. Run the command that wrote it again, to repair it"
+        )
+
+    @functools.cache
+    def excerpts(number: int) -> dict[tuple[int, str], tuple[str, str]]:
+        try:
+            return read_excerpts(folder, number) if removed.curated else {}
+        except DamagedError:
+            log.warning(
+                "the excerpts of part %d of %s are damaged, so they are left out", number, folder.name
+            )
+            return {}
+
+    def with_text(one: Sample) -> Sample:
+        title, text = excerpts(one.place[0]).get((one.place[1], one.url), ("", None))
+        return dataclasses.replace(one, title=title, text=text)
+
+    removed.samples = {rule: list(map(with_text, samples)) for rule, samples in removed.samples.items()}
+    return removed
+
+
+def _most_first(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
