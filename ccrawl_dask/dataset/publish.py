@@ -7,13 +7,14 @@ import errno
 import logging
 import os
 import re
+import socket
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ccrawl_dask.compute.scratch import scratch_folder
-from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder, part_name
+from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder, part_name, store_outages
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
 from ccrawl_dask.spellings import format_size
 
@@ -22,13 +23,16 @@ log = logging.getLogger("ccrawl_dask")
 # The Hub's limits: files in one folder, and bytes in all private repositories of a free account.
 _MOST_IN_A_FOLDER = 10_000
 _FREE_PRIVATE_BYTES = 100 * 10**9
-# One upload takes at most this much, which is also the scratch space that a remote dataset needs.
+# One commit adds or deletes at most this much, which is also the scratch space that a remote dataset needs.
 _BATCH_FILES, _BATCH_BYTES = 1_000, 4 << 30
 # A rough size of one document in Parquet, for a warning before the work.
 _DOCUMENT_BYTES = 3_000
 _PART = re.compile(rf"(?:{DATA}|{SKIPPED})/(?:\d+/)?part-(\d+)\.parquet")
 # What an unfinished upload has sent so far.
 _PROGRESS, _PROGRESS_FORMAT = f"{STATE}/pushed.json", 1
+_TEMPORARY_STATUSES = (408, 409, 412, 429, 500, 502, 503, 504, *range(520, 525))
+# s3fs gives EBUSY and EREMOTEIO for an overloaded or failing store. macOS has no EREMOTEIO.
+_TEMPORARY_ERRNOS = ("ENETDOWN", "ENETUNREACH", "EHOSTUNREACH", "EBUSY", "EREMOTEIO")
 _MORE_ROOM = "Make the repository public, delete other private files, or upgrade the account"
 
 
@@ -59,7 +63,8 @@ def check_publishing(repo: str) -> None:
                     f"the Hugging Face token may not write to {repo} (status {status})"
                 ) from None
             raise
-        if _room(api, repo) == 0:
+        # A repository with parts may already hold this dataset, which only the upload can tell.
+        if _room(api, repo) == 0 and not any(map(_PART.fullmatch, _sizes_in(api, repo))):
             raise UsageError(
                 f"{repo} is private, and its account's free private storage is full. {_MORE_ROOM}"
             )
@@ -80,10 +85,9 @@ def warn_if_too_large(repo: str, locations: int) -> None:
 def publish(folder: Folder, repo: str) -> None:
     """Upload all but the resume state, and delete the parts that an earlier dataset left in the repository."""
     api = _hub().HfApi()
-    with _explained(f"the upload to {repo}"):
+    with _explained(f"the upload to {repo}"), store_outages(folder.name):
         files, nested = _layout(folder)
-        entries = api.list_repo_tree(repo, repo_type="dataset", recursive=True)
-        present = {entry.path: getattr(entry, "size", None) for entry in entries}
+        present = _sizes_in(api, repo)
         missing = [file for file in files if present.get(file.name_in_repo) != file.size]
         needed, room = sum(file.size for file in missing), _room(api, repo)
         if room is not None and needed > room:
@@ -93,13 +97,14 @@ def publish(folder: Folder, repo: str) -> None:
             )
         sent = _sent_before(folder, repo) - {file.name_in_repo for file in missing}
         wanted = {file.name_in_repo for file in files}
-        # The old report goes too, since it would call the repository complete during the upload.
-        stale = [name for name in present if name == REPORT or (_PART.fullmatch(name) and name not in wanted)]
+        # The old report goes first, since it would call the repository complete during the upload.
+        stale = [REPORT] if REPORT in present else []
+        stale += [name for name in present if _PART.fullmatch(name) and name not in wanted]
 
         def upload(staging: Path, patterns: list[str]) -> None:
             where = {"repo_id": repo, "repo_type": "dataset", "folder_path": str(staging)}
-            api.upload_folder(**where, allow_patterns=patterns, delete_patterns=list(stale) or None)
-            stale.clear()
+            api.upload_folder(**where, allow_patterns=patterns, delete_patterns=stale[:_BATCH_FILES] or None)
+            del stale[:_BATCH_FILES]
 
         for batch in _batches([file for file in files if file.name_in_repo not in sent]):
             with scratch_folder() as staging:
@@ -108,6 +113,11 @@ def publish(folder: Folder, repo: str) -> None:
                 upload(staging, [f"{DATA}/*", f"{SKIPPED}/*"])
             sent |= {file.name_in_repo for file in batch}
             folder.write_json(_PROGRESS, {"format": _PROGRESS_FORMAT, "repo": repo, "sent": sorted(sent)})
+        while len(stale) > _BATCH_FILES:
+            api.delete_files(
+                repo, stale[:_BATCH_FILES], repo_type="dataset", commit_message="Delete old parts"
+            )
+            del stale[:_BATCH_FILES]
         # The card and the report say that the dataset is complete, so they go last.
         with scratch_folder() as staging:
             card = folder.system.cat_file(folder.path(CARD))
@@ -118,6 +128,11 @@ def publish(folder: Folder, repo: str) -> None:
             upload(staging, [CARD, REPORT])
         folder.remove(_PROGRESS)
     log.info("pushed to %s", repo)
+
+
+def _sizes_in(api: Any, repo: str) -> dict[str, int | None]:
+    entries = api.list_repo_tree(repo, repo_type="dataset", recursive=True)
+    return {entry.path: getattr(entry, "size", None) for entry in entries}
 
 
 def _layout(folder: Folder) -> tuple[list[_File], bool]:
@@ -200,14 +215,21 @@ def _explained(action: str) -> Iterator[None]:
         raise CcrawlError(f"{action} failed: {cause}") from None
 
 
-def _is_temporary(error: Exception) -> bool:
+def _is_temporary(error: BaseException) -> bool:
+    """Only what is known to pass by itself: a network failure, throttling, or a server's error."""
+    import httpx2
+
     if status := _status(error):
-        return status in (408, 409, 412, 429) or status >= 500
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return status in _TEMPORARY_STATUSES
+    # The Hub's client reports HF_HUB_OFFLINE, and a certificate that it cannot verify, as lost connections.
+    if isinstance(error, _hub().errors.OfflineModeIsEnabled) or "CERTIFICATE_VERIFY_FAILED" in str(error):
         return False
-    return not isinstance(
-        error, ValueError | TypeError | LookupError | AttributeError | PermissionError | FileNotFoundError
-    )
+    if isinstance(error, OSError) and errno.errorcode.get(error.errno or 0) in _TEMPORARY_ERRNOS:
+        return True
+    network = (httpx2.NetworkError, httpx2.TimeoutException, httpx2.RemoteProtocolError)
+    if isinstance(error, (ConnectionError, TimeoutError, socket.gaierror, *network)):
+        return True
+    return error.__cause__ is not None and _is_temporary(error.__cause__)
 
 
 def _status(error: BaseException | None) -> int | None:

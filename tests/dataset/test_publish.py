@@ -1,9 +1,11 @@
 """The Hub cannot be reached, so the real client works out each commit and a subclass keeps it in memory."""
 
+import errno
 import shutil
 from collections import Counter
 from types import SimpleNamespace
 
+import httpx2
 import huggingface_hub
 import pytest
 import yaml
@@ -23,10 +25,17 @@ def refusal(status, text=""):
     return error
 
 
+def wrapped(cause):
+    error = RuntimeError("Error while uploading")
+    error.__cause__ = cause
+    return error
+
+
 class Hub(huggingface_hub.HfApi):
     def __init__(self):
         super().__init__(endpoint="http://127.0.0.1:1")
         self.files, self.commits, self.failures = {}, [], []
+        self.deletions = []
         self.user, self.private, self.used, self.may_write = {"name": "me", "isPro": False}, True, 0, True
 
     def whoami(self):
@@ -58,9 +67,11 @@ class Hub(huggingface_hub.HfApi):
         if self.failures and (failure := self.failures.pop(0)):
             raise failure
         self.commits.append([])
+        self.deletions.append([])
         for operation in operations:
             if isinstance(operation, huggingface_hub.CommitOperationDelete):
                 del self.files[operation.path_in_repo]
+                self.deletions[-1].append(operation.path_in_repo)
             else:
                 with operation.as_file() as file:
                     self.files[operation.path_in_repo] = file.read()
@@ -127,6 +138,20 @@ def test_stale_parts_go_and_other_files_stay(hub, push, finished):
     assert hub.files == dataset | mine
 
 
+def test_many_stale_parts_go_in_small_commits_after_the_old_report(hub, push, finished, monkeypatch):
+    monkeypatch.setattr(publish, "_BATCH_FILES", 3)
+    hub.files = {f"data/part-{n:05d}.parquet": b"old" for n in range(20)} | {"report.json": b"{}"}
+    push()
+    assert hub.files == published(finished / "out")
+    assert max(map(len, hub.deletions)) == 3 and "report.json" in hub.deletions[0]
+
+
+def test_a_full_account_is_no_obstacle_if_there_is_nothing_to_send(hub, push, finished):
+    hub.files, hub.used = published(finished / "out"), 10**11
+    push()
+    assert hub.files == published(finished / "out")
+
+
 def test_too_many_parts_for_one_folder_go_into_subfolders_that_still_load(hub, push, tmp_path, monkeypatch):
     import datasets
 
@@ -154,6 +179,13 @@ def test_a_remote_dataset_is_uploaded(hub, push, s3):
     [
         (refusal(503), 75),
         (refusal(429), 75),
+        (httpx2.ReadTimeout("timed out"), 75),
+        (wrapped(httpx2.ConnectError("no route")), 75),
+        (httpx2.ConnectError("[SSL: CERTIFICATE_VERIFY_FAILED]"), 1),
+        (huggingface_hub.errors.OfflineModeIsEnabled("HF_HUB_OFFLINE is set"), 1),
+        (RuntimeError("an unknown failure"), 1),
+        (OSError(errno.EROFS, "Read-only file system"), 1),
+        (refusal(501), 1),
         (refusal(400, "too many files"), 1),
         (refusal(403, "Private repository storage limit reached"), 1),
         (RuntimeError("storage quota exceeded"), 1),
