@@ -93,7 +93,8 @@ class Preview:
             '<div style="max-width:52em;max-height:32em;overflow:auto;padding:0 14px;'
             f'border-left:3px solid {_MUTED}">{renderer.render(self.markdown)}</div>'
         )
-        return panel(self.title, self.url, [page])
+        is_repeated = self.markdown.partition("\n")[0] == f"# {self.title}"
+        return panel("" if is_repeated else self.title, self.url, [page])
 
 
 def preview(document: Mapping[str, Any] | str) -> Preview:
