@@ -16,13 +16,13 @@ def kernel():
     manager = AsyncKernelManager()
     yield manager
     if manager.has_kernel:
-        run_sync(manager.shutdown_kernel)()
+        run_sync(manager.shutdown_kernel)(now=True)
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_runs_offline_and_previews_an_article(path, kernel, tmp_path):
     notebook = nbformat.read(path, 4)
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(f"%reset -f\n%cd -q {tmp_path}"))
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(f"%reset_selective -f .\n%cd -q {tmp_path}"))
     runner = NotebookClient(notebook, kernel, timeout=200)
     try:
         runner.execute()
