@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.browse.finished import open_finished
 from ccrawl_dask.browse.names import path_of, unique_names
-from ccrawl_dask.browse.outputs import refuse_inside, refuse_replacing, whole_file, whole_folder, write_files
+from ccrawl_dask.browse.outputs import check_place, refuse_replacing, whole_file, whole_folder, write_files
 from ccrawl_dask.browse.spell import Document, documents_of, id_of, is_json_line, json_line, markdown_file
 from ccrawl_dask.compute.tasks import progress_bar
 from ccrawl_dask.curation.inputs import RowRange, columns_of
@@ -64,7 +64,7 @@ def dump(
         columns_of([opened]),
         sum(map(len, opened.parts)),
     )
-    refuse_inside(target, source)
+    check_place(target, source)
     with contextlib.ExitStack() as stack:
         stack.enter_context(store_outages(name if source.is_local else dataset))
         unique = stack.enter_context(unique_names())

@@ -12,7 +12,7 @@ from typing import Any
 
 from ccrawl_dask.browse.finished import open_finished
 from ccrawl_dask.browse.inspection import Inspection, length_bands, median
-from ccrawl_dask.browse.outputs import refuse_inside, refuse_replacing, whole_file
+from ccrawl_dask.browse.outputs import check_place, refuse_replacing, whole_file
 from ccrawl_dask.browse.page import START, page
 from ccrawl_dask.browse.survey import Kept, Removed, Sample, survey_documents, survey_skipped
 from ccrawl_dask.compute.engine import task
@@ -61,7 +61,7 @@ def inspect(
         folder, opened, report = open_finished(dataset, storage_options)
         if out:
             with store_outages(out.name):
-                refuse_inside(out, folder)
+                check_place(out, folder)
                 refuse_replacing(out, START.encode().__eq__, "an earlier page of inspect")
         found = _inspected(folder, opened, report, progress)
     if out:

@@ -6,6 +6,8 @@ import contextlib
 import dataclasses
 import os
 import posixpath
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -13,6 +15,7 @@ from typing import IO
 import fsspec
 import pyarrow as pa
 
+from ccrawl_dask.archive.config import is_http
 from ccrawl_dask.compute.scratch import Scratch
 from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder
 from ccrawl_dask.errors import UsageError
@@ -24,8 +27,10 @@ COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd"}
 _MOST_READ = 256 << 20
 
 
-def refuse_inside(out: Folder, dataset: Folder) -> None:
-    """Refuse an output among the dataset's own files."""
+def check_place(out: Folder, dataset: Folder) -> None:
+    """Refuse an output among the dataset's own files, or on a web server, which may take it and keep nothing."""
+    if is_http(out.name):
+        raise UsageError(f"cannot write {out.name}: give a local path, or one on an object store")
     inner, outer = (os.path.realpath(one.root) if one.is_local else one.root for one in (out, dataset))
     own = [posixpath.join(outer, name) for name in (DATA, SKIPPED, STATE, REPORT, CARD)]
     among = inner == outer or any(map(PurePosixPath(inner).is_relative_to, own))
@@ -65,12 +70,13 @@ def _draft(out: Folder) -> Iterator[Path]:
     target = Path(os.path.realpath(out.root))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=target.parent).close()
     except OSError as error:
-        raise UsageError(f"cannot write {out.name}: {error}") from None
-    if not os.access(target.parent, os.W_OK):
-        raise UsageError(f"cannot write {out.name}: its folder is read-only")
+        raise UsageError(f"cannot write {out.name}: {error.strerror}") from None
     with contextlib.closing(Scratch(target.parent)) as scratch:
         yield scratch.path / "incomplete"
+        if target.exists():
+            shutil.copymode(target, scratch.path / "incomplete")
         os.replace(scratch.path / "incomplete", target)
 
 
@@ -92,13 +98,13 @@ def whole_file(out: Folder) -> Iterator[IO[bytes]]:
 def whole_folder(out: Folder, content: str) -> Iterator[Folder]:
     """The folder to fill. `content` says what goes into it, and is the same only for the same files.
 
-    A new local folder is filled under another name. Any other holds `MARKER` until it is whole, and only the
+    A local folder is filled under another name if it can be. Any other holds `MARKER` until it is whole, and only the
     same dump may go on in it.
     """
     notice = f"This dump has not finished. Run the same command again.\n{content}\n".encode()
-    if out.system.isfile(out.root):
+    if out.system.isfile(out.root) or (out.is_local and is_stream(out.root)):
         raise UsageError(f"{out.name} is a file: name a folder")
-    if out.is_local and not os.path.exists(out.root):
+    if out.is_local and _can_be_renamed_onto(Path(out.root).resolve()):
         with _draft(out) as draft:
             draft.mkdir()
             yield dataclasses.replace(out, root=str(draft))
@@ -108,6 +114,13 @@ def whole_folder(out: Folder, content: str) -> Iterator[Folder]:
     write_files(out, {MARKER: notice})
     yield out
     out.remove(MARKER)
+
+
+def _can_be_renamed_onto(folder: Path) -> bool:
+    if not folder.exists():
+        return True
+    in_use = folder == Path.cwd() or folder.is_mount() or any(folder.iterdir())
+    return not in_use and folder.stat().st_uid == os.getuid() and os.access(folder.parent, os.W_OK)
 
 
 def write_files(folder: Folder, files: Mapping[str, bytes]) -> None:

@@ -140,16 +140,26 @@ def test_a_dump_that_stopped_is_absent_or_marked_and_can_be_repeated(source, tmp
         return documents_of(table)
 
     out, documents_of = tmp_path / "out", dumping.documents_of
-    (out / "empty").mkdir(parents=True)
+    for name in ("empty", "here"):
+        (out / name).mkdir(parents=True)
+    monkeypatch.chdir(out / "here")
     with monkeypatch.context() as patch:
         patch.setattr(dumping, "documents_of", stopping)
-        for name, format in (("a.jsonl", "jsonl"), ("parts", "jsonl"), ("new", "md"), ("empty", "md")):
+        for name, format in (
+            ("a.jsonl", "jsonl"),
+            ("parts", "jsonl"),
+            ("new", "md"),
+            ("empty", "md"),
+            ("here", "md"),
+        ):
             assert run("dump", source, "--format", format, "--out", out / name).code == 130
-    assert list(out.iterdir()) == [out / "empty"] and (out / "empty" / MARKER).exists()
+    assert sorted(out.iterdir()) == [out / "empty", out / "here"] and (out / "here" / MARKER).exists()
+    assert not any((out / "empty").iterdir())
     with pytest.raises(cc.UsageError, match="not empty"):
-        cc.dump(source, out / "empty")
-    cc.dump(source, out / "empty", format="md")
-    assert sorted(path.name for path in out.rglob("*.*")) == ["a.example", "x.md", "x~2.md", "y.md"]
+        cc.dump(source, ".")
+    for folder in (out / "empty", out / "here"):
+        cc.dump(source, folder, format="md")
+        assert sorted(path.name for path in folder.rglob("*")) == ["a.example", "x.md", "x~2.md", "y.md"]
 
 
 def test_format_1_is_dumped_unless_it_is_incomplete_or_damaged(tmp_path):
