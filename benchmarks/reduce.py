@@ -55,18 +55,26 @@ def main() -> None:
 
 
 def compare(rows: Path, records: int, flags: str, folder: Path, runs: int, with_peer: bool) -> None:
-    """Run one reduction by both programs in turns. Print each run, then the median times and the highest peaks."""
-    name = f"{flags}, {records:,} records:"
-    ours_file, peer_file = folder / "ours.parquet", folder / "peer.parquet"
+    """Run one reduction by each program in turn. Print each run, then the median times and the highest peaks."""
+    name = f"{flags}, {records / 1e6:g}M:"
     # Saved rows need no archive; an empty folder stands for it.
     archive = ["--data-url", folder, "--index-url", "http://127.0.0.1:9/"]
-    budget = ["--workers", WORKERS, "--max-buffer", MAX_BUFFER]
-    commands = {
-        "ours": [*PROGRAM, "search", "--input", rows, *flags.split(), *archive, *budget, "--out", ours_file]
-    }
+    search = [*PROGRAM, "search", "--input", rows, *flags.split(), *archive, "--max-buffer", MAX_BUFFER]
+    # Left to itself, a search of this size may need no cluster.
+    ours = {"default": [], f"{WORKERS} workers": ["--workers", WORKERS]}
+    files = {program: folder / f"{program}.parquet" for program in [*ours, "DuckDB"]}
+    commands = {program: [*search, *more, "--out", files[program]] for program, more in ours.items()}
     if with_peer:
         settings = [WORKERS, PEER_MEMORY, folder / "spill"]
-        commands["DuckDB"] = [sys.executable, "-c", _PEER, *settings, rows, REDUCTIONS[flags], peer_file]
+        commands["DuckDB"] = [
+            sys.executable,
+            "-c",
+            _PEER,
+            *settings,
+            rows,
+            REDUCTIONS[flags],
+            files["DuckDB"],
+        ]
         warm(rows)
     results: dict[str, list[Measured]] = {program: [] for program in commands}
     for number in range(1, runs + 1):
@@ -74,20 +82,20 @@ def compare(rows: Path, records: int, flags: str, folder: Path, runs: int, with_
             results[program].append(run := measure(command))
             show(f"{name} run {number}, {program}", f"{run.seconds:.1f} s, {run.cpu_seconds:.1f} s of CPU")
     seconds = {program: median(run.seconds for run in runs) for program, runs in results.items()}
-    show(f"{name} time", f"{seconds['ours']:.1f} s")
-    show_peaks(name, results["ours"], records)
-    found = answer(ours_file)
-    if not with_peer:
-        show(f"{name} rows kept", f"{found[0]:,}")
-        return
-    peer_memory = max(run.peak_memory for run in results["DuckDB"])
-    show(f"{name} DuckDB, limit {PEER_MEMORY}", f"{seconds['DuckDB']:.1f} s, {peer_memory / 1e6:.0f} MB")
-    ratio = seconds["ours"] / seconds["DuckDB"]
-    target, met = (
-        (f"at most {PEER_TARGET}x", ratio <= PEER_TARGET) if records >= PEER_TARGET_FROM else ("", None)
-    )
-    show(f"{name} time over DuckDB's", f"{ratio:.2f}x", target, met)
-    show(f"{name} rows kept", f"{found[0]:,}", "DuckDB's answer", found == answer(peer_file))
+    if with_peer:
+        peer_memory = max(run.peak_memory for run in results["DuckDB"])
+        show(f"{name} DuckDB, limit {PEER_MEMORY}", f"{seconds['DuckDB']:.1f} s, {peer_memory / 1e6:.0f} MB")
+    for program in ours:
+        own, found = f"{name} {program},", answer(files[program])
+        show(f"{own} time", f"{seconds[program]:.1f} s")
+        show_peaks(own, results[program], records)
+        if not with_peer:
+            show(f"{own} rows kept", f"{found[0]:,}")
+            continue
+        ratio = seconds[program] / seconds["DuckDB"]
+        met = ratio <= PEER_TARGET if records >= PEER_TARGET_FROM else None
+        show(f"{own} over DuckDB", f"{ratio:.2f}x", "" if met is None else f"at most {PEER_TARGET}x", met)
+        show(f"{own} rows kept", f"{found[0]:,}", "DuckDB's answer", found == answer(files["DuckDB"]))
 
 
 def show_peaks(name: str, runs: list[Measured], records: int) -> None:

@@ -10,7 +10,9 @@ import sys
 import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 if TYPE_CHECKING:
@@ -121,7 +123,7 @@ def in_order(tasks: Iterable[Task[T]], ahead: int) -> Generator[T]:
 
 
 def computed(tasks: Iterable[Delayed], ahead: int | None = None) -> Generator[Any]:
-    """Each delayed value in turn, with at most `ahead` started and not yet consumed."""
+    """Each delayed value in turn, with at most `ahead` started and not yet consumed: by default two a thread."""
     client = current_client()
     if client is not None:
         yield from _window(client, map(client.compute, tasks), ahead or 2 * thread_count())
@@ -130,8 +132,20 @@ def computed(tasks: Iterable[Delayed], ahead: int | None = None) -> Generator[An
     from dask.system import CPU_COUNT
 
     remaining = iter(tasks)
-    while batch := list(itertools.islice(remaining, ahead or CPU_COUNT)):
-        yield from dask.compute(*batch, scheduler="threads")
+    batches = iter(lambda: list(itertools.islice(remaining, ahead or CPU_COUNT)), [])
+    compute = partial(dask.compute, scheduler="threads")
+    if ahead:
+        for batch in batches:
+            yield from compute(*batch)
+        return
+    # Dask's threaded scheduler blocks its caller, so another thread waits for the next batch.
+    waiter = ThreadPoolExecutor(1)
+    try:
+        futures = (waiter.submit(compute, *batch) for batch in batches)
+        for future, _ in itertools.pairwise(itertools.chain(futures, [Future()])):
+            yield from future.result()
+    finally:
+        waiter.shutdown(wait=False, cancel_futures=True)
 
 
 def partitions(

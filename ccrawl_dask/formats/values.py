@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import date
 from decimal import Decimal
 
 import numpy as np
@@ -159,14 +160,26 @@ def times_of(column: pa.Array, years: range = YEARS) -> pa.Array | None:
     """Timestamps of 14 digits as Arrow times, or None unless every one is a real time in these years."""
     if pc.equal(pc.binary_length(column), 14).false_count or pc.ascii_is_decimal(column).false_count:
         return None
-    for at, separator in _SEPARATORS.items():
-        column = pc.binary_replace_slice(column, at, at, separator)
-    try:
-        times = column.cast(pa.timestamp("s"))  # unlike `strptime`, the cast refuses 31 February
-        first, last = pc.min_max(times).as_py().values()
-    except (ValueError, OverflowError):
+    if column.null_count == len(column):
+        return pa.nulls(len(column), pa.timestamp("s"))
+    numbers = column.cast(pa.int64())
+    first, last = pc.min_max(numbers).as_py().values()
+    if first // 10**10 not in years or last // 10**10 not in years:
         return None
-    return times if first is None or (first.year in years and last.year in years) else None
+    dates, clocks = np.divmod(numbers.fill_null(first).to_numpy(), 10**6)
+    # There are few distinct dates, so only those are parsed.
+    distinct = pa.array(dates).dictionary_encode()
+    try:
+        days = [date(n // 10_000, n // 100 % 100, n % 100) for n in distinct.dictionary.to_pylist()]
+    except ValueError:
+        return None
+    clocks = clocks.astype(np.int32)
+    hours, minutes, seconds = clocks // 10_000, clocks // 100 % 100, clocks % 100
+    if hours.max() > 23 or minutes.max() > 59 or seconds.max() > 59:
+        return None
+    midnights = pa.array(days).cast(pa.timestamp("s")).to_numpy()[distinct.indices.to_numpy()]
+    nulls = np.asarray(column.is_null()) if column.null_count else None
+    return pa.array(midnights + (hours * 3600 + minutes * 60 + seconds), mask=nulls)
 
 
 def _one_by_one(column: pa.Array, read: Callable, result: pa.DataType) -> tuple[pa.Array, Problems]:

@@ -23,6 +23,8 @@ SPREAD = pa.field("ccrawl-dask spread", pa.int64())
 _TIE_BREAKERS = ("url", "filename", "offset", "length")
 _WORST = np.iinfo(np.int64).max
 _YEARS = range(1000, 10_000)
+# A key that has a thousandth of the rows is very likely to be among this many of them several times.
+_SAMPLED_KEYS = 8_000
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Rule:
         return pa.chunked_array([np.ones(len(seconds), bool)])
 
     def prepare(self, table: pa.Table) -> pa.Table:
-        """The winners within one partition, with the temporary columns added."""
+        """One partition with the temporary columns added, and only its winners if some key is frequent."""
         table = self.with_keys(table)
         seconds = epoch_seconds(table["timestamp"])
         spread = pa.nulls(len(table), SPREAD.type)
@@ -62,7 +64,7 @@ class Rule:
         table = table.append_column(SECONDS, seconds).append_column(SPREAD, spread)
         if self.not_after:
             table = table.filter(self.allows(seconds))
-        return self._one_per_key(table)
+        return self._one_per_key(table) if _has_frequent_key(table[self.key]) else table
 
     def _one_per_key(self, table: pa.Table) -> pa.Table:
         """The one winner for each key, with ties broken on the data, and every row that has no key."""
@@ -122,6 +124,14 @@ def epoch_seconds(timestamps: pa.ChunkedArray) -> pa.ChunkedArray:
     raise UsageError(
         f"A capture has the timestamp {text[wrong].as_py()!r}, which is not a date as YYYYMMDDhhmmss."
     )
+
+
+def _has_frequent_key(keys: pa.ChunkedArray) -> bool:
+    """Whether one key may have so many rows that, from all partitions together, they would not fit in a task."""
+    if len(keys) <= 2 * _SAMPLED_KEYS:
+        return True
+    sample = keys.take(np.sort(np.random.default_rng(0).choice(len(keys), _SAMPLED_KEYS, replace=False)))
+    return bool(pc.max(pc.value_counts(sample).field("counts")).as_py() > 2)
 
 
 def _groups(keys: pa.ChunkedArray) -> np.ndarray:

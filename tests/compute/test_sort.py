@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from ccrawl_dask.compute.engine import compress, decompress, sort, storage, store
+from ccrawl_dask.compute.engine import compress, decompress, sort, storage, store, task
 from ccrawl_dask.compute.engine.table import workers_holding
 from ccrawl_dask.errors import IncompleteError
 from ccrawl_dask.schema import TEXT, empty_frame, to_frame
@@ -55,6 +55,19 @@ def sizes(stored):
 
 def stored_from(table, parts=4):
     return store(dd.from_pandas(to_frame(table), npartitions=parts), table.schema)
+
+
+@pytest.mark.parametrize("direction", ["ascending", "descending"])
+@pytest.mark.parametrize("kind", [TEXT, pa.int64(), pa.float64()])
+def test_a_first_key_with_ties_and_nulls_is_sorted_in_either_direction(direction, kind):
+    random = np.random.default_rng(0)
+    values = np.where(random.random(900) < 0.3, 25, random.integers(0, 60, 900))
+    table = pa.table({"key": pa.array(values, mask=random.random(900) < 0.3).cast(kind), "n": np.arange(900)})
+    by = [("key", direction), ("n", "descending")]
+    tasks = [task("rows", partial(table.slice, start, 300)) for start in (0, 300, 600)]
+    result = sort(store(tasks, table.schema), by, max_buffer=1)
+    assert read(result) == table.sort_by(by).to_pylist()
+    assert max(sizes(result)) < 400
 
 
 def test_compressed_tables_give_back_the_columns_asked_for():

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import ccrawl_dask as cc
 from ccrawl_dask.errors import CcrawlError, UsageError
 from ccrawl_dask.reduce.choose import dedup, latest, nearest
+from ccrawl_dask.reduce.rules import epoch_seconds
 from ccrawl_dask.schema import CAPTURES, to_frame, to_table
 
 NEW_YEAR = datetime(2024, 1, 1)
@@ -114,6 +115,32 @@ def test_a_tiny_budget_on_many_rows_leaves_only_its_result_in_scratch(tmp_path, 
     del result
     gc.collect()
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_rare_repeats_are_found_in_partitions_that_are_not_reduced_by_themselves(parts):
+    rows = [capture(page, page % 700, None, page) for page in range(33_000)]
+    rows += [capture(page, page % 700 + page % 3 - 1, None, 40_000 + page) for page in range(0, 33_000, 97)]
+    assert rows_of(latest(frame_of(rows, parts), max_buffer=20_000)) == by_dictionary(rows, "url")
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        "20230229000000",
+        "20241301000000",
+        "20240100000000",
+        "20240101240000",
+        "20240101006000",
+        "20240101000060",
+    ],
+)
+def test_every_part_of_a_timestamp_must_be_real(stamp):
+    real = [datetime(2024, 2, 29, 23, 59, 59), None, datetime(1969, 12, 31, 1, 2, 3)]
+    stamps = [time and f"{time:%Y%m%d%H%M%S}" for time in real]
+    assert epoch_seconds(pa.chunked_array([stamps])).cast(pa.timestamp("s")).to_pylist() == real
+    with pytest.raises(UsageError, match=stamp):
+        epoch_seconds(pa.chunked_array([[*stamps, stamp]]))
 
 
 def test_nothing_is_announced_within_the_budget(caplog):

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ccrawl_dask.schema import TEXT, bounds_and_bytes
 
@@ -17,8 +18,8 @@ from ccrawl_dask.schema import TEXT, bounds_and_bytes
 _MIN_ROWS_FOR_LENGTHS = 8_000
 
 
-def compress(table: pa.Table) -> bytes:
-    """The table as an IPC stream, compressed with zstd."""
+def compress(table: pa.Table, quickly: bool = False) -> bytes:
+    """The table as an IPC stream, compressed with zstd or, `quickly` but to half as much again, with LZ4."""
     table = table.combine_chunks()
     if len(table) >= _MIN_ROWS_FOR_LENGTHS:
         columns = [
@@ -26,7 +27,8 @@ def compress(table: pa.Table) -> bytes:
         ]
         table = pa.table(columns, table.column_names)
     sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
+    codec = pa.Codec("lz4") if quickly else pa.Codec("zstd", 1)
+    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table)
     return bytes(sink.getvalue())
@@ -66,5 +68,6 @@ def _to_lengths(texts: pa.Array) -> pa.StructArray:
 def _from_lengths(column: pa.StructArray) -> pa.Array:
     bounds = np.zeros(len(column) + 1, np.int64)
     bounds[1:] = column.field("length").to_numpy()
+    offsets = pc.cumulative_sum(bounds).buffers()[1]  # numpy's would hold the GIL
     validity, data = column.buffers()[0], column.field("joined").values.buffers()[2]
-    return pa.Array.from_buffers(TEXT, len(column), [validity, pa.py_buffer(bounds.cumsum(out=bounds)), data])
+    return pa.Array.from_buffers(TEXT, len(column), [validity, offsets, data])

@@ -43,6 +43,8 @@ _POSITION_BITS = 32
 _SPREAD = pa.field("ccrawl-dask position", pa.int64())
 # Each round of a shuffle ends with the workers waiting for the slowest, so there are only a few.
 _MAX_ROUNDS = 4
+# If no more than this share of the rows is kept, there is scratch space to spare for quicker compression.
+_QUICK_SHARE = 0.8
 
 
 def best_per_key(
@@ -60,7 +62,7 @@ def best_per_key(
 
     Args:
         is_best: Gets the columns `key` and `compare` of all the rows of some keys, and says which rows to keep.
-            Each partition of `table` must already hold only rows that are the best within it.
+            Those of one key must fit in a task, so reduce a partition by itself first if a key is frequent.
         order: The result's partitions are consecutive ranges of these keys. Their rows are not sorted yet.
         convert: Turns the rows of each such range into a pandas dataframe, in a task called `name`.
     """
@@ -71,15 +73,15 @@ def best_per_key(
         if len(inputs) == 1 and table.num_rows <= output_rows(table, rows):
             best = store_each(inputs, table.schema, partial(_best_rows, is_best), max_buffer)
             return best.to_frame(convert, name)
-        if sum(info.rows > 0 for info in table.infos) > 1:
-            schema = pa.schema([*map(table.schema.field, [key, *compare]), _SPREAD, _NUMBER])
-            keys = _numbered(inputs, [key, *compare], partial(_with_spread, key))
-            by = [(key, "ascending"), (_SPREAD.name, "ascending")]
-            pick = partial(_best_numbers, is_best)
-            numbers = shuffle(keys, schema, by, boundaries(keys, by, rows), max_buffer, pick)
-            inputs = _filtered(inputs, numbers, _take, rows, max_buffer)
-        bounds = boundaries(inputs, order, output_rows(table, rows))
-        outputs = _shuffle_in_rounds(inputs, table.schema, order, bounds, max_buffer)
+        schema = pa.schema([*map(table.schema.field, [key, *compare]), _SPREAD, _NUMBER])
+        keys = _numbered(inputs, [key, *compare], partial(_with_spread, key))
+        by = [(key, "ascending"), (_SPREAD.name, "ascending")]
+        pick = partial(_best_numbers, is_best)
+        numbers = shuffle(keys, schema, by, boundaries(keys, by, rows), max_buffer, pick, quickly=True)
+        inputs = _filtered(inputs, numbers, _take, rows, max_buffer)
+        order, bounds = _fewest_keys(inputs, order, output_rows(table, rows))
+        quickly = sum(one.num_rows for one in inputs) <= _QUICK_SHARE * table.num_rows
+        outputs = _shuffle_in_rounds(inputs, table.schema, order, bounds, max_buffer, quickly)
     return frame_of(outputs, table.schema, convert, name)
 
 
@@ -105,6 +107,14 @@ def anti_join(
     numbers = shuffle(keys, schema, by, boundaries(keys, by, rows), max_buffer, pick)
     inputs = _filtered(inputs, numbers, partial(_take_by_key, key), rows, max_buffer)
     return frame_of(inputs, table.schema, convert, name)
+
+
+def _fewest_keys(inputs: Sequence[TaskInput], by: SortKeys, rows: int) -> tuple[SortKeys, pa.Table]:
+    """Keys to split by, and their boundaries. The first key alone is enough unless one value has many rows."""
+    bounds = boundaries(inputs, by[:1], rows)
+    if len(bounds) >= (sum(one.num_rows for one in inputs) - 1) // rows:
+        return by[:1], bounds
+    return by, boundaries(inputs, by, rows)
 
 
 def _numbered(
@@ -155,7 +165,12 @@ def move_row_numbers(partition: StoredPartition) -> StoredPartition:
 
 
 def _shuffle_in_rounds(
-    inputs: Sequence[TaskInput], schema: pa.Schema, by: SortKeys, bounds: pa.Table, max_buffer: int
+    inputs: Sequence[TaskInput],
+    schema: pa.Schema,
+    by: SortKeys,
+    bounds: pa.Table,
+    max_buffer: int,
+    quickly: bool,
 ) -> list[TaskInput]:
     """Shuffle some of the inputs at a time, and release each input once it has been read.
 
@@ -175,7 +190,9 @@ def _shuffle_in_rounds(
         for n, group in rounds.items():
             finished = [stored for one in group for stored in one.partitions if last_use[id(stored)] == n]
             on_read = partial(release, finished)
-            outputs.append(shuffle(group, schema, by, bounds, max_buffer // len(rounds), None, on_read))
+            outputs.append(
+                shuffle(group, schema, by, bounds, max_buffer // len(rounds), None, on_read, quickly=quickly)
+            )
             on_error.callback(outputs[-1].release)
         on_error.pop_all()
     return whole_partitions(*outputs)

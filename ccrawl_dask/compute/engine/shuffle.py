@@ -33,7 +33,7 @@ from ccrawl_dask.compute.engine.table import (
     trim_memory,
 )
 from ccrawl_dask.compute.tasks import computed, current_client, thread_count
-from ccrawl_dask.schema import empty_frame, to_frame
+from ccrawl_dask.schema import TEXT, empty_frame, to_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -118,11 +118,13 @@ def shuffle(
     max_buffer: int,
     finish: Transform | None = None,
     on_read: Callable[[], None] | None = None,
+    *,
+    quickly: bool = False,
 ) -> StoredTable:
     """One partition for each range between `bounds`, in order. Within a partition the rows are not sorted.
 
     `finish` runs on each partition. `on_read` is called once all inputs have been read, so that the caller can
-    release them before the output takes up disk space too.
+    release them before the output takes up disk space too. `quickly` is as in `compress`.
     """
     result = finish(schema.empty_table()).schema if finish else schema
     on_read = cache(on_read or (lambda: None))
@@ -132,7 +134,7 @@ def shuffle(
         return table
     outputs = len(bounds) + 1
     storage = Storage(outputs, max_buffer)
-    split, merge = partial(_split, by, bounds), partial(_merge, storage, schema, finish, result)
+    split, merge = partial(_split, by, bounds, quickly), partial(_merge, storage, schema, finish, result)
     if current_client():
         tasks = _shuffle_between_workers(inputs, split, merge, outputs)
         # No output is finished before every input has been read.
@@ -167,18 +169,40 @@ def _shuffle_between_workers(
     return [task("merge", partial(_merge_from_frame, merge), received[place]) for place in places]
 
 
-def _split(by: SortKeys, bounds: pa.Table, table: pa.Table) -> tuple[list[int], list[CompressedRows]]:
+def _split(
+    by: SortKeys, bounds: pa.Table, quickly: bool, table: pa.Table
+) -> tuple[list[int], list[CompressedRows]]:
     """Where each output's rows begin once the table is sorted, and a batch for each output that gets any."""
-    names = [name for name, _ in by]
-    # The sort is stable, so a boundary lands just before the rows that equal it.
-    keys = pa.concat_tables([bounds, table.select(names)]) if len(bounds) else table.select(names)
-    order = pc.sort_indices(keys.combine_chunks(), sort_keys=list(by)).to_numpy().astype(np.int64)
-    order -= len(bounds)  # the boundaries become negative, and the others are row numbers in `table`
-    edges = [0, *(np.flatnonzero(order < 0) - np.arange(len(bounds))).tolist(), len(table)]
-    order = order[order >= 0]
+    outputs = _outputs_of(by, bounds, table)
     # A batch keeps the input's order, in which rows are faster to copy, and neighbours compress better.
-    batches = (table.take(np.sort(order[start:stop])) for start, stop in pairwise(edges) if start < stop)
-    return edges, [(len(batch), compress(batch)) for batch in batches]
+    order = np.argsort(outputs.astype(np.min_scalar_type(len(bounds))), kind="stable")
+    edges = [0, *np.bincount(outputs, minlength=len(bounds) + 1).cumsum().tolist()]
+    batches = (table.take(order[start:stop]) for start, stop in pairwise(edges) if start < stop)
+    return edges, [(len(batch), compress(batch, quickly)) for batch in batches]
+
+
+def _outputs_of(by: SortKeys, bounds: pa.Table, table: pa.Table) -> np.ndarray:
+    """For each row, how many boundaries come before it or equal it.
+
+    A binary search by the first key places most rows. Only those that it cannot place are sorted.
+    """
+    outputs, unplaced = np.zeros(len(table), np.int64), np.arange(len(table))
+    if not len(bounds):
+        return outputs
+    name, direction = by[0]
+    keys, edges = table[name], bounds[name].drop_null().combine_chunks().sort()
+    if len(edges) and (pa.types.is_integer(keys.type) or keys.type == TEXT):
+        below = pc.search_sorted(edges, keys).fill_null(0).to_numpy().astype(np.int64)
+        outputs = below if direction == "ascending" else len(edges) - below
+        is_tied = pc.equal(keys, edges.take(np.minimum(below, len(edges) - 1))).fill_null(True)
+        unplaced = np.flatnonzero(is_tied)
+    rest = pa.concat_tables([bounds, table.select([name for name, _ in by]).take(unplaced)])
+    # The sort is stable, so a boundary lands just before the rows that equal it.
+    order = pc.sort_indices(rest.combine_chunks(), sort_keys=list(by)).to_numpy().astype(np.int64) - len(
+        bounds
+    )
+    outputs[unplaced[order[order >= 0]]] = np.cumsum(order < 0)[order >= 0]
+    return outputs
 
 
 def _split_to_frame(split: Callable[..., Any], places: np.ndarray, table: pa.Table) -> pd.DataFrame:

@@ -7,13 +7,19 @@ from functools import cached_property
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
+from dask.system import CPU_COUNT
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.read import read_captures
+from ccrawl_dask.formats.sources import list_sources
 from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.query import Query
 from ccrawl_dask.index.routes.route import FEW_PARTITIONS, Route
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, empty_frame, to_frame, to_table
+
+# Arrow reads and reduces Parquet outside the GIL, so threads take a third less CPU time than a cluster does.
+# With more cores or more partitions than this, their tasks together would not fit in one process of 1 GB.
+_THREADED_CORES, _THREADED_PARTITIONS = 2, 64
 
 
 class SavedRoute(Route):
@@ -28,8 +34,15 @@ class SavedRoute(Route):
     def costs(self, schema: pa.Schema) -> dict[str, Cost]:
         raise UsageError("--input reads saved files and no index, so there is nothing to estimate")
 
+    def _needs_cluster(self) -> bool:
+        partitions = self._saved.npartitions
+        if FEW_PARTITIONS < partitions <= _THREADED_PARTITIONS and CPU_COUNT <= _THREADED_CORES:
+            files = list_sources(list(self.selection.input or ()), self.storage_options)
+            return not all(file.name.endswith((".parquet", ".pq")) for file in files)
+        return partitions > FEW_PARTITIONS
+
     def frame(self) -> dd.DataFrame:
-        if self._saved.npartitions > FEW_PARTITIONS and not self.limit:
+        if self._needs_cluster() and not self.limit:
             self.start_cluster()
         if not self.query.columns:
             return self._saved
