@@ -23,7 +23,7 @@ from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.rows import convert
 from ccrawl_dask.reduce.columns import Columns, as_dask
 from ccrawl_dask.reduce.notice import ScratchNotice
-from ccrawl_dask.reduce.rules import Rule, epoch_seconds
+from ccrawl_dask.reduce.rules import Rule, epoch_seconds, has_frequent_key
 from ccrawl_dask.reduce.without import without
 from ccrawl_dask.schema import TEXT
 from ccrawl_dask.urlkey import urlkey_or_none
@@ -36,7 +36,8 @@ log = logging.getLogger("ccrawl_dask")
 
 # What a capture says about its page. Of two captures that are equally near the date, the lower one counts.
 _LIVE, _UNCLEAR, _REDIRECT, _NOT_FOUND = range(4)
-# `rank` is lowest for the capture at the date, and null for one that the date rules out.
+# `url` is null where a page is one URL.
+# `rank` is lowest for the capture at the date, and null if the date rules it out.
 _SIGHTINGS = pa.schema({"page": TEXT, "url": TEXT, "crawl": TEXT, "state": pa.int8(), "rank": pa.int64()})
 
 
@@ -62,7 +63,9 @@ def without_gone(
             sightings = store(tasks, _SIGHTINGS, max_buffer=max_buffer)
             stack.callback(sightings.release)
             finish = partial(_gone_pages, rule.key)
-            gone = sort(sightings, [("page", "ascending")], finish=finish, max_buffer=max_buffer)
+            gone = sort(
+                sightings, [("page", "ascending")], finish=finish, max_buffer=max_buffer, consume=True
+            )
         log.info("Pages that had gone, and are left out: %s", f"{gone.num_rows:,}")
         wanted = stored.to_frame(partial(_wanted, columns, keep), notice.task_name)
         return without(wanted, columns, gone, notice, max_buffer)
@@ -87,7 +90,7 @@ def _states(captures: pa.Table) -> np.ndarray:
 
 
 def _sightings(rule: Rule, captures: pa.Table) -> pa.Table:
-    """For each URL, crawl and state, the best rank. A URL with millions of captures leaves only a few rows."""
+    """The captures that count. If a page has very many, only the best for each URL, crawl and state."""
     seconds, states, urls = epoch_seconds(captures["timestamp"]), _states(captures), _text(captures, "url")
     ranks = pc.if_else(rule.allows(seconds), pa.array(rule.ranks(seconds)), None)
     if (crawls := _text(captures, "crawl")).null_count:  # other archives have no crawls
@@ -96,7 +99,10 @@ def _sightings(rule: Rule, captures: pa.Table) -> pa.Table:
     redirects = np.flatnonzero(counts & (states == _REDIRECT))
     pairs = (column.take(redirects).to_pylist() for column in (urls, _text(captures, "redirect")))
     counts[redirects] = [not _is_same_page(rule.key, *pair) for pair in zip(*pairs, strict=True)]
-    rows = pa.table([captures[rule.key], urls, crawls, states, ranks], schema=_SIGHTINGS).filter(counts)
+    variants = urls if rule.key == "urlkey" else pa.nulls(len(urls), TEXT)
+    rows = pa.table([captures[rule.key], variants, crawls, states, ranks], schema=_SIGHTINGS).filter(counts)
+    if not has_frequent_key(rows["page"]):
+        return rows
     best = rows.group_by(_SIGHTINGS.names[:-1], use_threads=False).aggregate([("rank", "min")])
     return best.rename_columns({"rank_min": "rank"})
 
@@ -120,6 +126,8 @@ def _is_same_page(key: str, url: str | None, target: str | None) -> bool:
 def _gone_pages(key: str, sightings: pa.Table) -> pa.Table:
     """The pages whose best sighting is a redirect or "not found". All the sightings of a page are here."""
     state = pc.field("state")
+    suspects = sightings.filter(state >= _REDIRECT)["page"].combine_chunks()
+    sightings = sightings.filter(pc.is_in(sightings["page"], suspects))
     live = sightings.filter(state == _LIVE).group_by(["page", "crawl"], use_threads=False)
     urls = live.aggregate([("url", "min"), ("url", "max")])
     joined = sightings.join(urls, ["page", "crawl"], use_threads=False)

@@ -64,7 +64,7 @@ class Rule:
         table = table.append_column(SECONDS, seconds).append_column(SPREAD, spread)
         if self.not_after:
             table = table.filter(self.allows(seconds))
-        return self._one_per_key(table) if _has_frequent_key(table[self.key]) else table
+        return self._one_per_key(table) if has_frequent_key(table[self.key]) else table
 
     def _one_per_key(self, table: pa.Table) -> pa.Table:
         """The one winner for each key, with ties broken on the data, and every row that has no key."""
@@ -126,7 +126,7 @@ def epoch_seconds(timestamps: pa.ChunkedArray) -> pa.ChunkedArray:
     )
 
 
-def _has_frequent_key(keys: pa.ChunkedArray) -> bool:
+def has_frequent_key(keys: pa.ChunkedArray) -> bool:
     """Whether one key may have so many rows that, from all partitions together, they would not fit in a task."""
     if len(keys) <= 2 * _SAMPLED_KEYS:
         return True
