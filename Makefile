@@ -6,7 +6,7 @@ BENCH = $(BIN)/python -m benchmarks
 # Every worker process would otherwise compile Dask and pandas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench bench-export bench-quality bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce growth soak soak-curate check-pywb check-install train
+.PHONY: run test bench bench-export bench-corpus bench-quality bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce growth soak soak-curate check-pywb check-install train
 
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
@@ -20,12 +20,17 @@ test: $(VENV)/.dev
 
 # DATA holds the labelled pages. PAGES may instead be any folder of WARC files.
 DATA ?= $(or $(CCRAWL_DASK_TEST_DATA),../shared/data)
-PAGES ?= $(DATA)/extraction
+PAGES ?= $(DATA)
+# Flags for bench-export and bench-corpus, such as FLAGS="--count 2000 --runs 1".
+FLAGS ?=
 
 bench: bench-export bench-quality
 
 bench-export: $(VENV)/.dev
-	$(BENCH).export "$(PAGES)"
+	$(BENCH).export "$(PAGES)" $(FLAGS)
+
+bench-corpus: $(VENV)/.dev
+	$(BENCH).corpus "$(PAGES)" $(FLAGS)
 
 bench-quality: $(VENV)/.dev
 	$(BENCH).quality --data "$(DATA)"

@@ -27,7 +27,16 @@ from ccrawl_dask.curation.text import mask_pii, without_links
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.language import identify
 
-REQUIREMENTS = ("datatrove==0.10.*", "spacy", "xxhash<4", "regex")
+REQUIREMENTS = (
+    "datatrove[processing]==0.10.*",
+    "spacy",
+    "xxhash<4",
+    "warcio",
+    "faust-cchardet",
+    "python-magic",
+    "orjson",
+    "lxml-html-clean",
+)
 COMPARED_TEXTS = 600
 SHORTEST_ARTICLE = 1500  # bytes
 BASIC, FINEWEB = load_rules("basic"), load_rules("fineweb")

@@ -1,4 +1,4 @@
-"""The whole export on real pages, beside the usual script and a bare loop."""
+"""The whole export on an even mix of real pages, beside the usual script."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import CACHE, PROGRAM, Measured, measure, served, show
+from benchmarks.race import add_race_options, race
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.convert import Conversion, convert
 from ccrawl_dask.sample import Page, write_warc
 from ccrawl_dask.warc.record import parse_record
 from ccrawl_dask.warc.whole import cut_records
 
+SPEED_UP = 5.5
 _PAGES_A_FILE = 200
 
 
@@ -41,12 +43,25 @@ def real_pages(folder: Path) -> Iterator[tuple[str, bytes, str]]:
                         yield record.url, record.body, record.content_type
 
 
+def even_mix(folder: Path, count: int) -> list[tuple[str, bytes, str]]:
+    """Up to `count` pages, each as likely as any other. Of the labelled data, only the extraction sets."""
+    dice, chosen = random.Random(0), []
+    folders = sorted(folder.glob("extraction*/")) or [folder]
+    for number, page in enumerate(itertools.chain.from_iterable(map(real_pages, folders))):
+        if number < count:
+            chosen.append(page)
+        elif (place := dice.randrange(number + 1)) < count:
+            chosen[place] = page
+    dice.shuffle(chosen)
+    return chosen
+
+
 def pack(folder: Path, count: int) -> Path:
     """An archive of `count` pages, repeating the folder's under other URLs if it has fewer."""
-    root = CACHE / f"pages-{count}-{hashlib.sha256(bytes(folder.resolve())).hexdigest()[:8]}"
+    root = CACHE / f"mix-{count}-{hashlib.sha256(bytes(folder.resolve())).hexdigest()[:8]}"
     if (root / "locations.jsonl").exists():
         return root
-    found = list(itertools.islice(real_pages(folder), count))
+    found = even_mix(folder, count)
     if not found:
         raise SystemExit(
             f"{folder} holds no pages: name a folder of WARC files, as in `make bench PAGES=...`"
@@ -94,59 +109,55 @@ def bare_loop(root: Path) -> float:
     return spent
 
 
-def against_the_usual_script(root: Path, url: str, main: Measured) -> None:
-    locations = root / "locations.jsonl"
+def usual_script(locations: Path, data_url: str) -> Measured:
     with tempfile.NamedTemporaryFile() as out:
-        usual = measure([PROGRAM[0], "-m", "benchmarks.usual_script", locations, url, out.name])
-    show("the usual script, two processes", f"{usual.seconds:.1f} s")
-    fastest = export(locations, url, "--workers", 2, "--extractor", "resiliparse")
-    for name, run in (("resiliparse", fastest), ("main", main)):
-        ratio = usual.seconds / run.seconds
-        show(f"{name}, two workers: {run.seconds:.1f} s", f"{ratio:.2f}x faster", "at least 5x", ratio >= 5)
-        show(
-            f"{name}: largest process", f"{run.peak_memory / 1e6:.0f} MB", "under 1 GB", run.peak_memory < 1e9
-        )
+        return measure([PROGRAM[0], "-m", "benchmarks.usual_script", locations, data_url, out.name])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pages", type=Path, help="a folder of WARC files, or of JSON Lines with url and html")
-    parser.add_argument("--count", type=int, default=10_000)
-    parser.add_argument(
-        "--no-peer", action="store_true", help="leave out the usual script, which takes longest"
-    )
-    arguments = parser.parse_args()
-    root = pack(arguments.pages, arguments.count)
+def show_details(root: Path, url: str) -> None:
+    """One run each of resiliparse, a bare loop, one worker and a slow server."""
     locations = root / "locations.jsonl"
-    with served(root) as url, served(root, latency=0.1) as slow_url:
-        export(root / "few.jsonl", url)  # compiles bytecode and fills the disk cache
-        idle = {workers: export(root / "few.jsonl", url, "--workers", workers) for workers in (1, 2)}
-        show("start-up, two workers (left out of all but the first ratios)", f"{idle[2].seconds:.1f} s")
-        two = export(locations, url, "--workers", 2)
-        if not arguments.no_peer:
-            against_the_usual_script(root, url, two)
-        bare, ours = bare_loop(root), two.cpu_seconds - idle[2].cpu_seconds
-        show(
-            f"CPU: {ours:.1f} s, bare loop {bare:.1f} s",
-            f"{ours / bare - 1:+.0%}",
-            "at most +20%",
-            ours <= 1.2 * bare,
-        )
-        one, both = (
-            export(locations, url, "--workers", 1).seconds - idle[1].seconds,
-            two.seconds - idle[2].seconds,
-        )
-        show(
-            f"two workers {both:.1f} s, one {one:.1f} s",
-            f"{one / both:.2f}x",
-            "at least 1.8x",
-            one / both >= 1.8,
-        )
+    idle = {workers: export(root / "few.jsonl", url, "--workers", workers) for workers in (1, 2)}
+    show("start-up, two workers (left out of the ratios below)", f"{idle[2].seconds:.1f} s")
+    two = export(locations, url, "--workers", 2)
+    other = export(locations, url, "--workers", 2, "--extractor", "resiliparse")
+    show(f"resiliparse, against main's {two.seconds:.1f} s", f"{other.seconds:.1f} s")
+    bare, ours = bare_loop(root), two.cpu_seconds - idle[2].cpu_seconds
+    name = f"CPU: {ours:.1f} s, bare loop {bare:.1f} s"
+    show(name, f"{ours / bare - 1:+.0%}", "at most +20%", ours <= 1.2 * bare)
+    one = export(locations, url, "--workers", 1).seconds - idle[1].seconds
+    both = two.seconds - idle[2].seconds
+    show(
+        f"two workers {both:.1f} s, one {one:.1f} s", f"{one / both:.2f}x", "at least 1.8x", one / both >= 1.8
+    )
+    with served(root, latency=0.1) as slow_url:
         for name, flags in (("coalesced", ()), ("one request a record", ("--gap", 0))):
             near = export(locations, url, "--workers", 2, *flags) if flags else two
             far = export(locations, slow_url, "--workers", 2, *flags)
             more = (far.seconds - near.seconds) / (near.seconds - idle[2].seconds)
             show(f"100 ms of latency, {name}", f"{more:+.0%}", "at most +15%", more <= 0.15)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_race_options(parser, count=10_000)
+    parser.add_argument(
+        "--details", action="store_true", help="measure resiliparse, overhead, scaling and latency instead"
+    )
+    arguments = parser.parse_args()
+    root = pack(arguments.pages, arguments.count)
+    locations, few = root / "locations.jsonl", root / "few.jsonl"
+    with served(root) as url:
+        export(few, url)  # compiles bytecode and fills the disk cache
+        if arguments.details:
+            show_details(root, url)
+            return
+        usual_script(few, url)
+        sides = {
+            "export": partial(export, locations, url, "--workers", 2),
+            "the usual script": partial(usual_script, locations, url),
+        }
+        race(sides, root / "export-runs.json", SPEED_UP, arguments)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -32,6 +32,13 @@ class Measured:
     # Bytes under the command's TMPDIR, at their most.
     peak_scratch: int
     code: int
+
+    def followed_by(self, other: Measured) -> Measured:
+        """Two commands in a row: the times add up, and of each other figure the larger counts."""
+        larger = Measured(*map(max, astuple(self), astuple(other)))
+        return replace(
+            larger, seconds=self.seconds + other.seconds, cpu_seconds=self.cpu_seconds + other.cpu_seconds
+        )
 
 
 def measure(

@@ -1,0 +1,69 @@
+"""From WARC files to a curated corpus, beside datatrove doing the same in two processes.
+
+datatrove stops at the MinHash signatures. Our side also finds the duplicates and removes them.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from benchmarks.curate_quality import datatrove_python
+from benchmarks.export import pack
+from benchmarks.measure import CACHE, PROGRAM, Measured, measure
+from benchmarks.race import add_race_options, race
+
+SPEED_UP = 6
+_WARM_UP_PAGES = 20
+
+
+def ours(warcs: Path) -> Measured:
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        pages, corpus = Path(folder, "pages"), Path(folder, "corpus")
+        shared = ["--workers", 2, "--data-url", warcs, "--index-url", "http://127.0.0.1:9"]
+        export = measure([*PROGRAM, "markdown", "export", "--warc", warcs, "--out", pages, *shared])
+        curate = measure(
+            [*PROGRAM, "curate", pages, "--out", corpus, "--quality", "fineweb", "--dedup", "near", *shared]
+        )
+        exported, kept = (
+            json.loads((out / "report.json").read_text())["documents"] for out in (pages, corpus)
+        )
+    print(
+        f"  exported {exported:,} documents in {export.seconds:.1f} s, kept {kept:,} in {curate.seconds:.1f} s"
+    )
+    return export.followed_by(curate)
+
+
+def datatrove(python: Path, warcs: Path) -> Measured:
+    script = Path(__file__).with_name("datatrove_corpus.py")
+    with tempfile.TemporaryDirectory(dir=CACHE) as out:
+        run = measure([python, "-I", script, warcs, out], env={"HF_HUB_OFFLINE": "1"})
+        kept = sum(file.read_bytes().count(b"\n") for file in Path(out, "corpus").glob("*.jsonl"))
+    print(f"  datatrove kept {kept:,} documents")
+    return run
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_race_options(parser, count=10_000)
+    parser.add_argument("--datatrove-python", type=Path, help="an interpreter that already has datatrove")
+    arguments = parser.parse_args()
+    python = arguments.datatrove_python or datatrove_python()
+    root = pack(arguments.pages, arguments.count)
+    if not arguments.resume:
+        print("Warming up, to compile bytecode and fill the disk cache:")
+        few = pack(arguments.pages, _WARM_UP_PAGES) / "warc"
+        ours(few)
+        datatrove(python, few)
+    sides = {
+        "export and curate": partial(ours, root / "warc"),
+        "datatrove": partial(datatrove, python, root / "warc"),
+    }
+    race(sides, root / "corpus-runs.json", SPEED_UP, arguments)
+
+
+if __name__ == "__main__":
+    main()
