@@ -19,13 +19,14 @@ T = TypeVar("T")
 
 DELAY_SECONDS = 1.0
 
-_step: ContextVar[str] = ContextVar("step", default="")
+# The name of the current step, and when it began.
+_step: ContextVar[tuple[str, float]] = ContextVar("step", default=("", 0.0))
 
 
 @contextlib.contextmanager
 def showing_progress(step: str) -> Iterator[None]:
     """Show the progress of the tables that are stored or shuffled in this block, under the name `step`."""
-    token = _step.set(step)
+    token = _step.set((step, time.monotonic()))
     try:
         yield
     finally:
@@ -39,11 +40,12 @@ class StepBar:
     """
 
     def __init__(self, total: int | None, unit: str = "task", step: str | None = None) -> None:
-        self.step = _step.get() if step is None else step
+        self.step, started = _step.get() if step is None else (step, time.monotonic())
         self._total, self._unit, self._done = total, unit, 0
-        self._due = time.monotonic() + DELAY_SECONDS
+        self._due = started + DELAY_SECONDS
         self._bar: tqdm[Any] | None = None
         self._lock = threading.Lock()
+        self.update(0)
 
     def update(self, count: int = 1) -> None:
         with self._lock:

@@ -25,6 +25,7 @@ from ccrawl_dask.compute.engine.table import (
     StoredTable,
     TaskInput,
     Transform,
+    compute_on_threads,
     compute_partitions,
     put_result,
     store_each,
@@ -144,7 +145,7 @@ def shuffle(
     outbox = Storage(len(inputs), max_buffer)
     try:
         tasks = [one.task("split", partial(_split_to_storage, split, outbox)) for one in inputs]
-        sent = list(computed(tasks, len(tasks)))
+        sent = compute_on_threads(tasks)
         on_read()
         collect = partial(_merge_from_storage, merge, sent)
         return compute_partitions([task("merge", collect, n) for n in range(outputs)], result, storage)

@@ -184,14 +184,14 @@ def compute_partitions(
     client = current_client()
     if client is None:
         try:
-            with closing(StepBar(len(tasks))) as bar:
-                counted = [task("count", partial(_counted, bar.update), one) for one in tasks]
-                partitions = dask.compute(*(counted if bar.step else tasks), scheduler="threads")
+            partitions = compute_on_threads(tasks)
         except BaseException:
             storage.clear()
             raise
         on_rows(sum(partition.info.rows for partition in partitions))
-        return StoredTable(schema, partitions, tuple(partition.info for partition in partitions), storage)
+        return StoredTable(
+            schema, tuple(partitions), tuple(partition.info for partition in partitions), storage
+        )
 
     from distributed import as_completed
 
@@ -215,6 +215,14 @@ def compute_partitions(
         abandon(client, futures)
         raise
     return StoredTable(schema, tuple(partitions), tuple(infos[future.key] for future in measures), storage)
+
+
+def compute_on_threads(tasks: Sequence[Delayed]) -> list[Any]:
+    """The results of all the tasks, computed in this process, with the current step's progress bar."""
+    with closing(StepBar(len(tasks))) as bar:
+        if bar.step:
+            tasks = [task("count", partial(_counted, bar.update), one) for one in tasks]
+        return list(dask.compute(*tasks, scheduler="threads"))
 
 
 def whole_partitions(*tables: StoredTable) -> list[TaskInput]:
@@ -283,9 +291,9 @@ def trim_memory() -> None:
         pa.system_memory_pool().release_unused()
 
 
-def _counted(count: Callable[[], Any], partition: StoredPartition) -> StoredPartition:
+def _counted(count: Callable[[], Any], result: Any) -> Any:
     count()
-    return partition
+    return result
 
 
 def _read_each(
