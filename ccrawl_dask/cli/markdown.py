@@ -21,7 +21,7 @@ def command() -> None:
 
 @command.command()
 @click.argument("more", nargs=-1, metavar="")
-@flags(Job, ["locations", "shards", "crawl", "warc"])
+@flags(Job, ["locations", "shards", "crawl", "warc", "records_from"])
 @flags(Job, [name for name in ExportOptions.model_fields if name != "storage_options"])
 @click.option(
     "--dry-run", is_flag=True, help="Estimate requests, bytes and time. Download and write nothing."

@@ -19,5 +19,7 @@ def origin(path: str, dataset: Dataset, storage_options: Mapping[str, Any] | Non
         if manifest := Manifest.read(Folder.at(path, storage_options)):
             inputs = manifest.card.get("inputs", [])
             found.update(source=manifest.source, options=manifest.options, inputs=inputs)
+            added = [batch.source for batch in manifest.additions]
+            found["more_sources"] = [*manifest.card.get("first_sources", ()), *added]
             found["has_opt_outs"] &= all(one["has_opt_outs"] for one in inputs)
     return found

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePosixPath
 
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.tasks import some_client
@@ -61,7 +59,7 @@ class Curation:
         storage = options.storage_options
         folder = Folder.at(options.out, storage)
         for path in (*paths, *(options.against or ())):
-            if _is_inside(folder, source := Folder.at(path, storage)):
+            if folder.is_inside(source := Folder.at(path, storage)):
                 raise UsageError(
                     f"out {folder.name} is in the dataset {source.name}, which curate never changes: choose "
                     "another folder"
@@ -195,11 +193,6 @@ class Curation:
         manifest = dataclasses.replace(manifest, robots={**manifest.robots, "hosts": hosts})
         manifest.write(folder)
         return manifest
-
-
-def _is_inside(inner: Folder, outer: Folder) -> bool:
-    roots = [os.path.realpath(one.root) if one.is_local else one.root for one in (inner, outer)]
-    return type(inner.system) is type(outer.system) and PurePosixPath(roots[0]).is_relative_to(roots[1])
 
 
 def _check_columns(dataset: Dataset, options: CurateOptions) -> None:

@@ -15,6 +15,7 @@ from ccrawl_dask.compute.tasks import stop_if_cancelled
 from ccrawl_dask.dataset.copies import Settlement
 from ccrawl_dask.dataset.folder import DATA, SKIPPED, Folder, part_name
 from ccrawl_dask.dataset.fragments import RANK, UNCONFIRMED, fragment_folder, fragments_of, read_outcomes
+from ccrawl_dask.dataset.kept import FROM_FRAGMENTS, RECORD_SIZE, write_records
 from ccrawl_dask.dataset.plan import cited, occurrences, read_plan
 from ccrawl_dask.dataset.results import PartResult, read_result
 from ccrawl_dask.dataset.totals import Totals
@@ -48,10 +49,11 @@ def assemble(
     """
     folder, pipeline = export.folder, export.pipeline
     names = fragments_of(folder, number)
-    outcomes = read(folder, names, _SUMMARY)
+    outcomes = read(folder, names, [*_SUMMARY, RECORD_SIZE] if export.keep_records else _SUMMARY)
     # Dask may run a task twice. By then the first result may be recorded, and the fragments gone.
     if (recorded := read_result(folder, number)) and recorded.final:
         return recorded
+    unneeded = pa.array([], pa.int64())
     if not export.whole_files:
         unneeded = _unneeded_copies(folder, number, settlement)
         outcomes = outcomes.filter(pc.invert(pc.is_in(outcomes["rank"], unneeded)))
@@ -71,10 +73,11 @@ def assemble(
                 examples[reason] = table["detail"][pc.index(table["reason"], reason).as_py()].as_py()
             yield table
 
-    sizes = np.cumsum(documents["markdown_length"].to_numpy() + _ROW_BYTES) // _ROW_GROUP_BYTES
-    groups = (
-        _stored(folder, names, documents.filter(sizes == n), pipeline.documents) for n in np.unique(sizes)
-    )
+    def in_groups(rows: pa.Table, size: str, schema: pa.Schema) -> Iterator[pa.Table]:
+        numbers = np.cumsum(rows[size].to_numpy() + _ROW_BYTES) // _ROW_GROUP_BYTES
+        return (_stored(folder, names, rows.filter(numbers == n), schema) for n in np.unique(numbers))
+
+    groups = in_groups(documents, "markdown_length", pipeline.documents)
     written = {
         DATA: _write(folder, part_name(DATA, number), pipeline.documents, totals.counting(groups)),
         SKIPPED: _write(
@@ -89,6 +92,9 @@ def assemble(
             f"part {number} of {folder.name} has {total:,} rows for {planned:,} locations, so a file under "
             ".state/ was changed or lost. Run the same command again"
         )
+    if export.keep_records:
+        saved = in_groups(outcomes, RECORD_SIZE.name, FROM_FRAGMENTS)
+        written |= write_records(folder, number, saved, export.whole_files, unneeded)
     return PartResult(
         number,
         final=not settlement.undecided and UNAVAILABLE not in reasons,

@@ -79,7 +79,7 @@ def card(manifest: Manifest, report: Report, totals: Totals | None) -> str:
         *sections.size(report, totals),
         *(sections.loading(loadable) if report.documents else []),
         *sections.languages(report),
-        *sections.source(manifest),
+        *sections.source(manifest, report),
         *sections.removed(manifest, report, totals),
         *sections.opt_outs(manifest, report, totals),
         *sections.columns(manifest),
@@ -133,6 +133,6 @@ def _totals(folder: Folder, manifest: Manifest) -> Totals:
         return counted
 
     totals = Totals()
-    for part in folder.each(of_part, range(manifest.parts)):
+    for part in folder.each(of_part, range(manifest.all_parts)):
         totals.add(part)
     return totals

@@ -8,7 +8,7 @@ from typing import Any
 
 from ccrawl_dask.dataset.card_text import code, plain, settings, table
 from ccrawl_dask.dataset.glossary import COLUMNS, meaning
-from ccrawl_dask.dataset.manifest import Manifest
+from ccrawl_dask.dataset.manifest import KEPT_RECORDS, Manifest
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.totals import Totals
 from ccrawl_dask.reasons import UNFETCHABLE
@@ -61,10 +61,21 @@ def languages(report: Report) -> Iterator[str]:
         yield table(("Language", "Documents", "Share"), rows)
 
 
-def source(manifest: Manifest) -> Iterator[str]:
+def source(manifest: Manifest, report: Report) -> Iterator[str]:
     yield "## Source\n"
     if not manifest.curated:
         yield from _export_source(manifest.source)
+        if first := manifest.card.get("first_sources"):
+            yield "That export read:\n"
+            for described in first:
+                yield from _export_source(described)
+        for number, one in enumerate(report.additions, 1):
+            yield f"### Addition {number}\n"
+            yield from _export_source(one["source"])
+            yield (
+                f"It added {one['documents']:,} documents from {one['locations']:,} locations, from part "
+                f"{one['first_part']} on. The dataset had dealt with {one['already_held']:,} more already.\n"
+            )
     elif inputs := manifest.card.get("inputs"):
         for number, one in enumerate(inputs[:_MOST_INPUTS], 1):
             yield f"### Input {number}: {plain(one['description'])}\n"
@@ -84,6 +95,8 @@ def source(manifest: Manifest) -> Iterator[str]:
 def _export_source(described: Mapping[str, Any]) -> Iterator[str]:
     if "locations_fingerprint" in described:
         yield "A list of locations in the archive:\n"
+    elif KEPT_RECORDS in described:
+        yield "The records that an earlier export kept:\n"
     elif described.keys() & {"shards", "files"}:
         yield "Whole files of the archive:\n"
     elif "crawls" in described or "input" in described:
@@ -101,7 +114,8 @@ def _input(one: Mapping[str, Any]) -> Iterator[str]:
             yield f"**{plain(earlier['description'])}**\n"
             yield from _input(earlier)
         return
-    yield from _export_source(one["source"])
+    for described in (one["source"], *one.get("more_sources", ())):
+        yield from _export_source(described)
     yield "It was exported with:\n"
     yield settings(one["options"])
 

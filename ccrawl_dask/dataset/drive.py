@@ -11,7 +11,7 @@ import logging
 import queue
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -27,8 +27,8 @@ from ccrawl_dask.dataset.history import can_read_again, earlier_outcomes
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.results import PartResult
 from ccrawl_dask.dataset.running import tracked, wait_for_tasks
-from ccrawl_dask.dataset.sources import WholeFiles
 from ccrawl_dask.dataset.work import Export, TaskResult, convert_chunk, convert_file, left_to_fetch
+from ccrawl_dask.records.iterator import StreamedFile
 from ccrawl_dask.warc.plan import ChunkSize, chunks
 
 if TYPE_CHECKING:
@@ -59,14 +59,15 @@ class OpenPart:
 
 @dataclass
 class Driver:
-    """One run over the parts that are not final. It adds to `results` and `done` as it goes."""
+    """One run over the parts of a batch that are not final. It adds to `results` and `done` as it goes."""
 
     client: Client
     export: Export
     manifest: Manifest
     results: dict[int, PartResult]
-    # None for an export of locations.
-    files: WholeFiles | None = None
+    # For whole files, the file of each part.
+    files: Mapping[int, StreamedFile] = field(default_factory=dict)
+    batch_number: int = 0
     done: TaskResult = field(default_factory=TaskResult)
     # Locations that needed no request in this run.
     already_done: int = 0
@@ -85,13 +86,20 @@ class Driver:
     _threads: int = 1
 
     @property
+    def batch(self) -> Manifest:
+        return self.manifest.batches[self.batch_number]
+
+    @property
     def doubt(self) -> Step | None:
         """The step that has only ever failed. If there is one when the run ends, the job is wrong."""
         return in_doubt(self.export.unproven, self.done.outcomes)
 
     def run(self, tick: Callable[[], None]) -> None:
-        final = {number for number, result in self.results.items() if result.final}
-        self._unopened.extend(number for number in range(self.manifest.parts) if number not in final)
+        final = {
+            number for number, result in self.results.items() if result.final and number in self.batch.numbers
+        }
+        self._unopened.extend(number for number in self.batch.numbers if number not in final)
+        self._settled_up_to = self.batch.first_part
         self.already_done = sum(self.results[number].locations for number in final)
         counted_at = -_TICK_SECONDS
         try:
@@ -130,16 +138,15 @@ class Driver:
 
     def _open_parts(self) -> None:
         """Cut parts into chunks ahead of need, so that there are always enough chunks for the window."""
-        per_part = -(-self.manifest.locations // self.manifest.parts)
+        per_part = -(-self.batch.locations // self.batch.parts)
         expected = -(-per_part // _MOST_ROWS)
         ready = sum(expected if part.waiting is None else len(part.waiting) for part in self._open)
         while self._unopened and ready < max(4 * self._threads, expected):
-            number, counts = self._unopened.popleft(), self.manifest.part_locations
-            self._open.append(part := OpenPart(number, counts[number] if counts else None))
+            number = self._unopened.popleft()
+            self._open.append(part := OpenPart(number, self.manifest.planned(number)))
             ready += expected
-            if files := self.files:
-                call = partial(convert_file, name=files.names[part.number], crawl=files.crawl)
-                part.waiting = deque([("convert-file", call)])
+            if self.files:
+                part.waiting = deque([("convert-file", partial(convert_file, file=self.files[number]))])
             else:
                 self._cut(part, per_part * len(self._unopened))
 
@@ -182,11 +189,11 @@ class Driver:
             # With the host down, a part that was begun is written with what it has.
             is_done = part.waiting == deque() or (self.done.host_down and part.begun and not self.files)
             if self._settling or part.running or not is_done:
-                if self.manifest.has_copies:
+                if self.batch.has_copies:
                     break
                 continue
             self._open.remove(part)
-            if self.manifest.has_copies:
+            if self.batch.has_copies:
                 self._settle(part)
             else:
                 self._to_assemble.append((part, Settlement()))
@@ -234,7 +241,7 @@ class Driver:
         if (step := self.doubt) is None or step in self._examined:
             return False
         self._examined.add(step)
-        earlier = earlier_outcomes(self.export.folder, self.results)
+        earlier = earlier_outcomes(self.export.folder, self.results, self.batch.numbers)
         self.worked_before = any(map(step.worked, earlier.values()))
         if self.worked_before and (step != READING or can_read_again(self.export, self.files, earlier)):
             self._confirm(step.__eq__)
@@ -246,7 +253,7 @@ class Driver:
             log.warning("every location has failed so far; check the archive's address if this goes on")
             return True
         # The files read before may be gone and the others not, so try a few from all over the job.
-        return any(is_served(self.export.archive, one) for one in self.manifest.witnesses)
+        return any(is_served(self.export.archive, one) for one in self.batch.witnesses)
 
 
 def cut_part(export: Export, number: int, later: int, threads: int) -> tuple[list[bytes], int]:
@@ -254,19 +261,20 @@ def cut_part(export: Export, number: int, later: int, threads: int) -> tuple[lis
 
     `later` is about how many locations the job has after this part.
     """
-    rows, packed = left_to_fetch(export, number, repair=True), []
-    left = later + len(rows)
+    tables, packed = left_to_fetch(export, number, repair=True), []
+    count = sum(map(len, tables))
+    left = later + count
 
     def size() -> ChunkSize:
         return ChunkSize(max(_FEWEST_ROWS, min(_MOST_ROWS, left // (4 * threads))))
 
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-    for chunk in chunks(rows, export.coalescing, size):
+    for chunk in (chunk for rows in filter(len, tables) for chunk in chunks(rows, export.coalescing, size)):
         left, sink = left - len(chunk), pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, chunk.schema, options=options) as writer:
             writer.write_table(chunk)
         packed.append(sink.getvalue().to_pybytes())
-    return packed, len(rows)
+    return packed, count
 
 
 def _convert_packed(export: Export, number: int, packed: bytes) -> TaskResult:

@@ -12,6 +12,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import IO, Any, TypeVar
 
 import dask
@@ -28,7 +29,7 @@ from ccrawl_dask.errors import DamagedError, IncompleteError, UsageError
 T = TypeVar("T")
 
 DATA, SKIPPED, REPORT, CARD = "data", "skipped", "report.json", "README.md"
-STATE = ".state"
+RECORDS, STATE = "records", ".state"
 MANIFEST, LOCK = f"{STATE}/manifest.json", f"{STATE}/lock"
 PLAN, DONE, FRAGMENTS, UNFINISHED = (f"{STATE}/{name}" for name in ("plan", "done", "fragments", "tmp"))
 
@@ -89,6 +90,11 @@ class Folder:
     @property
     def is_local(self) -> bool:
         return isinstance(self.system, LocalFileSystem)
+
+    def is_inside(self, outer: Folder) -> bool:
+        """Whether this is the folder `outer`, or one below it."""
+        inner, root = (os.path.realpath(one.root) if one.is_local else one.root for one in (self, outer))
+        return type(self.system) is type(outer.system) and PurePosixPath(inner).is_relative_to(root)
 
     def path(self, name: str) -> str:
         return posixpath.join(self.root, name)

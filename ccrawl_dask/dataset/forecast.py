@@ -10,8 +10,10 @@ import pyarrow as pa
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import file_size
 from ccrawl_dask.compute.tasks import current_client
-from ccrawl_dask.dataset.export import reopened, task_settings
+from ccrawl_dask.dataset.export import reopened, task_settings, unfinished
 from ccrawl_dask.dataset.folder import Folder
+from ccrawl_dask.dataset.kept import KeptFile
+from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.dataset.plan import occurrences, to_price
 from ccrawl_dask.dataset.preflight import agreed_versions
@@ -20,6 +22,7 @@ from ccrawl_dask.dataset.results import read_results
 from ccrawl_dask.dataset.resume import Planner, pipeline_of
 from ccrawl_dask.dataset.sources import Source, WholeFiles
 from ccrawl_dask.dataset.work import left_to_fetch
+from ccrawl_dask.records.iterator import StreamedFile
 from ccrawl_dask.warc.price import Price, price
 
 _FILES_MEASURED = 32
@@ -28,21 +31,12 @@ _FILES_MEASURED = 32
 def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report:
     folder = Folder.at(options.out, options.storage_options)
     planner = Planner(folder, source, options, agreed_versions(current_client(), pipeline_of(options)))
-    final: set[int] = set()
-    if manifest := planner.resumed():
-        results = read_results(folder, manifest)[0]
-        final = {number for number in results if results[number].final} - reopened(results, options, manifest)
-    if isinstance(source, WholeFiles):
-        left = [name for number, name in enumerate(source.names) if number not in final]
-        return Report.forecast(
-            folder.name, 0, len(source.names), _price_files(left, archive, options.bandwidth)
-        )
-    if manifest:
-        locations, parts = manifest.locations, manifest.parts
-        unfinished = [number for number in range(parts) if number not in final]
-        export = task_settings(planner, manifest, archive, unfinished)
-        rows = (left_to_fetch(export, number) for number in unfinished)
-        cost = price(rows, export.coalescing, archive, options.bandwidth)
+    manifest = planner.resumed()
+    if manifest and planner.batch_number is not None:
+        report = _what_is_left(planner, manifest, planner.batch_number, archive.for_run())
+    elif isinstance(source, WholeFiles):
+        files = list(planner.files().values())
+        report = Report.forecast(folder.name, 0, len(files), _price_files(files, planner, archive))
     else:
         sizes: dict[int, int] = {}
 
@@ -52,12 +46,35 @@ def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report
                 yield to_price(part)
 
         cost = price(to_fetch(), planner.coalescing(archive, to_fetch()), archive, options.bandwidth)
-        locations, parts = sum(sizes.values()), len(sizes)
-    return dataclasses.replace(Report.forecast(folder.name, locations, parts, cost), **planner.damage)
+        report = Report.forecast(folder.name, sum(sizes.values()), len(sizes), cost)
+    if manifest.keeps_records if manifest else options.keep_records:
+        report = dataclasses.replace(report, kept_bytes=report.record_bytes)
+    if source.records_from:
+        report = dataclasses.replace(report, requests=0, warc_bytes=0, seconds=0.0)
+    return dataclasses.replace(report, **planner.damage)
 
 
-def _price_files(files: list[str], archive: Archive, bandwidth: int) -> Price:
+def _what_is_left(planner: Planner, manifest: Manifest, number: int, archive: Archive) -> Report:
+    batch, results = manifest.batches[number], read_results(planner.folder, manifest)[0]
+    again = reopened(results, planner, manifest)
+    parts = unfinished(batch, {part: result for part, result in results.items() if part not in again})
+    if batch.whole_files:
+        files = planner.files()
+        return Report.forecast(
+            planner.folder.name, 0, batch.parts, _price_files([files[n] for n in parts], planner, archive)
+        )
+    export = task_settings(planner, manifest, number, archive, parts)
+    rows = (left_to_fetch(export, part)[1] for part in parts)
+    cost = price(rows, export.coalescing, archive, planner.options.bandwidth)
+    return Report.forecast(planner.folder.name, batch.locations, batch.parts, cost)
+
+
+def _price_files(files: list[StreamedFile], planner: Planner, archive: Archive) -> Price:
     """From the sizes of some of the files. Asking for a size costs a request."""
-    sizes = [file_size(archive, name) or 0 for name in files[:: -(-len(files) // _FILES_MEASURED) or 1]]
+    measured = files[:: -(-len(files) // _FILES_MEASURED) or 1]
+    sizes = [
+        file.warc_bytes if isinstance(file, KeptFile) else file_size(archive, file.name) or 0
+        for file in measured
+    ]
     total = sum(sizes) * len(files) // max(1, len(sizes))
-    return Price(0, len(files), total, total, total / bandwidth)
+    return Price(0, len(files), total, total, total / planner.options.bandwidth)

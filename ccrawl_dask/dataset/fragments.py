@@ -53,7 +53,7 @@ class FragmentWriter:
 
     def add(self, rank: int, row: Outcome) -> None:
         self._rows.append({**row, "rank": rank})
-        self._bytes += row.get("markdown_length", 0)
+        self._bytes += row.get("markdown_length", 0) + row.get("record_size", 0)
 
     def is_due(self, idle: bool = False) -> bool:
         overdue = time.monotonic() - self._saved_at > (_IDLE_SECONDS if idle else _SECONDS)

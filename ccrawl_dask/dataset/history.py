@@ -13,31 +13,35 @@ from ccrawl_dask.dataset.folder import FRAGMENTS, Folder
 from ccrawl_dask.dataset.plan import read_plan
 from ccrawl_dask.dataset.results import PartResult
 from ccrawl_dask.dataset.saved import saved_in_fragments, saved_rows
-from ccrawl_dask.dataset.sources import WholeFiles
 from ccrawl_dask.dataset.work import Export
 from ccrawl_dask.reasons import DOCUMENT, NOT_READ
-from ccrawl_dask.records.iterator import Chunk, as_record, read_records
+from ccrawl_dask.records.iterator import Chunk, StreamedFile, as_record, read_records
 from ccrawl_dask.warc.plan import equals_previous, spread
 from ccrawl_dask.warc.record import Record
 
 
-def earlier_outcomes(folder: Folder, results: Mapping[int, PartResult]) -> dict[int, set[str]]:
-    """For each part of which something is saved, the kinds of outcome in it."""
+def earlier_outcomes(
+    folder: Folder, results: Mapping[int, PartResult], numbers: range
+) -> dict[int, set[str]]:
+    """For each of these parts of which something is saved, the kinds of outcome in it."""
     found = {
         number: {*result.skipped, *([DOCUMENT] if result.documents else [])}
         for number, result in results.items()
+        if number in numbers
     }
-    for number in folder.parts(FRAGMENTS):
+    for number in filter(numbers.__contains__, folder.parts(FRAGMENTS)):
         reasons = pc.unique(saved_in_fragments(folder, number)["reason"]).to_pylist()
         found.setdefault(number, set()).update(reason or DOCUMENT for reason in reasons)
     return found
 
 
-def can_read_again(export: Export, files: WholeFiles | None, earlier: Mapping[int, set[str]]) -> bool:
+def can_read_again(
+    export: Export, files: Mapping[int, StreamedFile], earlier: Mapping[int, set[str]]
+) -> bool:
     """Whether this run's archive still gives any of a few records, or files, that earlier runs read."""
     numbers = spread([number for number in sorted(earlier) if READING.worked(earlier[number])])
     if files:
-        return any(is_served(export.archive, files.names[number]) for number in numbers)
+        return any(is_served(export.archive, files[number].name) for number in numbers)
     # A whole record, because another archive may have other bytes under the same name.
     return any(
         isinstance(record, Record)

@@ -17,11 +17,16 @@ T = TypeVar("T")
 
 # Covers everything under `.state/`: the manifest, the plan, the fragments and the part results.
 STATE_FORMAT = 2
+# The key of a `source` that is another dataset's kept records.
+KEPT_RECORDS = "kept_records"
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """Written once the whole plan is written. From then on the plan does not change."""
+    """Written once the whole plan is written. From then on the plan does not change.
+
+    The parts from one source are a batch. The fields describe the first batch, and `additions` the later ones.
+    """
 
     # Everything that decides the rows. A resume must match both.
     options: dict[str, Any]
@@ -51,6 +56,41 @@ class Manifest:
     void: bool = False
     # For `curate`: the `crawls` in which robots.txt is looked up, and then the number of `hosts` by outcome.
     robots: dict[str, Any] = field(default_factory=dict)
+    # Whether `records/` holds the fetched records.
+    keeps_records: bool = False
+    # The batches that `append` added. Of the options they have only their own, `limit` and `part_size`.
+    additions: list[Manifest] = field(default_factory=list)
+    # For an addition: its first part, and how many of its locations or files the dataset had dealt with.
+    first_part: int = 0
+    already_held: int = 0
+    # Whether every batch has been finished at some time, so that what is missing now is damage.
+    was_complete: bool = False
+
+    @property
+    def batches(self) -> list[Manifest]:
+        return [self, *self.additions]
+
+    @property
+    def numbers(self) -> range:
+        """The parts of this batch."""
+        return range(self.first_part, self.first_part + self.parts)
+
+    @property
+    def all_parts(self) -> int:
+        return self.batches[-1].numbers.stop
+
+    @property
+    def needs_its_job(self) -> bool:
+        """Whether this batch's plan alone does not say where its records are."""
+        return self.whole_files or KEPT_RECORDS in self.source
+
+    def batch_of(self, number: int) -> Manifest:
+        return next(batch for batch in self.batches if number in batch.numbers)
+
+    def planned(self, number: int) -> int | None:
+        """The number of locations in a part, if that is known."""
+        batch = self.batch_of(number)
+        return batch.part_locations[number - batch.first_part] if batch.part_locations else None
 
     @property
     def curated(self) -> bool:
@@ -82,9 +122,14 @@ class Manifest:
                 f"{STATE_FORMAT}: upgrade it"
             )
         manifest = parsed(TypeAdapter(cls), stored, folder, MANIFEST)
-        counts = manifest.part_locations
-        if counts and (len(counts), sum(counts)) != (manifest.parts, manifest.locations):
-            raise folder.damaged(MANIFEST, "its counts of parts and locations do not add up")
+        parts = 0
+        for batch in manifest.batches:
+            counts = batch.part_locations
+            if batch.first_part != parts or (
+                counts and (len(counts), sum(counts)) != (batch.parts, batch.locations)
+            ):
+                raise folder.damaged(MANIFEST, "its counts of parts and locations do not add up")
+            parts += batch.parts
         return manifest
 
 
@@ -112,9 +157,9 @@ def _same(stored: Any, given: Any) -> bool:
     return bool(stored == given or (is_function(given) and stored == given.rpartition(".")[0]))
 
 
-def refuse_changes(folder: Folder, what: str, changed: dict[str, str]) -> None:
+def refuse_changes(folder: Folder, what: str, changed: dict[str, str], or_else: str = "") -> None:
     if changed:
         raise UsageError(
             f"{folder.name} belongs to another job, with different {what}: {'; '.join(changed.values())}. "
-            "Run it as it was, or choose another folder"
+            f"Run it as it was, or choose another folder{or_else}"
         )

@@ -98,6 +98,12 @@ class ExportOptions(BaseModel):
     )
     max_span: Size = option(MAX_SPAN, "Maximum size of a merged request.", ge=1)
     strict: bool = option(False, "Fail if a location can never be fetched, or an input line is cut off.")
+    keep_records: bool = option(
+        False, "Store every fetched record in the dataset's folder, to convert again with records_from."
+    )
+    append: bool = option(
+        False, "Add this source to the finished dataset in out, leaving out what it has already."
+    )
     retry_failed: bool = option(
         False,
         "Fetch again the locations that earlier runs skipped as not_found, refused, past_end or bad_record.",

@@ -17,6 +17,9 @@ from ccrawl_dask.warc.plan import KEY, equals_previous, sorted_by
 #   copy: an earlier location has the same digest.
 #   later: a later location has the same digest.
 Key = tuple[str, int, int]
+# The file name of a row that only stands for a payload which the dataset holds. It sorts before any other, so
+# every location with its digest is a copy.
+HELD = ""
 
 
 def planned_parts(
@@ -29,7 +32,8 @@ def planned_parts(
     if dedup_digest:
         ordered = _mark_copies(ordered)
     try:
-        yield from _cut(ordered.tables(), part_size)
+        tables = (table.filter(pc.not_equal(table["filename"], HELD)) for table in ordered.tables())
+        yield from _cut(filter(len, tables), part_size)
     finally:
         ordered.release()
 

@@ -13,6 +13,9 @@ from ccrawl_dask.dataset.folder import PLAN, Folder, part_name
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.warc.plan import KEY
 
+# The columns in which a dataset names a location.
+LOCATION_COLUMNS = ["warc_filename", "warc_record_offset", "warc_record_length"]
+
 
 def write_plan(folder: Folder, number: int, part: pa.Table) -> None:
     folder.write_table(part_name(PLAN, number), part)

@@ -56,8 +56,10 @@ def check_workers_see(client: Client, folder: Folder, source: Source | None) -> 
     if blind := [address for address, sees in seen.items() if not sees]:
         remedy = "use shared storage such as s3://" if folder.is_local else "check its credentials"
         raise UsageError(f"worker {blind[0]} cannot see the output folder {folder.name}: {remedy}")
+    if source and source.records_from:
+        check_workers_read(client, source.records_from, REPORT)
     local = (
-        [name for name in source.names if name.startswith("file://")]
+        [name for name in source.requested if name.startswith("file://")]
         if isinstance(source, WholeFiles)
         else []
     )

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from ccrawl_dask.dataset.kept import WARC_SIZE
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.results import PartResult
 from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError
@@ -53,6 +54,10 @@ class Report:
     curated: bool = field(default=False, repr=False)
     # For `curate`, the number of hosts by what the archive has of their robots.txt.
     robots_hosts: dict[str, int] = field(default_factory=dict, repr=False)
+    # The size of the WARC files in `records/`. In a dry run, what this run would add to them.
+    kept_bytes: int | None = None
+    # For each source that was appended: its description, its parts and its counts.
+    additions: list[dict[str, Any]] = field(default_factory=list, repr=False)
 
     @classmethod
     def of(cls, out: str, manifest: Manifest, results: Collection[PartResult]) -> Report:
@@ -65,24 +70,32 @@ class Report:
             languages.update(result.languages)
             examples = {**result.examples, **examples}
         documents = sum(result.documents for result in results)
-        skipped += Counter({UNAVAILABLE: _unwritten(out, manifest, results)})
+        batches = [_counts_of(out, batch, results) for batch in manifest.batches]
+        skipped += Counter(
+            {UNAVAILABLE: sum(one["locations"] for one in batches) - documents - skipped.total()}
+        )
+        damaged = [batch for batch in manifest.batches if batch.damaged_lines]
         final_parts = sum(result.final for result in results)
         return cls(
             out,
-            complete=final_parts == manifest.parts and not manifest.void,
+            complete=final_parts == manifest.all_parts and not manifest.void,
             locations=documents + skipped.total(),
             documents=documents,
             skipped=_most_first(skipped),
             languages=_most_first(languages),
             crawls=sorted({crawl for result in results for crawl in result.crawls}),
-            parts=manifest.parts,
+            parts=manifest.all_parts,
             final_parts=final_parts,
             examples=examples,
-            damaged_lines=manifest.damaged_lines,
-            first_damaged=manifest.first_damaged,
+            damaged_lines=sum(batch.damaged_lines for batch in damaged),
+            first_damaged=damaged[0].first_damaged if damaged else "",
             format=manifest.dataset_format,
             curated=manifest.curated,
             robots_hosts=manifest.robots.get("hosts", {}),
+            kept_bytes=sum(one.sizes.get(WARC_SIZE, 0) for one in results)
+            if manifest.keeps_records
+            else None,
+            additions=batches[1:],
         )
 
     @classmethod
@@ -115,8 +128,9 @@ class Report:
         """As `report.json` and `--report` hold them."""
         figures = asdict(self)
         del figures["out"], figures["examples"], figures["first_damaged"], figures["curated"]
-        if not self.robots_hosts:
-            del figures["robots_hosts"]
+        for name in ("robots_hosts", "kept_bytes", "additions"):
+            if figures[name] in (None, {}, []):
+                del figures[name]
         return {"format": self.format, **figures}
 
     def raise_if_failed(self, strict: bool) -> None:
@@ -164,18 +178,26 @@ class Report:
         if self.robots_hosts:
             hosts = ", ".join(f"{name} {count:,}" for name, count in self.robots_hosts.items())
             lines.append(f"hosts by their robots.txt: {hosts}")
+        for number, one in enumerate(self.additions, 1):
+            lines.append(
+                f"addition {number}: {one['documents']:,} documents from {one['locations']:,} locations"
+            )
+        if self.kept_bytes is not None:
+            lines.append(f"kept records: {format_size(self.kept_bytes)}")
         if self.damaged_lines:
             lines.append(self.damage())
         return "\n".join(lines)
 
     def traffic(self) -> str:
-        if self.curated and not self.requests:
+        if not (self.requests or self.dry_run):
             return f"no requests, {format_duration(self.seconds)}"
         verb, about = ("to download", "about ") if self.dry_run else ("downloaded", "")
         note = f" {TIME_LEAVES_OUT}" if self.dry_run else ""
+        keeps = self.dry_run and self.kept_bytes is not None
+        kept = f"; the kept records would take about {format_size(self.kept_bytes or 0)}" if keeps else ""
         return (
             f"{self.requests:,} requests, {format_size(self.warc_bytes)} {verb} for "
-            f"{format_size(self.record_bytes)} of records, {about}{format_duration(self.seconds)}{note}"
+            f"{format_size(self.record_bytes)} of records, {about}{format_duration(self.seconds)}{note}{kept}"
         )
 
     def __str__(self) -> str:
@@ -200,14 +222,26 @@ class Report:
         )
 
 
+def _counts_of(out: str, batch: Manifest, all_results: Collection[PartResult]) -> dict[str, Any]:
+    results = [result for result in all_results if result.number in batch.numbers]
+    return {
+        "source": batch.source,
+        "first_part": batch.first_part,
+        "parts": batch.parts,
+        "locations": sum(result.locations for result in results) + _unwritten(out, batch, results),
+        "documents": sum(result.documents for result in results),
+        "already_held": batch.already_held,
+    }
+
+
 def _unwritten(out: str, manifest: Manifest, results: Collection[PartResult]) -> int:
     """The locations that the plan has in the parts without a result. The rest must be in the results."""
-    missing = set(range(manifest.parts)) - {result.number for result in results}
+    missing = set(manifest.numbers) - {result.number for result in results}
     if manifest.whole_files:
         return len(missing)
     written = sum(result.locations for result in results)
     if manifest.part_locations:
-        unwritten = sum(manifest.part_locations[number] for number in missing)
+        unwritten = sum(manifest.planned(number) or 0 for number in missing)
     else:  # state of format 1 has only the total
         unwritten = max(len(missing), manifest.locations - written) if missing else 0
     if written + unwritten != manifest.locations:

@@ -4,11 +4,24 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 
 from pydantic import TypeAdapter
 
-from ccrawl_dask.dataset.folder import DATA, DONE, REPORT, SKIPPED, Folder, part_name
+from ccrawl_dask.dataset.folder import (
+    DATA,
+    DONE,
+    FRAGMENTS,
+    PLAN,
+    RECORDS,
+    REPORT,
+    SKIPPED,
+    Folder,
+    part_name,
+    part_number,
+)
+from ccrawl_dask.dataset.kept import INDEX_SIZE, WARC_SIZE, damage_to_records, index_name, warc_name
 from ccrawl_dask.dataset.manifest import Manifest, parsed
 from ccrawl_dask.dataset.totals import Totals
 from ccrawl_dask.errors import DamagedError
@@ -30,7 +43,7 @@ class PartResult:
     # The digests that this part leaves open, and those that it closes; see `copies.py`.
     opened: list[str] = field(default_factory=list)
     closed: list[str] = field(default_factory=list)
-    # The size in bytes of its file in `data` and in `skipped`. Empty in state of format 1.
+    # The size in bytes of its file in `data` and in `skipped`, and of its kept records. Empty in state of format 1.
     sizes: dict[str, int] = field(default_factory=dict)
     # For the card. None in state of format 1.
     totals: Totals | None = None
@@ -61,18 +74,46 @@ def read_result(folder: Folder, number: int) -> PartResult | None:
         return None
 
 
+def files_without_documents(results: Iterable[PartResult]) -> list[str]:
+    """The files in `skipped/` and `records/` that these parts wrote."""
+    return [
+        name
+        for result in results
+        for name, written in (
+            (part_name(SKIPPED, result.number), result.skipped),
+            (warc_name(result.number), result.sizes.get(WARC_SIZE)),
+            (index_name(result.number), result.sizes.get(INDEX_SIZE)),
+        )
+        if written
+    ]
+
+
+def state_from(folder: Folder, first: int) -> list[str]:
+    """What `.state/` holds of the part `first` and of all later ones."""
+    if not first:
+        return [DONE, FRAGMENTS, PLAN]
+    names = (name for kind in (DONE, FRAGMENTS, PLAN) for name in folder.sizes(kind))
+    return [name for name in names if (part_number(name) or 0) >= first]
+
+
 def read_results(folder: Folder, manifest: Manifest) -> tuple[dict[int, PartResult], dict[int, str]]:
     """The written parts that are intact, and for each of the others what is wrong with it."""
     sizes = {kind: folder.parts(kind) for kind in (DATA, SKIPPED)}
+    records = folder.sizes(RECORDS) if manifest.keeps_records else {}
 
     def checked(number: int) -> PartResult | str | None:
         try:
             result = read_result(folder, number)
         except DamagedError:
             return f"{result_name(number)} cannot be read"
-        return result and (_damage(folder, manifest, number, result, sizes) or result)
+        if result is None:
+            return None
+        damage = _damage(folder, manifest, number, result, sizes)
+        if manifest.keeps_records:
+            damage = damage or damage_to_records(folder, number, result.sizes, records)
+        return damage or result
 
-    numbers = [number for number in folder.parts(DONE) if number < manifest.parts]
+    numbers = [number for number in folder.parts(DONE) if number < manifest.all_parts]
     found = dict(zip(numbers, folder.each(checked, numbers), strict=True))
     return (
         {number: result for number, result in found.items() if isinstance(result, PartResult)},
@@ -83,7 +124,7 @@ def read_results(folder: Folder, manifest: Manifest) -> tuple[dict[int, PartResu
 def _damage(
     folder: Folder, manifest: Manifest, number: int, result: PartResult, sizes: dict[str, dict[int, int]]
 ) -> str | None:
-    planned = manifest.part_locations[number] if manifest.part_locations else result.locations
+    planned = manifest.planned(number) or result.locations
     if result.number != number or result.locations != planned:
         return f"{result_name(number)} counts {result.locations:,} locations, and the plan has {planned:,}"
     for kind, found in sizes.items():
@@ -130,8 +171,11 @@ def recounted(folder: Folder, manifest: Manifest, results: dict[int, PartResult]
         )
 
     with contextlib.suppress(FileNotFoundError, DamagedError):
-        if manifest.whole_files and (report := folder.read_json(REPORT)).get("complete"):
-            found = [count(number) for number in range(manifest.parts) if number not in results]
+        lost = [
+            n for batch in manifest.batches if batch.whole_files for n in batch.numbers if n not in results
+        ]
+        if lost and not manifest.keeps_records and (report := folder.read_json(REPORT)).get("complete"):
+            found = list(map(count, lost))
             if sum(result.locations for result in (*found, *results.values())) == report.get("locations"):
                 return found
     return []

@@ -15,12 +15,11 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.dataset.folder import DATA, SKIPPED, Folder, part_name
 from ccrawl_dask.dataset.fragments import RANK, UNCONFIRMED, fragments_of, write_fragment
-from ccrawl_dask.dataset.plan import cited, read_plan
+from ccrawl_dask.dataset.plan import LOCATION_COLUMNS, cited, read_plan
 from ccrawl_dask.errors import DamagedError
 from ccrawl_dask.reasons import DUPLICATE, REPEATED, UNAVAILABLE
 
 SAVED = pa.schema([RANK, ("reason", pa.string())])
-_LOCATION = ["warc_filename", "warc_record_offset", "warc_record_length"]
 
 
 def saved_in_fragments(
@@ -91,15 +90,15 @@ def _wanted(folder: Folder, name: str, planned: pa.Table, redo: Collection[str])
     """The rows of an assembled file that are worth keeping: their `row` in it, `rank` and `reason`."""
     is_data = name.startswith(DATA)
     with folder.parquet(name) as file:
-        if not set(_LOCATION) <= set(file.schema_arrow.names):
+        if not set(LOCATION_COLUMNS) <= set(file.schema_arrow.names):
             raise folder.damaged(name, "it has other columns than were written")
-        rows = file.read(_LOCATION if is_data else [*_LOCATION, "reason"], use_threads=False)
+        rows = file.read(LOCATION_COLUMNS if is_data else [*LOCATION_COLUMNS, "reason"], use_threads=False)
     if is_data:
         rows = rows.append_column("reason", pa.nulls(len(rows), pa.string()))
     rows = rows.append_column("row", [np.arange(len(rows))])
     # Assembly works the repeats and duplicates out again.
     rows = _without(rows, [*redo, UNAVAILABLE, REPEATED, DUPLICATE])
-    wanted = rows.join(planned, _LOCATION, join_type="inner", use_threads=False).sort_by("row")
+    wanted = rows.join(planned, LOCATION_COLUMNS, join_type="inner", use_threads=False).sort_by("row")
     # Two signed URLs of one file are spelled alike, so neither row can be matched to its rank.
     places, counts = np.unique(wanted["row"].to_numpy(), return_counts=True)
     return wanted.filter(np.isin(wanted["row"].to_numpy(), places[counts == 1])).select(["row", *SAVED.names])

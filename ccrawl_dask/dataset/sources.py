@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import glob
 import gzip
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ccrawl_dask.archive.config import Archive, is_http, is_url, redact
 from ccrawl_dask.archive.reads import read_file
+from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.dataset.folder import Folder
 from ccrawl_dask.errors import CcrawlError, UnreadableError, UsageError
 from ccrawl_dask.formats.reading import Inputs
 from ccrawl_dask.index.crawls import absent_crawl, choose_crawls
+from ccrawl_dask.records.iterator import StreamedFile
 from ccrawl_dask.stages.functions import fingerprint
+from ccrawl_dask.warc.plan import first_rows, store_locations
 from ccrawl_dask.warc.whole import ARCHIVE_NAME
 
 if TYPE_CHECKING:
@@ -31,27 +35,39 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 class Locations:
     """Single records, which `load` gives as a frame."""
 
-    load: Callable[[], dd.DataFrame | pd.DataFrame]
+    load: Callable[[], dd.DataFrame | pd.DataFrame] | None = None
     # Whether they come from a search. Finding none is then an answer, and not a wrong input.
     searched: bool = False
     # The search that chose them. If it is given, a resume compares this and does not search again.
     query: dict[str, Any] | None = None
     # Counts the lines that `load` could not read.
     inputs: Inputs = field(default_factory=Inputs)
+    # The dataset whose kept records are read in place of the archive.
+    records_from: Folder | None = None
+
+    def stored(self, limit: int) -> StoredTable:
+        """Read the first `limit` locations now, or all of them if `limit` is 0."""
+        assert self.load
+        return store_locations(first_rows(self.load(), limit), count_repeats=True)
 
 
 @dataclass(frozen=True)
 class WholeFiles:
     """Files that are streamed, one part each."""
 
-    names: list[str]
-    crawl: str | None = None
+    files: Sequence[StreamedFile]
     # What the manifest says of them.
-    description: dict[str, Any] = field(default_factory=dict)
+    description: dict[str, Any]
+    records_from: Folder | None = None
+
+    @property
+    def requested(self) -> list[str]:
+        """The names of the files that have to be read from the archive."""
+        return [] if self.records_from else [file.name for file in self.files]
 
     def first(self, limit: int) -> WholeFiles:
         """Only the first `limit` files, or all of them if `limit` is 0."""
-        return WholeFiles(self.names[: limit or None], self.crawl, self.description)
+        return dataclasses.replace(self, files=self.files[: limit or None])
 
 
 Source = Locations | WholeFiles
@@ -80,7 +96,7 @@ def shard_files(
     # The order of an export by location, whatever the manifest's.
     names.sort()
     description = {"crawl": crawls[0], "shards": len(names), "shards_fingerprint": fingerprint(names)}
-    return WholeFiles(names, crawls[0], description)
+    return WholeFiles([StreamedFile(name, crawls[0]) for name in names], description)
 
 
 def _shard_ranges(spelled: str) -> list[range]:
@@ -105,7 +121,7 @@ def warc_files(paths: Paths, storage_options: Mapping[str, Any] | None = None) -
         raise UsageError("warc names no file")
     sizes = [os.path.getsize(name[7:]) for name in names if name.startswith("file://")]
     description = {"files": len(names), "files_fingerprint": fingerprint([list(map(redact, names)), sizes])}
-    return WholeFiles(names, None, description)
+    return WholeFiles(list(map(StreamedFile, names)), description)
 
 
 def _expand(path: str, storage_options: Mapping[str, Any] | None) -> list[str]:

@@ -22,13 +22,15 @@ from ccrawl_dask.archive.retry import HostDownError
 from ccrawl_dask.dataset.evidence import READING, Step, in_doubt
 from ccrawl_dask.dataset.folder import Folder
 from ccrawl_dask.dataset.fragments import FragmentWriter, fragment_folder, fragments_of
+from ccrawl_dask.dataset.kept import KEPT, RECORD, RECORD_SIZE, KeptChunk, with_kept_places
 from ccrawl_dask.dataset.plan import needing_a_request, read_plan
 from ccrawl_dask.dataset.saved import saved_in_fragments, saved_rows
 from ccrawl_dask.errors import CcrawlError, DamagedError, UnavailableError
 from ccrawl_dask.reasons import DOCUMENT
-from ccrawl_dask.records.iterator import Chunk, Location, StreamedFile, as_record, read_records
+from ccrawl_dask.records.iterator import Chunk, Location, StreamedFile, Wanted, as_record, read_records
 from ccrawl_dask.stages.pipeline import Batcher, Outcome, Pipeline, skipped
 from ccrawl_dask.warc.plan import Coalescing
+from ccrawl_dask.warc.record import Record
 
 _PROGRESS_SECONDS = 0.5
 # A task that reads a whole file stops when a stage has broken on this many pages and worked on none.
@@ -51,6 +53,14 @@ class Export:
     redo: frozenset[str] = frozenset()
     # The steps that this run has not yet seen working.
     unproven: tuple[Step, ...] = ()
+    keep_records: bool = False
+    # The dataset whose kept records are read in place of the archive.
+    records_from: Folder | None = None
+
+    @property
+    def fragments(self) -> pa.Schema:
+        """The columns of a fragment, but for the rank."""
+        return pa.schema([*self.pipeline.outcomes, *((RECORD, RECORD_SIZE) if self.keep_records else ())])
 
 
 @dataclass
@@ -76,14 +86,27 @@ class TaskResult:
         )
 
 
-def left_to_fetch(export: Export, number: int, repair: bool = False) -> pa.Table:
-    """The locations of a part that no earlier run has dealt with. `repair` also mends its fragments."""
-    saved = saved_rows(export.folder, number, export.redo, export.pipeline.outcomes if repair else None)
+def left_to_fetch(export: Export, number: int, repair: bool = False) -> tuple[pa.Table, pa.Table]:
+    """The locations of a part that no earlier run has dealt with: those with a kept record, and the others.
+
+    `repair` also mends its fragments.
+    """
+    folder = export.folder
+    if export.keep_records:
+        # A row needs its record beside it, so one that is only in `data/` is made again from that record.
+        saved = saved_in_fragments(folder, number, export.redo, repair)
+    else:
+        saved = saved_rows(folder, number, export.redo, export.fragments if repair else None)
     done = saved["rank"].combine_chunks()
-    return pa.concat_tables(
+    left = pa.concat_tables(
         needing_a_request(rows.filter(pc.invert(pc.is_in(rows["rank"], done))))
-        for rows in read_plan(export.folder, number)
+        for rows in read_plan(folder, number)
     )
+    if export.records_from:
+        return left, left[:0]
+    if export.keep_records and len(left):
+        return with_kept_places(folder, number, left, export.redo)
+    return left[:0], left
 
 
 class _RecordsToFragments:
@@ -95,7 +118,7 @@ class _RecordsToFragments:
             mine, wanted = (" and ".join(versions.values()) for versions in (own, export.versions))
             raise CcrawlError(f"a worker joined with {mine}; this run uses {wanted}")
         self.export, self.result = export, TaskResult()
-        self._writer = FragmentWriter(export.folder, number, export.pipeline.outcomes)
+        self._writer = FragmentWriter(export.folder, number, export.fragments)
         self._batcher = Batcher(export.pipeline, self.emit)
         self._untold, self._told_at = 0, time.monotonic()
 
@@ -106,8 +129,9 @@ class _RecordsToFragments:
         """The start of the next fragment's name."""
         return ""
 
-    def run(self, wanted: Chunk | StreamedFile, stop: Callable[[], bool] = lambda: False) -> None:
-        records = read_records(self.export.archive, wanted, as_record, self._on_wait)
+    def run(self, wanted: Wanted, stop: Callable[[], bool] = lambda: False) -> None:
+        parse = _keep_and_parse if self.export.keep_records else as_record
+        records = read_records(self.export.archive, wanted, parse, self._on_wait)
         with self._saving(), contextlib.closing(records):
             for location, record in records:
                 if isinstance(record, HostDownError):
@@ -118,6 +142,9 @@ class _RecordsToFragments:
                     return
 
     def emit(self, location: Location, outcome: Outcome) -> None:
+        if self.export.keep_records:
+            record = location.pop(RECORD.name, None)
+            outcome = {**outcome, RECORD.name: record, RECORD_SIZE.name: len(record or b"")}
         self._writer.add(self.rank_of(location), outcome)
         self.result.record_bytes += location["length"] or 0
         self.result.outcomes[outcome["reason"] or DOCUMENT] += 1
@@ -152,11 +179,20 @@ class _RecordsToFragments:
         self._untold, self._told_at = 0, time.monotonic()
 
 
+def _keep_and_parse(location: Location, stored: bytes) -> Record:
+    location[RECORD.name] = stored
+    return as_record(location, stored)
+
+
 def convert_chunk(export: Export, number: int, chunk: pa.Table) -> TaskResult:
     """Fetch and convert some locations of part `number`, saving as it goes."""
     conversion = _RecordsToFragments(export, number)
-    conversion.run(Chunk(chunk, export.coalescing, in_order=False))
-    return conversion.result
+    if KEPT.names[0] not in chunk.column_names:
+        conversion.run(Chunk(chunk, export.coalescing, in_order=False))
+        return conversion.result
+    conversion.run(KeptChunk(export.records_from or export.folder, chunk))
+    # The dataset's own records do not show that this run can read the archive.
+    return conversion.result if export.records_from else TaskResult()
 
 
 class _FileToFragments(_RecordsToFragments):
@@ -184,7 +220,7 @@ class _FileReplacedError(Exception):
     """The file is not the one that the saved rows came from."""
 
 
-def convert_file(export: Export, number: int, name: str, crawl: str | None) -> TaskResult:
+def convert_file(export: Export, number: int, file: StreamedFile) -> TaskResult:
     """Stream one file into the fragments of part `number`, from where the last attempt stopped."""
     folder, version_file = export.folder, f"{fragment_folder(number)}/version.json"
     rank, offset = _rewind(folder, number)
@@ -199,15 +235,14 @@ def convert_file(export: Export, number: int, name: str, crawl: str | None) -> T
                 return
         raise _FileReplacedError
 
-    conversion, file = (
-        _FileToFragments(export, number, rank, offset),
-        StreamedFile(name, crawl, offset, check_version),
-    )
+    conversion = _FileToFragments(export, number, rank, offset)
     try:
-        conversion.run(file, conversion.is_hopeless)
+        conversion.run(
+            dataclasses.replace(file, start=offset, on_version=check_version), conversion.is_hopeless
+        )
     except _FileReplacedError:
         folder.remove(fragment_folder(number))
-        return convert_file(export, number, name, crawl)
+        return convert_file(export, number, file)
     if conversion.rank == 0:
         detail = "the file holds no response, revisit, resource or WET record"
         conversion.emit(file.location, skipped(file.location, "no_pages", detail))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import dask.dataframe as dd
     import pandas as pd
 
-_KEYWORDS = ["shards", "crawl", "warc", *ExportOptions.model_fields]
+_KEYWORDS = ["shards", "crawl", "warc", "records_from", *ExportOptions.model_fields]
 
 
 @with_keywords(Job, _KEYWORDS)
@@ -37,7 +37,8 @@ def export_markdown(
     """Write a Markdown dataset now, or finish the one that the same call began.
 
     It runs on the current Dask client, or else on threads of this process. Give exactly one of `captures`,
-    `shards` and `warc`. `extractor` may also be your own function of `(html, url)` that returns Markdown.
+    `shards`, `warc` and `records_from`. `extractor` may also be your own function of `(html, url)` that
+    returns Markdown.
 
     Args:
         captures: A frame with `filename`, `offset` and `length`, or a file that `read_locations` reads.
@@ -65,8 +66,8 @@ def export_markdown(
         for name, value in {"locations": captures, "out": out, **options}.items()
         if value is not None
     }
-    if len(values.keys() & {"locations", "shards", "warc"}) != 1:
-        raise UsageError("give exactly one of captures, shards and warc")
+    if len(values.keys() & {"locations", "shards", "warc", "records_from"}) != 1:
+        raise UsageError("give exactly one of captures, shards, warc and records_from")
     return run_job(
         validated(Job, values), dry_run, threads_suffice=True, archive=archive or Archive(), progress=progress
     )

@@ -67,5 +67,6 @@ def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report
         requests=round(report.requests * scale),
         warc_bytes=round(report.warc_bytes * scale),
         record_bytes=round(report.record_bytes * scale),
+        kept_bytes=report.kept_bytes and round(report.kept_bytes * scale),
         seconds=report.seconds * scale,
     )

@@ -16,7 +16,8 @@ from ccrawl_dask.archive.reads import traffic
 from ccrawl_dask.archive.storage_options import http_options
 from ccrawl_dask.curation.run import Curation
 from ccrawl_dask.dataset.export import export, precheck
-from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder, store_outages
+from ccrawl_dask.dataset.folder import CARD, DATA, RECORDS, REPORT, SKIPPED, STATE, Folder, store_outages
+from ccrawl_dask.dataset.kept_source import kept_records
 from ccrawl_dask.dataset.publish import publish
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.sources import Locations, Source, shard_files, warc_files
@@ -181,10 +182,11 @@ def _refuse_overwriting(job: Job) -> None:
         paths = value if isinstance(value, tuple) and name != "urls" else [value]
         inputs += [path for path in paths if isinstance(path, str | os.PathLike)]
     refuse_overwriting(job.side_outputs, inputs)
-    own = [f"{job.out.rstrip('/')}/{name}" for name in (DATA, SKIPPED, CARD, REPORT, STATE)]
+    own = [f"{job.out.rstrip('/')}/{name}" for name in (DATA, SKIPPED, RECORDS, CARD, REPORT, STATE)]
+    own += [job.records_from] if job.records_from else []
     for option, path in job.side_outputs.items():
         if path and any(Path(path).resolve().is_relative_to(Path(name).resolve()) for name in own):
-            raise UsageError(f"{option} {path} is among the dataset's own files: write it somewhere else")
+            raise UsageError(f"{option} {path} is among a dataset's own files: write it somewhere else")
 
 
 def _source(job: Job, archive: Archive, on_sample: bool) -> Source:
@@ -192,7 +194,9 @@ def _source(job: Job, archive: Archive, on_sample: bool) -> Source:
         limit = min(filter(None, (job.limit, job.search.limit)), default=None)
         # The search stops at the limit too, unless it has to account for every line of a URL list.
         search = job.search if job.search.unmatched else job.search.model_copy(update={"limit": limit})
-        return searched(search, archive, job.storage_options, on_sample)
+        return searched(search, archive, job.storage_options, on_sample, job.out)
+    if job.records_from is not None:
+        return kept_records(job.records_from, job)
     if job.shards is not None:
         return shard_files(job.shards, job.crawl, job.conversion.extractor == "wet", archive).first(job.limit)
     if job.warc is not None:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.dataset.folder import DATA, Folder
 from ccrawl_dask.dataset.sources import Locations
 from ccrawl_dask.formats.sources import list_sources
 from ccrawl_dask.index.options import Selection
@@ -30,15 +31,28 @@ class Searched(Locations):
 
 
 def searched(
-    selection: Selection, archive: Archive, storage_options: dict[str, Any] | None, on_sample: bool
+    selection: Selection, archive: Archive, storage_options: dict[str, Any] | None, on_sample: bool, out: str
 ) -> Locations:
     """The search's captures, described well enough that a resume need not search again."""
-    route = open_route(selection, archive, storage_options)
+    folder, others = Folder.at(out, storage_options), split_paths(selection.missing_from, storage_options)
+    own = [path for path in others if Folder.at(path, storage_options).is_inside(folder)]
+    others = [path for path in others if path not in own]
+    # The output changes while it is written, so it cannot be part of the description. At first it is empty.
+    datasets = (*others, *(own if folder.parts(DATA) else ()))
+    without = {"missing_from": None, "missing_by": "url"}
+    route = open_route(
+        selection.model_copy(update={"missing_from": datasets} if datasets else without),
+        archive,
+        storage_options,
+    )
+    selection = selection.model_copy(update={"missing_from": tuple(others) or None})
     load = partial(search_frame, route)
     query = selection.model_dump(by_alias=True, exclude_defaults=True, exclude={*_INCIDENTAL, *FILE_OPTIONS})
     if selection.route != "input":
         # As ids, because `latest` means another crawl next month.
         query["crawls"] = route.crawls
+    if own:
+        query["missing_from_out"] = True
     if on_sample:
         query["archive"] = "sample"
     for name in FILE_OPTIONS:

@@ -11,9 +11,9 @@ from ccrawl_dask.curation.options import CurateOptions
 from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.connection import ConnectionOptions
-from ccrawl_dask.options import Flag, option, path_text, texts
+from ccrawl_dask.options import Flag, OptionalPath, option, path_text, texts
 
-_SOURCES = ("locations", "search", "shards", "warc")
+_SOURCES = ("locations", "search", "shards", "warc", "records_from")
 
 
 def _paths(value: Any) -> Any:
@@ -44,6 +44,9 @@ class Job(ExportOptions, ConnectionOptions):
     warc: Annotated[list[str] | None, BeforeValidator(_paths), Flag("PATH...", several=True)] = option(
         None, "Convert whole WARC or ARC files, given by path, folder, glob or URL."
     )
+    records_from: Annotated[OptionalPath, Flag("DATASET")] = option(
+        None, "Convert the records that this dataset kept with keep_records. No request is made."
+    )
 
     curate: CurateOptions | None = option(None, "Curate the exported dataset into another folder.")
 
@@ -61,7 +64,11 @@ class Job(ExportOptions, ConnectionOptions):
         given = [name for name in _SOURCES if getattr(self, name) is not None]
         if len(given) != 1:
             found = f"not {' and '.join(given)} together" if given else "to say which pages to convert"
-            raise ValueError(f"give one of locations, search, shards or warc, {found}")
+            raise ValueError(f"give one of locations, search, shards, warc or records_from, {found}")
+        if self.records_from and self.retry_failed:
+            raise ValueError(
+                "records_from makes no request, so use retry_failed on the export that keeps the records"
+            )
         if self.crawl is not None and self.shards is None:
             raise ValueError("crawl says whose shards to read, and goes only with shards")
         return self

@@ -6,8 +6,9 @@ import contextlib
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive
@@ -15,6 +16,7 @@ from ccrawl_dask.archive.download import FileVersion, download
 from ccrawl_dask.archive.reads import read_range
 from ccrawl_dask.compute.tasks import stop_if_cancelled
 from ccrawl_dask.errors import UnavailableError, UnreadableError
+from ccrawl_dask.reasons import REPEATED
 from ccrawl_dask.warc.plan import Coalescing, spans
 from ccrawl_dask.warc.record import Record, parse_record
 from ccrawl_dask.warc.spans import LOOKAHEAD, Fetched, fetch_spans
@@ -28,6 +30,13 @@ Failure = UnreadableError | UnavailableError
 
 # The records of a whole file that stand for no page, and so do not count as locations.
 _NOT_PAGES = ("warcinfo", "request", "metadata", "arc_header")
+
+
+class Wanted(Protocol):
+    """Somewhere to read records from."""
+
+    def stored(self, archive: Archive, on_wait: Callable[[], None]) -> Generator[tuple[Location, Fetched]]:
+        """Each location with its stored bytes, or with the error that says why there are none."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,13 @@ class StreamedFile:
     crawl: str | None = None
     start: int = 0
     on_version: Callable[[FileVersion], None] | None = None
+    # The offsets of the records that the caller has already.
+    known: np.ndarray | None = None
+
+    def unless_known(self, location: Location, record: Fetched) -> Fetched:
+        if self.known is not None and location["offset"] in self.known:
+            return UnreadableError(REPEATED, "the dataset has dealt with this location already")
+        return record
 
     @property
     def location(self) -> Location:
@@ -85,7 +101,7 @@ class StreamedFile:
                 stop_if_cancelled()
                 if cut.type not in _NOT_PAGES:
                     place = {"offset": cut.offset, "length": cut.length, "next_offset": cut.next_offset}
-                    yield {**self.location, **place}, cut.record
+                    yield {**self.location, **place}, self.unless_known(place, cut.record)
         except _DownloadFailedError as wrapper:
             yield self.location, wrapper.args[0]
 
@@ -113,7 +129,7 @@ def as_record(location: Location, stored: bytes) -> Record:
 
 def read_records(
     archive: Archive,
-    wanted: Chunk | StreamedFile,
+    wanted: Wanted,
     parse: Callable[[Location, bytes], T],
     on_wait: Callable[[], None] = lambda: None,
 ) -> Generator[tuple[Location, T | Failure]]:

@@ -139,6 +139,23 @@ def as_gzip_member(stored: bytes) -> bytes:
     return bytes(igzip.compress(record, mtime=0))
 
 
+def arc_header(stored: bytes) -> str | None:
+    """The header line of an ARC record, which `as_gzip_member` replaces. None for a WARC record."""
+    start = stored[:4096]
+    if start.startswith(GZIP_MAGIC):
+        start = isal_zlib.decompressobj(31).decompress(start, 5)
+    if start.startswith(b"WARC/") or (plain := _inflate(stored)[0]).startswith(b"WARC/"):
+        return None
+    stream = io.BytesIO(plain)
+    read_head(stream)
+    return plain[: stream.tell()].decode("latin-1")
+
+
+def with_arc_header(header: str, member: bytes) -> bytes:
+    """The ARC record from which `as_gzip_member` made this member."""
+    return header.encode("latin-1") + _split(_inflate(member)[0])[1]
+
+
 def read_head(stream: object) -> RecordHead:
     """Read a record's own headers from a stream, leaving it at the start of the block."""
     try:

@@ -1,0 +1,133 @@
+"""The source behind `records_from`: the records that another export has kept."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ccrawl_dask.compute.engine import StoredTable, store, task
+from ccrawl_dask.dataset.folder import DATA, RECORDS, REPORT, Folder
+from ccrawl_dask.dataset.kept import INDEX_FORMAT, KeptFile, index_name, index_schema, warc_name
+from ccrawl_dask.dataset.manifest import KEPT_RECORDS, Manifest
+from ccrawl_dask.dataset.options import ExportOptions
+from ccrawl_dask.dataset.read import dataset_files
+from ccrawl_dask.dataset.sources import Locations, Source, WholeFiles
+from ccrawl_dask.errors import IncompleteError, UsageError
+from ccrawl_dask.reasons import DUPLICATE
+from ccrawl_dask.schema import INPUT_URL
+from ccrawl_dask.stages.functions import fingerprint
+
+log = logging.getLogger("ccrawl_dask")
+
+
+@dataclass(frozen=True)
+class _Index:
+    """What the footer of one part's index says."""
+
+    number: int
+    rows: int
+    warc_bytes: int
+    has_input_url: bool
+    # The name of the file that was streamed, unless the part was fetched by location.
+    whole_file: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeptLocations(Locations):
+    indexes: list[_Index]
+
+    def stored(self, limit: int) -> StoredTable:
+        assert self.records_from
+        schema, tasks = index_schema(any(index.has_input_url for index in self.indexes)), []
+        firsts = np.cumsum([0, *(index.rows for index in self.indexes)]).tolist()
+        for index, first in zip(self.indexes, firsts, strict=False):
+            if (rows := limit - first if limit else index.rows) > 0:
+                tasks.append(
+                    task("read-index", partial(_read, self.records_from, index.number, rows, schema))
+                )
+        return store(tasks, schema)
+
+
+def kept_records(path: str, options: ExportOptions) -> Source:
+    """The dataset's records, as the kind of source that it was exported from."""
+    folder = Folder.at(path, options.storage_options)
+    if Folder.at(options.out, options.storage_options).is_inside(folder):
+        raise UsageError(
+            f"out is in the dataset {folder.name}, which records_from reads: choose another folder"
+        )
+    report = _finished_report(folder)
+    sizes = folder.sizes(RECORDS)
+    indexes = folder.each(partial(_examine, folder, sizes), range(report["parts"]))
+    if (copies := report["skipped"].get(DUPLICATE)) and not options.dedup_digest:
+        log.warning(
+            "%s was exported with dedup_digest. Of its %s duplicates, those that were never fetched stay skipped",
+            *(folder.name, f"{copies:,}"),
+        )
+    measures = [[index.rows, index.warc_bytes] for index in indexes]
+    described = {KEPT_RECORDS: f"{report['locations']:,} locations, fingerprint {fingerprint(measures)}"}
+    whole = [index.whole_file for index in indexes if index.whole_file]
+    if not whole:
+        return KeptLocations(query=described, records_from=folder, indexes=indexes)
+    if options.append and len(whole) < len(indexes):
+        raise UsageError(
+            f"{folder.name} has parts from locations and from whole files, so its records cannot be appended: "
+            "export them to a new folder"
+        )
+    files = [
+        KeptFile(
+            one.whole_file or index_name(one.number),
+            folder=folder,
+            number=one.number,
+            warc_bytes=one.warc_bytes,
+        )
+        for one in indexes
+    ]
+    return WholeFiles(files, described, folder).first(options.limit)
+
+
+def first_sources(folder: Folder) -> list[dict[str, Any]] | None:
+    """For the card: where the dataset that holds the records got them, if its folder still says so."""
+    if manifest := Manifest.read(folder):
+        return manifest.card.get("first_sources") or [batch.source for batch in manifest.batches]
+    return None
+
+
+def _finished_report(folder: Folder) -> dict[str, Any]:
+    try:
+        dataset_files(folder, DATA, partial=False)
+    except IncompleteError:
+        raise UsageError(
+            f"{folder.name} is incomplete: finish its export, and then use its records"
+        ) from None
+    report = folder.read_json(REPORT) if folder.exists(REPORT) else {}
+    if not ("parts" in report and folder.sizes(RECORDS)):
+        raise UsageError(f"{folder.name} has no kept records: only an export with --keep-records stores them")
+    return report
+
+
+def _examine(folder: Folder, sizes: dict[str, int], number: int) -> _Index:
+    name = index_name(number)
+    with folder.parquet(name) as file:
+        schema, rows = file.schema_arrow, file.metadata.num_rows
+        try:
+            version, warc_bytes, whole = (
+                int(schema.metadata[key]) for key in (b"format", b"warc_bytes", b"whole_file")
+            )
+        except (KeyError, TypeError, ValueError):
+            raise folder.damaged(name, "it is not an index of kept records") from None
+        if version > INDEX_FORMAT:
+            raise UsageError(f"{folder.name}/{name} has format {version}: upgrade ccrawl_dask to read it")
+        first = next(file.iter_batches(1, columns=["filename"]))[0][0].as_py() if whole else None
+    if (size := sizes.get(warc_name(number), 0)) != warc_bytes:
+        raise folder.damaged(warc_name(number), f"it has {size:,} bytes, and was written with {warc_bytes:,}")
+    return _Index(number, rows, warc_bytes, INPUT_URL.name in schema.names, first)
+
+
+def _read(folder: Folder, number: int, rows: int, schema: pa.Schema) -> pa.Table:
+    table = folder.read_table(index_name(number))[:rows].replace_schema_metadata()
+    return pa.concat_tables([schema.empty_table(), table], promote_options="default")
