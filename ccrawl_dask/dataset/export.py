@@ -25,6 +25,7 @@ from ccrawl_dask.dataset.lock import locked, refuse_if_in_use
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.dataset.plan import read_plan, to_price, unreadable_plans
+from ccrawl_dask.dataset.planner import Planner, pipeline_of, resumed_pipeline
 from ccrawl_dask.dataset.preflight import agreed_versions, check_folder, check_workers_see
 from ccrawl_dask.dataset.progress import Progress
 from ccrawl_dask.dataset.publish import check_publishing, warn_if_too_large
@@ -38,7 +39,7 @@ from ccrawl_dask.dataset.results import (
     result_name,
     state_from,
 )
-from ccrawl_dask.dataset.resume import Planner, pipeline_of, resumed_pipeline
+from ccrawl_dask.dataset.resume import resumed
 from ccrawl_dask.dataset.sources import Locations, Source
 from ccrawl_dask.dataset.work import Export
 from ccrawl_dask.errors import CcrawlError, DamagedError, UsageError
@@ -71,7 +72,7 @@ def export(source: Source, options: ExportOptions, archive: Archive, progress: b
         check_workers(client)
         check_workers_see(client, folder, source)
         planner = Planner(folder, source, options, agreed_versions(client, pipeline_of(options)))
-        manifest = planner.resumed() or planner.planned(archive)
+        manifest = resumed(planner) or planner.planned(archive)
         finish = partial(_finish, planner, archive.for_run(), progress, started)
         report = finish(manifest)
         if planner.batch_number is None and report.complete:
@@ -281,8 +282,9 @@ def _why_it_failed(report: Report, step: Step, void: bool, archive: Archive) -> 
     error = next(report.examples[reason] for reason in sorted(step.failures) if reason in report.examples)
     first = f"First error: {error.rstrip('.')}"
     if step != READING:
+        pages = "1 page" if (count := step.failed(report.skipped)) == 1 else f"{count:,} pages"
         return (
-            f"{step.name} failed on every page that it got ({step.failed(report.skipped):,}). {first}. "
+            f"{step.name} failed on {pages}, and no page became a document. {first}. "
             "Correct it, and use the same folder"
         )
     if void:

@@ -16,10 +16,11 @@ from ccrawl_dask.dataset.kept import KeptFile
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.dataset.plan import occurrences, to_price
+from ccrawl_dask.dataset.planner import Planner, pipeline_of
 from ccrawl_dask.dataset.preflight import agreed_versions
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.results import read_results
-from ccrawl_dask.dataset.resume import Planner, pipeline_of
+from ccrawl_dask.dataset.resume import resumed
 from ccrawl_dask.dataset.sources import Source, WholeFiles
 from ccrawl_dask.dataset.work import left_to_fetch
 from ccrawl_dask.records.iterator import StreamedFile
@@ -31,7 +32,7 @@ _FILES_MEASURED = 32
 def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report:
     folder = Folder.at(options.out, options.storage_options)
     planner = Planner(folder, source, options, agreed_versions(current_client(), pipeline_of(options)))
-    manifest = planner.resumed()
+    manifest = resumed(planner)
     if manifest and planner.batch_number is not None:
         report = _what_is_left(planner, manifest, planner.batch_number, archive.for_run())
     elif isinstance(source, WholeFiles):

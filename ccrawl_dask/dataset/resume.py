@@ -1,4 +1,4 @@
-"""Finding the folder's plan if it belongs to this job, and otherwise making one."""
+"""Matching a job against its folder: whether it resumes a batch, appends one, or is refused."""
 
 from __future__ import annotations
 
@@ -6,57 +6,124 @@ import contextlib
 import dataclasses
 import json
 import logging
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from ccrawl_dask.archive.config import Archive, redact
-from ccrawl_dask.compute.engine import StoredTable
-from ccrawl_dask.dataset.append import new_files, new_locations, with_held_payloads
+from ccrawl_dask.dataset.append import new_locations
 from ccrawl_dask.dataset.evidence import steps_of
-from ccrawl_dask.dataset.folder import DATA, PLAN, RECORDS, REPORT, SKIPPED, Folder, part_name
-from ccrawl_dask.dataset.fragments import fragment_folder
+from ccrawl_dask.dataset.folder import DATA, RECORDS, REPORT, Folder
 from ccrawl_dask.dataset.history import earlier_outcomes
-from ccrawl_dask.dataset.identity import describe_locations
-from ccrawl_dask.dataset.kept import index_name, warc_name
 from ccrawl_dask.dataset.manifest import Manifest, changes, refuse_changes
-from ccrawl_dask.dataset.options import ExportOptions
-from ccrawl_dask.dataset.parts import planned_parts
-from ccrawl_dask.dataset.plan import occurrences, to_price, write_plan
-from ccrawl_dask.dataset.results import files_without_documents, read_results, state_from
-from ccrawl_dask.dataset.sources import Locations, Source, WholeFiles
-from ccrawl_dask.errors import DamagedError, NoMatchError, UsageError
+from ccrawl_dask.dataset.planner import Planner, of_a_batch, pipeline_of, resumed_pipeline
+from ccrawl_dask.dataset.results import read_results
+from ccrawl_dask.dataset.sources import Locations
+from ccrawl_dask.errors import DamagedError, UsageError
 from ccrawl_dask.reasons import DOCUMENT
-from ccrawl_dask.records.iterator import StreamedFile
-from ccrawl_dask.schema import INPUT_URL, METADATA
 from ccrawl_dask.stages.functions import is_function
-from ccrawl_dask.stages.pipeline import Pipeline
-from ccrawl_dask.warc.gap import fastest_gap
-from ccrawl_dask.warc.plan import Coalescing, spread, witnesses
-from ccrawl_dask.warc.price import price
 
 log = logging.getLogger("ccrawl_dask")
 
-# Each batch has its own value of these options. All batches share the others.
-_OF_A_BATCH = ("limit", "part_size")
+
+def resumed(planner: Planner) -> Manifest | None:
+    """The manifest, if it is this job's or if this job appends to it. None if there is nothing to resume."""
+    manifest = Manifest.read(planner.folder)
+    if manifest is None or manifest.void:
+        return None
+    # Days of downloading must survive an upgrade, and each row names the extractor that made it.
+    planner.upgraded = _upgrades(manifest.options, planner.settings)
+    settings = {**planner.settings, **of_a_batch(manifest.options)}
+    if changed := changes(manifest.options, {**settings, **planner.upgraded}):
+        if _corrects_a_broken_stage(planner, manifest, changed.keys()):
+            return None
+        refuse_changes(planner.folder, "options", changed)
+    columns = resumed_pipeline(planner.options, manifest).documents.names
+    refuse_changes(planner.folder, "columns", changes({"columns": manifest.columns}, {"columns": columns}))
+    manifest = dataclasses.replace(
+        manifest,
+        options=settings,
+        earlier_extractors=list(dict.fromkeys([*manifest.earlier_extractors, *planner.upgraded.values()])),
+        keeps_records=_keeps_records(planner, manifest),
+        was_complete=manifest.was_complete or _reports_all_parts(planner.folder, manifest),
+    )
+    planner.may_be_empty = planner.options.append
+    planner.batch_number = number = _matching_batch(planner, manifest)
+    planner.earlier = manifest.batches[:number]
+    if number is None:
+        _check_finished(planner, manifest)
+        return manifest
+    batches = manifest.batches
+    batches[number] = dataclasses.replace(batches[number], **planner.damage)
+    return dataclasses.replace(batches[0], additions=batches[1:])
 
 
-def pipeline_of(options: ExportOptions, input_columns: Collection[str] = ()) -> Pipeline:
-    return Pipeline.for_export(
-        options.conversion, input_columns, options.lang, options.min_lang_confidence, options.filter
+def _matching_batch(planner: Planner, manifest: Manifest) -> int | None:
+    own, described = of_a_batch(planner.settings), planner.described()
+    differences = [
+        (changes(of_a_batch(one.options), own), changes(one.source, described)) for one in manifest.batches
+    ]
+    if ({}, {}) in differences:
+        return differences.index(({}, {}))
+    if not planner.options.append:
+        for what, changed in zip(("options", "input"), differences[-1], strict=True):
+            refuse_changes(planner.folder, what, changed, ". To add this source to it, use --append")
+    return None
+
+
+def _check_finished(planner: Planner, manifest: Manifest) -> None:
+    """Refuse to append to an unfinished dataset, unless its last addition covers all of this source.
+
+    That happens when a search with `missing_from` is repeated after a kill, and finds fewer captures.
+    """
+    if manifest.was_complete:
+        return
+    results, last = read_results(planner.folder, manifest)[0], manifest.batches[-1]
+    if all(number in results and results[number].final for number in range(manifest.all_parts)):
+        return
+    if manifest.additions and not last.needs_its_job and isinstance(planner.source, Locations):
+        with contextlib.suppress(DamagedError):
+            if not new_locations(
+                planner.folder, planner.locations(), range(last.first_part), last.numbers
+            ).num_rows:
+                return
+    raise UsageError(
+        f"{planner.folder.name} is incomplete, so nothing can be appended yet: first finish the export of "
+        f"{json.dumps(last.source)} by running its command again"
     )
 
 
-def resumed_pipeline(options: ExportOptions, manifest: Manifest) -> Pipeline:
-    left_out = frozenset(METADATA.names if manifest.dataset_format == 1 else ())
-    return dataclasses.replace(pipeline_of(options, manifest.columns), left_out=left_out)
+def _keeps_records(planner: Planner, manifest: Manifest) -> bool:
+    """A dataset keeps all of its records or none, whether or not a later job repeats the option."""
+    if planner.options.keep_records and not manifest.keeps_records:
+        raise UsageError(
+            f"{planner.folder.name} was begun without keep_records, so it cannot hold all of its records. "
+            "Run it as it was, or choose another folder"
+        )
+    if (
+        manifest.keeps_records
+        and manifest.was_complete
+        and not (planner.options.keep_records or planner.folder.sizes(RECORDS))
+    ):
+        log.warning("%s/%s was deleted, so no records are kept any more", planner.folder.name, RECORDS)
+        return False
+    return manifest.keeps_records
 
 
-def _own(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: options.get(name) for name in _OF_A_BATCH}
+def _corrects_a_broken_stage(planner: Planner, manifest: Manifest, changed: Collection[str]) -> bool:
+    """Whether the only change is to a user's function that has given no document, and failed or never ran."""
+    functions = {name for name, value in manifest.options.items() if is_function(value)}
+    if not set(changed) <= functions or planner.folder.parts(DATA) or manifest.additions:
+        return False
+    outcomes = set().union(
+        *earlier_outcomes(
+            planner.folder, read_results(planner.folder, manifest)[0], manifest.numbers
+        ).values()
+    )
+    steps = [step for step in steps_of(pipeline_of(planner.options)) if step.settings & set(changed)]
+    return (
+        bool(steps)
+        and DOCUMENT not in outcomes
+        and all(step.failures & outcomes or not step.worked(outcomes) for step in steps)
+    )
 
 
 def _reports_all_parts(folder: Folder, manifest: Manifest) -> bool:
@@ -74,299 +141,3 @@ def _upgrades(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, str]:
         if "@" in (old := str(stored.get(name))) and old != given.get(name)
         if old.partition("@")[0] == str(given.get(name)).partition("@")[0]
     }
-
-
-@dataclass
-class Planner:
-    """Matches one job against its folder. It reads the job's locations at most once."""
-
-    folder: Folder
-    source: Source
-    options: ExportOptions
-    # As `Pipeline.versions` gives them on the workers.
-    versions: dict[str, str]
-    # The manifest's fields for the lines of the input that were cut off, once it has been read.
-    damage: dict[str, Any] = dataclasses.field(default_factory=dict)
-    # The coalescing that was chosen while planning.
-    chosen: Coalescing | None = None
-    upgraded: dict[str, str] = dataclasses.field(default_factory=dict)
-    # Which of the folder's batches is this job's. None until a source that is to be appended is planned.
-    batch_number: int | None = 0
-    # The batches before this job's. It leaves out what they have dealt with.
-    _earlier: Sequence[Manifest] = ()
-    _may_be_empty: bool = False
-    _loaded: StoredTable | None = None
-    _new: StoredTable | None = None
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The options that decide the rows. The gap, the rate, the mirror and the cluster do not."""
-        return {
-            **self.versions,
-            **pipeline_of(self.options).settings(),
-            "limit": self.options.limit or None,
-            "dedup_digest": self.options.dedup_digest,
-            "part_size": self.options.part_size if isinstance(self.source, Locations) else None,
-        }
-
-    def coalescing(self, archive: Archive, to_fetch: Iterable[pa.Table]) -> Coalescing:
-        """The job's gap. `to_fetch` is read only for gap auto."""
-        gap, max_span = self.options.gap, self.options.max_span
-        if isinstance(gap, int):
-            return Coalescing(gap, max_span)
-        if self.source.records_from:
-            return Coalescing()
-        return fastest_gap(to_fetch, max_span, archive, self.options.bandwidth)
-
-    def locations(self) -> StoredTable:
-        if self._loaded is None:
-            assert isinstance(self.source, Locations)
-            self._loaded = self.source.stored(self.options.limit)
-            inputs = self.source.inputs
-            self.damage = {"damaged_lines": inputs.damaged_lines, "first_damaged": inputs.first_damaged}
-            if not (self._loaded.num_rows or self._may_be_empty):
-                if self.source.searched:
-                    raise NoMatchError("the search left no capture to export")
-                raise UsageError("the input holds no location, so no dataset was written")
-        return self._loaded
-
-    def parts(self, again: bool = False) -> Iterator[pa.Table]:
-        """The planned parts. Unless they are needed `again`, the stored input is freed early."""
-        stored, options = self.locations(), self.options
-        if self._earlier:
-            written = range(self._earlier[-1].numbers.stop)
-            stored = self._new = self._new or new_locations(self.folder, stored, written)
-            if options.dedup_digest:
-                stored = with_held_payloads(self.folder, stored, written)
-        return planned_parts(stored, options.part_size, options.dedup_digest, not again)
-
-    def files(self) -> dict[int, StreamedFile]:
-        """For whole files, the file of each part of this job's batch."""
-        if not isinstance(source := self.source, WholeFiles):
-            return {}
-        if not self._earlier:
-            return dict(enumerate(source.files))
-        return dict(
-            enumerate(new_files(self.folder, source, self._earlier).files, self._earlier[-1].numbers.stop)
-        )
-
-    def resumed(self) -> Manifest | None:
-        """The manifest, if it is this job's or if this job appends to it. None if there is nothing to resume."""
-        manifest = Manifest.read(self.folder)
-        if manifest is None or manifest.void:
-            return None
-        # Days of downloading must survive an upgrade, and each row names the extractor that made it.
-        self.upgraded = _upgrades(manifest.options, self.settings)
-        settings = {**self.settings, **_own(manifest.options)}
-        if changed := changes(manifest.options, {**settings, **self.upgraded}):
-            if self._corrects_a_broken_stage(manifest, changed.keys()):
-                return None
-            refuse_changes(self.folder, "options", changed)
-        columns = resumed_pipeline(self.options, manifest).documents.names
-        refuse_changes(self.folder, "columns", changes({"columns": manifest.columns}, {"columns": columns}))
-        manifest = dataclasses.replace(
-            manifest,
-            options=settings,
-            earlier_extractors=list(dict.fromkeys([*manifest.earlier_extractors, *self.upgraded.values()])),
-            keeps_records=self._keeps_records(manifest),
-            was_complete=manifest.was_complete or _reports_all_parts(self.folder, manifest),
-        )
-        self._may_be_empty = self.options.append
-        self.batch_number = number = self._matching_batch(manifest)
-        self._earlier = manifest.batches[:number]
-        if number is None:
-            self._check_finished(manifest)
-            return manifest
-        batches = manifest.batches
-        batches[number] = dataclasses.replace(batches[number], **self.damage)
-        return dataclasses.replace(batches[0], additions=batches[1:])
-
-    def planned(self, archive: Archive) -> Manifest:
-        """Plan from the start. Writing the manifest, last, makes the plan the folder's."""
-        batch = self._planned_batch(archive)
-        given = self.locations().schema.names if isinstance(self.source, Locations) else ()
-        manifest = dataclasses.replace(
-            batch,
-            options=self.settings,
-            columns=pipeline_of(self.options, given).documents.names,
-            keeps_records=self.options.keep_records,
-        )
-        manifest.write(self.folder)
-        return manifest
-
-    def appended(self, manifest: Manifest, archive: Archive) -> Manifest | None:
-        """Plan this job's source as one more batch of a complete dataset. None if it has nothing new."""
-        batch = self._planned_batch(archive)
-        unit = "files" if batch.whole_files else "locations"
-        if not batch.parts:
-            log.info(
-                "nothing to append: %s has dealt with all %s %s",
-                self.folder.name,
-                f"{batch.already_held:,}",
-                unit,
-            )
-            return None
-        log.info(
-            "appending %s %s; the dataset has dealt with %s more",
-            f"{batch.locations:,}",
-            unit,
-            f"{batch.already_held:,}",
-        )
-        if self._loaded and INPUT_URL.name in set(self._loaded.schema.names) - set(manifest.columns):
-            log.warning("%s has no column input_url, so the new rows do not get one", self.folder.name)
-        self.batch_number = len(manifest.batches)
-        manifest = dataclasses.replace(manifest, additions=[*manifest.additions, batch], was_complete=False)
-        manifest.write(self.folder)
-        return manifest
-
-    def restore_plans(self, batch: Manifest, numbers: Collection[int]) -> None:
-        """Write the plans of these parts again, from the job's input."""
-        assert isinstance(self.source, Locations)
-        name = f"{self.folder.name}/{part_name(PLAN, min(numbers))}"
-        log.warning("%s is missing or damaged, so the plan is made again from the input", name)
-        if self.source.query and self._fingerprint() != batch.found:
-            raise DamagedError(
-                f"{name} is missing or damaged, and the search may no longer find the same captures. "
-                "Restore the file from a copy, or export to another folder"
-            )
-        for number, part in enumerate(self.parts(), batch.first_part):
-            if number in numbers:
-                # With repeats, ranks depend on how the input was partitioned, and fragments go by rank.
-                if pc.any(part["repeat"]).as_py() or occurrences(part).max() > 1:
-                    self.folder.remove(fragment_folder(number))
-                write_plan(self.folder, number, part)
-
-    def _described(self) -> dict[str, Any]:
-        if isinstance(self.source, WholeFiles):
-            return self.source.description
-        return self.source.query or self._fingerprint()
-
-    def _fingerprint(self) -> dict[str, Any]:
-        return describe_locations(self.locations(), self.options.dedup_digest)
-
-    def _matching_batch(self, manifest: Manifest) -> int | None:
-        own, described = _own(self.settings), self._described()
-        differences = [
-            (changes(_own(one.options), own), changes(one.source, described)) for one in manifest.batches
-        ]
-        if ({}, {}) in differences:
-            return differences.index(({}, {}))
-        if not self.options.append:
-            for what, changed in zip(("options", "input"), differences[-1], strict=True):
-                refuse_changes(self.folder, what, changed, ". To add this source to it, use --append")
-        return None
-
-    def _check_finished(self, manifest: Manifest) -> None:
-        """Refuse to append to an unfinished dataset, unless its last addition covers all of this source.
-
-        That happens when a search with `missing_from` is repeated after a kill, and finds fewer captures.
-        """
-        if manifest.was_complete:
-            return
-        results, last = read_results(self.folder, manifest)[0], manifest.batches[-1]
-        if all(number in results and results[number].final for number in range(manifest.all_parts)):
-            return
-        if manifest.additions and not last.needs_its_job and isinstance(self.source, Locations):
-            with contextlib.suppress(DamagedError):
-                if not new_locations(
-                    self.folder, self.locations(), range(last.first_part), last.numbers
-                ).num_rows:
-                    return
-        raise UsageError(
-            f"{self.folder.name} is incomplete, so nothing can be appended yet: first finish the export of "
-            f"{json.dumps(last.source)} by running its command again"
-        )
-
-    def _keeps_records(self, manifest: Manifest) -> bool:
-        """A dataset keeps all of its records or none, whether or not a later job repeats the option."""
-        if self.options.keep_records and not manifest.keeps_records:
-            raise UsageError(
-                f"{self.folder.name} was begun without keep_records, so it cannot hold all of its records. "
-                "Run it as it was, or choose another folder"
-            )
-        if (
-            manifest.keeps_records
-            and manifest.was_complete
-            and not (self.options.keep_records or self.folder.sizes(RECORDS))
-        ):
-            log.warning("%s/%s was deleted, so no records are kept any more", self.folder.name, RECORDS)
-            return False
-        return manifest.keeps_records
-
-    def _planned_batch(self, archive: Archive) -> Manifest:
-        described, own = self._described(), _own(self.settings)
-        first = self._earlier[-1].numbers.stop if self._earlier else 0
-        if isinstance(source := self.source, WholeFiles):
-            files = list(self.files().values())
-            count, some = (
-                len(files),
-                [] if source.records_from else [redact(file.name) for file in spread(files)],
-            )
-            self._clear(range(first, first + count))
-            held = len(source.files) - count
-            return Manifest(own, described, count, count, some, [], True, first_part=first, already_held=held)
-        loaded, counts, has_copies = self.locations(), list[int](), list[bool]()
-        found = {} if "locations_fingerprint" in described else self._fingerprint()
-        given = (found or described)["locations"]
-        some = [] if source.records_from else list(map(redact, witnesses(loaded)))
-        self._clear(range(first, first - (-given // self.options.part_size)))
-
-        def written() -> Iterator[pa.Table]:
-            for number, part in enumerate(self.parts(), first):
-                write_plan(self.folder, number, part)
-                counts.append(int(occurrences(part).sum()))
-                has_copies.append(pc.any(part["copy"]).as_py())
-                yield to_price(part)
-
-        self.chosen = self.coalescing(archive, written())
-        if (
-            not counts
-            and (cost := price(written(), self.chosen, archive, self.options.bandwidth)).locations
-            and some
-        ):
-            log.info("to fetch: %s", cost)
-        return Manifest(
-            *(own, described, len(counts), sum(counts), some, []),
-            has_copies=any(has_copies),
-            part_locations=counts,
-            found=found,
-            first_part=first,
-            already_held=given - sum(counts),
-            **self.damage,
-        )
-
-    def _clear(self, numbers: range) -> None:
-        """Remove what a failed job left, and only that. The new batch will have at most these parts."""
-        folder, failed = self.folder, None if self._earlier else Manifest.read(self.folder)
-        results = read_results(folder, failed)[0] if failed else {}
-        ours = files_without_documents(results.values())
-        taken = {name for kind in (DATA, SKIPPED, RECORDS) for name in folder.sizes(kind)} - {*ours}
-        for number in numbers if taken else ():
-            if names := taken & {
-                part_name(DATA, number),
-                part_name(SKIPPED, number),
-                warc_name(number),
-                index_name(number),
-            }:
-                raise UsageError(
-                    f"{folder.name} holds {min(names)}, which this export would replace: move it, or choose "
-                    "another folder"
-                )
-        if failed:
-            dataclasses.replace(failed, void=True).write(folder)
-        folder.remove(*ours, *state_from(folder, numbers.start))
-
-    def _corrects_a_broken_stage(self, manifest: Manifest, changed: Collection[str]) -> bool:
-        """Whether the only change is to a user's function that has given no document, and failed or never ran."""
-        functions = {name for name, value in manifest.options.items() if is_function(value)}
-        if not set(changed) <= functions or self.folder.parts(DATA) or manifest.additions:
-            return False
-        outcomes = set().union(
-            *earlier_outcomes(self.folder, read_results(self.folder, manifest)[0], manifest.numbers).values()
-        )
-        steps = [step for step in steps_of(pipeline_of(self.options)) if step.settings & set(changed)]
-        return (
-            bool(steps)
-            and DOCUMENT not in outcomes
-            and all(step.failures & outcomes or not step.worked(outcomes) for step in steps)
-        )

@@ -21,6 +21,7 @@ from ccrawl_dask.formats.streams import read_chunks
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 # What Spark, Athena, editors and our own datasets leave beside the rows.
+_KEPT_RECORDS = re.compile(r"/records/part-\d+\.warc\.gz$")
 _BESIDE_THE_DATA = re.compile(
     r"(?:^|/)(?:[._]|~\$)|(?:\.metadata|\.crc|\.md|-manifest\.csv|_\$folder\$|(?:^|/)report\.json)$"
 )
@@ -111,8 +112,14 @@ def list_sources(paths: Paths, storage_options: dict[str, Any] | None = None) ->
             raise UsageError(f"{shown}: no such file or folder")
         if not found:
             raise UsageError(f"{shown}: the folder holds no files to read")
-        files += found
+        files += _without_kept_records(found)
     return files
+
+
+def _without_kept_records(found: list[InputFile]) -> list[InputFile]:
+    """A dataset's `records/` holds WARC files, and their index lists the dataset's locations a second time."""
+    folders = {file.name.rpartition("/")[0] for file in found if _KEPT_RECORDS.search(file.name)}
+    return [file for file in found if file.name.rpartition("/")[0] not in folders] or found
 
 
 def _local(name: str) -> list[InputFile]:

@@ -101,7 +101,7 @@ def test_a_broken_filter_can_be_corrected_in_the_same_folder(tmp_path, client):
     with pytest.raises(cc.UsageError, match="never changes"):
         cc.curate(source, source / "inside")
     options = {"quality": "off", "dedup": "off", "no_links": True}
-    with pytest.raises(cc.CcrawlError, match="the filter failed on every page"):
+    with pytest.raises(cc.CcrawlError, match="the filter failed on 1 page, and no"):
         cc.curate(source, out, filter=lambda row: row["nothing"], **options)
     cc.curate(source, out, filter=lambda row: row["url"], **options)
     assert [(row["markdown"], row["simhash"]) for row in rows(out)] == [("See it now", simhash("See it now"))]
