@@ -15,7 +15,8 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ccrawl_dask.errors import CcrawlError, UnreadableError
+from ccrawl_dask.errors import CcrawlError
+from ccrawl_dask.extract.steps import Steps, finish, finish_together, steps_of
 
 HEADER = struct.Struct("<Qd")  # the size of a message, and the CPU seconds that a call may take
 READY = b"ready\n"
@@ -54,14 +55,20 @@ def serve(parent: int, memory_bytes: int) -> None:
 
 
 def each(function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]) -> list[Any]:
-    """Run every call, and return its result or the `UnreadableError` that it raised."""
-    results = []
-    for args in calls:
-        try:
-            results.append(function(*args))
-        except UnreadableError as error:
-            results.append(UnreadableError(error.reason, error.detail))
-    return results
+    """Run every call, and return its result or the `UnreadableError` that it raised.
+
+    If `function` works in steps, the calls take each step together.
+    """
+    return finish_together(_call_in_steps(function, args) for args in calls)
+
+
+def alone(function: Callable[..., Any], *args: Any) -> Any:
+    """Run one of the calls that `each` takes."""
+    return finish(_call_in_steps(function, args))
+
+
+def _call_in_steps(function: Callable[..., Any], args: tuple[Any, ...]) -> Steps[Any]:
+    return (yield from steps_of(function(*args)))
 
 
 def _answer(request: bytes, seconds: float) -> bytes:

@@ -18,6 +18,7 @@ from ccrawl_dask.extract.extractors import EXTRACTORS, DecodedPage, Extractor, c
 from ccrawl_dask.extract.language import identify
 from ccrawl_dask.extract.limits import check_size
 from ccrawl_dask.extract.metadata import Metadata
+from ccrawl_dask.extract.steps import Steps, finish, steps_of
 from ccrawl_dask.media_types import HTML, PDF, PLAIN_TEXT, is_pdf
 
 MAX_TITLE = 1000  # characters; an unclosed <title> would otherwise contain the whole page
@@ -86,16 +87,24 @@ def convert(body: bytes, url: str, content_type: str, conversion: Conversion) ->
     Raises `UnreadableError` with the reason `binary`, `empty`, `too_large`, `too_complex` or
     `conversion_failed`, and for a PDF also `pdf_truncated`, `pdf_encrypted`, `pdf_damaged` or `pdf_no_text`.
     """
+    return finish(convert_in_steps(body, url, content_type, conversion))
+
+
+def convert_in_steps(body: bytes, url: str, content_type: str, conversion: Conversion) -> Steps[Converted]:
+    """`convert`, with a pause after each step, for converting several payloads together."""
     from ccrawl_dask.extract.html.inline import one_line
     from ccrawl_dask.extract.simhash import simhash
 
     with _errors_as_unreadable():
         extract = _BY_MEDIA_TYPE[_media_type(body, content_type, conversion)]
-        markdown, title, metadata, label = extract(body, url, content_type, conversion)
+        markdown, title, metadata, label = yield from steps_of(extract(body, url, content_type, conversion))
         if not markdown or markdown.isspace():
             raise UnreadableError("empty", "the extractor found no text")
         title = one_line(title[:MAX_TITLE])
-        return Converted(markdown, title, *identify(markdown), simhash(markdown), metadata, label)
+        yield
+        language = identify(markdown)
+        yield
+        return Converted(markdown, title, *language, simhash(markdown), metadata, label)
 
 
 def html_to_markdown(
@@ -118,7 +127,8 @@ def html_to_markdown(
     conversion = Conversion(extractor, links, images)
     with _errors_as_unreadable():
         decoded, chosen = _decoded(html, url or "", "", conversion), _extractor(conversion)
-        return (_extract_html(decoded, conversion) if chosen.reads_html else chosen.extract(decoded))[0]
+        work = _extract_html(decoded, conversion) if chosen.reads_html else chosen.extract(decoded)
+        return finish(steps_of(work))[0]
 
 
 def to_text(body: bytes, url: str, content_type: str) -> str:
@@ -155,24 +165,27 @@ def _decoded(page: str | bytes, url: str, content_type: str, conversion: Convers
     return DecodedPage(_utf8(page, content_type), url, conversion.links, conversion.images)
 
 
-def _extract_html(decoded: DecodedPage, conversion: Conversion) -> tuple[str, str]:
+def _extract_html(decoded: DecodedPage, conversion: Conversion) -> Steps[tuple[str, str]]:
     from ccrawl_dask.extract.html.nesting import check_markup
 
     check_markup(decoded.utf8)
-    markdown, title = _extractor(conversion).extract(decoded)
+    yield
+    markdown, title = yield from steps_of(_extractor(conversion).extract(decoded))
     return unicodedata.normalize("NFC", markdown), title
 
 
-def _from_html(body: bytes, url: str, content_type: str, conversion: Conversion) -> _Extracted:
+def _from_html(body: bytes, url: str, content_type: str, conversion: Conversion) -> Steps[_Extracted]:
     from ccrawl_dask.extract.metadata.read import read_metadata
 
     decoded = _decoded(body, url, content_type, conversion)
-    markdown, title = _extract_html(decoded, conversion)
+    markdown, title = yield from _extract_html(decoded, conversion)
+    yield
     return _Extracted(markdown, title, read_metadata(decoded.tree, decoded.url, title), conversion.label)
 
 
-def _from_text(body: bytes, url: str, content_type: str, conversion: Conversion) -> _Extracted:
-    text, title = _extractor(conversion).extract(_decoded(body, url, content_type, conversion))
+def _from_text(body: bytes, url: str, content_type: str, conversion: Conversion) -> Steps[_Extracted]:
+    decoded = _decoded(body, url, content_type, conversion)
+    text, title = yield from steps_of(_extractor(conversion).extract(decoded))
     return _Extracted(text, title, Metadata(PLAIN_TEXT), conversion.label)
 
 
@@ -182,7 +195,11 @@ def _from_pdf(body: bytes, url: str, content_type: str, conversion: Conversion) 
     return _Extracted(*read_pdf(body), conversion.pdf_label)
 
 
-_BY_MEDIA_TYPE = {HTML: _from_html, PLAIN_TEXT: _from_text, PDF: _from_pdf}
+_BY_MEDIA_TYPE: dict[str, Callable[[bytes, str, str, Conversion], Steps[_Extracted] | _Extracted]] = {
+    HTML: _from_html,
+    PLAIN_TEXT: _from_text,
+    PDF: _from_pdf,
+}
 
 
 def _media_type(body: bytes, content_type: str, conversion: Conversion) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.model import MODEL_FILE
+from ccrawl_dask.extract.steps import Steps
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser
@@ -37,19 +38,19 @@ class DecodedPage:
 
 @dataclass(frozen=True)
 class Extractor:
-    """`extract` returns (Markdown, title). `version` changes whenever that output could change."""
+    """`extract` gives (Markdown, title), at once or in steps. `version` changes whenever that output could change."""
 
-    extract: Callable[[DecodedPage], tuple[str, str]]
+    extract: Callable[[DecodedPage], Steps[tuple[str, str]] | tuple[str, str]]
     version: Callable[[], str]
     extra: str = ""  # an optional package that it needs, installed by the extra of the same name
     reads_html: bool = True
 
 
-def _main(decoded: DecodedPage) -> tuple[str, str]:
-    from ccrawl_dask.extract.model.content import extract
+def _main(decoded: DecodedPage) -> Steps[tuple[str, str]]:
+    from ccrawl_dask.extract.model.content import extract_in_steps
     from ccrawl_dask.extract.model.weights import load_model
 
-    return extract(decoded.tree, decoded.url, decoded.links, decoded.images, load_model())
+    return extract_in_steps(decoded.tree, decoded.url, decoded.links, decoded.images, load_model())
 
 
 @cache

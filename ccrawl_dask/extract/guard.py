@@ -24,7 +24,8 @@ import cloudpickle
 import psutil
 
 from ccrawl_dask.errors import CcrawlError, UnreadableError
-from ccrawl_dask.extract.child import HEADER, OUT_OF_MEMORY, READY, each
+from ccrawl_dask.extract.child import HEADER, OUT_OF_MEMORY, READY, alone, each
+from ccrawl_dask.extract.steps import Steps
 
 T = TypeVar("T")
 
@@ -71,17 +72,20 @@ def guarded(function: Callable[..., T], *args: Any) -> T:
     return value
 
 
-def guarded_each(function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[T | UnreadableError]:
+def guarded_each(
+    function: Callable[..., Steps[T]], calls: Sequence[tuple[Any, ...]]
+) -> list[T | UnreadableError]:
     """Like `guarded` for each call, but an `UnreadableError` is returned in place of the result.
 
     The calls are sent in one message, which is faster than switching processes for every page.
+    They take each of their steps together.
     """
     with contextlib.suppress(_ChildLostError):
         succeeded, value = _call(_request(each, (function, calls)), _BATCH_SHARE)
         if not succeeded:
             raise value
         return list(value)
-    return each(partial(guarded, function), calls)
+    return each(partial(guarded, alone, function), calls)
 
 
 def _request(function: Callable[..., Any], args: tuple[Any, ...]) -> bytes:

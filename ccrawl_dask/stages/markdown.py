@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ccrawl_dask.errors import UnreadableError
-from ccrawl_dask.extract.convert import Conversion, convert
+from ccrawl_dask.extract.convert import Conversion, convert_in_steps
 from ccrawl_dask.extract.guard import guarded_each
 from ccrawl_dask.extract.language import identifier
 from ccrawl_dask.schema import document_fields
@@ -39,7 +39,7 @@ class ExtractMarkdown(Stage):
         calls = [
             (row.record.body, row.columns["url"], row.record.content_type, self.conversion) for row in rows
         ]
-        for row, page in zip(rows, guarded_each(convert, calls), strict=True):
+        for row, page in zip(rows, guarded_each(convert_in_steps, calls), strict=True):
             if isinstance(page, UnreadableError):
                 cut = page.reason == "empty" and row.record.truncated
                 note = f", and the crawler truncated the page ({cut})" if cut else ""

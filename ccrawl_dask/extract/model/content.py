@@ -18,6 +18,7 @@ from ccrawl_dask.extract.model.selection import choose
 from ccrawl_dask.extract.model.title import drop_logo, shown_title
 from ccrawl_dask.extract.model.visible import read_visible
 from ccrawl_dask.extract.model.weights import Model
+from ccrawl_dask.extract.steps import Steps, finish
 
 MAX_BLOCKS = 60_000  # the network needs 4 kB a block; a larger page is one long list, and is kept whole
 _MIN_ARTICLE = 400  # letters of prose; with fewer, the article may be in the page's JSON
@@ -25,6 +26,13 @@ _MIN_ARTICLE = 400  # letters of prose; with fewer, the article may be in the pa
 
 def extract(tree: LexborHTMLParser, url: str, links: bool, images: bool, model: Model) -> tuple[str, str]:
     """A page's main content as Markdown, and its title. The tree is left unchanged."""
+    return finish(extract_in_steps(tree, url, links, images, model))
+
+
+def extract_in_steps(
+    tree: LexborHTMLParser, url: str, links: bool, images: bool, model: Model
+) -> Steps[tuple[str, str]]:
+    """`extract`, with a pause after each step."""
     visible = read_visible(tree, images)
     page = visible.page
     head = read_head(tree)
@@ -34,12 +42,18 @@ def extract(tree: LexborHTMLParser, url: str, links: bool, images: bool, model: 
         return render(page, None, targets, links), title
     keep, heading, prose, size = None, None, 0.0, 0.0
     if page.blocks:
+        yield
         measures = measure(page, head)
-        chances = model.chances(regions_of(visible), measures)
+        yield
+        regions = regions_of(visible)
+        yield
+        chances = model.chances(regions, measures)
+        yield
         chosen = choose(visible, chances, measures)
         drop_logo(title, measures, chosen)
         keep, heading = chosen.tolist(), shown_title(title, chances, measures, chosen)
         prose, size = float(measures.prose @ chosen), float(measures.size @ chosen)
+    yield
     if prose < _MIN_ARTICLE and (article := _article_in_json(tree, title, images, size)):
         page, keep, heading = article, None, None
     return render(page, keep, targets, links, heading), title
