@@ -6,7 +6,7 @@ BENCH = $(BIN)/python -m benchmarks
 # Every worker process would otherwise compile Dask and pandas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench bench-export bench-corpus bench-quality bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce growth soak soak-curate check-pywb check-install train
+.PHONY: run test bench bench-export bench-corpus bench-quality bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce growth soak check-pywb check-install train
 
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
@@ -21,7 +21,7 @@ test: $(VENV)/.dev
 # DATA holds the labelled pages. PAGES may instead be any folder of WARC files.
 DATA ?= $(or $(CCRAWL_DASK_TEST_DATA),../shared/data)
 PAGES ?= $(DATA)
-# Flags for bench-export and bench-corpus, such as FLAGS="--count 2000 --runs 1".
+# Flags for bench-export, bench-corpus and soak, such as FLAGS="--count 2000 --runs 1".
 FLAGS ?=
 
 bench: bench-export bench-quality
@@ -64,10 +64,7 @@ growth: $(VENV)/.dev
 	$(BENCH).growth
 
 soak: $(VENV)/.dev
-	$(BENCH).soak
-
-soak-curate: $(VENV)/.dev
-	$(BENCH).soak --curate
+	$(BENCH).soak $(FLAGS)
 
 check-pywb: $(VENV)/.dev
 	$(BENCH).pywb_check

@@ -1,10 +1,10 @@
-"""A job of search, reduction and export under random kills, bad replies, a full disk and users' slips.
+"""Jobs under random kills, bad replies, a full disk and users' slips.
 
-The slips are a damaged part or state file, a mistyped data URL, and a second run in the same folder.
+There are three jobs: a search, a reduction and an export; an append to a dataset that keeps its records; and
+curate. The slips are a damaged part or state file, a mistyped data URL, and a second run in the same folder.
 
-Each round reruns the job until it is done, and must then equal the undisturbed run row for row and leave
-nothing behind. With --curate the job also has a curate section; its export is done beforehand, so that the
-faults land on curate. Linux only: the disk that fills is a tmpfs, in a mount namespace of the soak's own.
+Each round reruns its job until it is done, and must then equal the undisturbed run row for row and leave
+nothing behind. Linux only: the disk that fills is a tmpfs, in a mount namespace of the soak's own.
 """
 
 from __future__ import annotations
@@ -43,6 +43,7 @@ from ccrawl_dask.sample import (
     serve,
 )
 
+_JOBS = ("export", "append", "curate")
 _BLOWS = ("client", "scheduler", "worker", "child", "disk", "second run")
 _SLIPS = ("damage", "wrong mirror", "damage when finished", "")
 _BAD_REPLIES = (Status(503), Status(429, retry_after=1), Status(403), ShortBody(), Reset(), Stall(after=100))
@@ -54,9 +55,7 @@ _MOST_RUNS, _LONGEST_RUN = 12, 180
 def build(root: Path) -> None:
     noise, crawls = random.Random(0), {}
     words = _WORDS.split()
-    bodies = [
-        f"<h1>Page {n}</h1><p>{' '.join(noise.choices(words, k=400))}</p>".encode() for n in range(1_500)
-    ]
+    bodies = [f"<h1>Page {n}</h1><p>{' '.join(noise.choices(words, k=400))}</p>".encode() for n in range(500)]
     for crawl in _CRAWLS:
         crawls[crawl] = [
             Page(
@@ -65,7 +64,7 @@ def build(root: Path) -> None:
                 f"{crawl[8:12]}0301000000",
                 lost=n % 97 == 0,
             )
-            for n in noise.sample(range(1_800), 1_200)
+            for n in noise.sample(range(600), 400)
         ]
         crawls[crawl].append(
             Page(
@@ -75,7 +74,7 @@ def build(root: Path) -> None:
                 content_type="text/plain",
             )
         )
-    build_archive(root, crawls, files=15, block_lines=100, row_group_rows=1_000, wet=False)
+    build_archive(root, crawls, files=15, block_lines=40, row_group_rows=1_000, wet=False)
 
 
 class Cluster:
@@ -119,8 +118,13 @@ class Soak:
         self._second: psutil.Popen | None = None
         # Curate makes its few requests first, so its blows fall at any time within this many seconds after them.
         self.curate_seconds = 0.0
+        # For an append: the dataset that it starts from, and the job that wrote it.
+        self.first_dataset, self.first_job = disk.parent / "first", disk.parent / "first.yaml"
+        self._said = ""
 
-    def run(self, local: bool, blow: str = "", after: int = 0, delay: float = 0) -> int:
+    def run(
+        self, local: bool, blow: str = "", after: int = 0, delay: float = 0, job: Path | None = None
+    ) -> int:
         """Run the job once. The blow falls `delay` seconds after the server has seen `after` requests."""
         self.cluster.mend()
         # A second run needs seconds to start, by which time the first would be done.
@@ -133,7 +137,9 @@ class Soak:
             "XDG_CACHE_HOME": str(self.disk / "cache"),
         }
         with tempfile.TemporaryFile() as errors:
-            client = psutil.Popen([*PROGRAM, "run", str(self.job), *where], env=environment, stderr=errors)
+            client = psutil.Popen(
+                [*PROGRAM, "run", str(job or self.job), *where], env=environment, stderr=errors
+            )
             while client.poll() is None and time.monotonic() - started < _LONGEST_RUN:
                 with contextlib.suppress(psutil.Error):
                     self._family.update(client.children(recursive=True))
@@ -154,6 +160,7 @@ class Soak:
             errors.seek(0)
             said = errors.read().decode()
         # Either of two runs may be the one that finds the folder in use.
+        self._said = said
         allowed = (0, 1, 75, -9, *([2] if self._second and "in use" in said else []))
         if second := self._second:
             self._second, said = None, said + second.communicate(timeout=_LONGEST_RUN)[1].decode()
@@ -199,6 +206,8 @@ class Soak:
             return None
 
         shutil.rmtree(self.disk / "out", ignore_errors=True)
+        if self.first_dataset.exists():
+            shutil.copytree(self.first_dataset, self.disk / "out")
         self.server.reset()
         self.server.fault = bad_reply
         local, blows = (
@@ -210,12 +219,14 @@ class Soak:
             blow = blows[number] if number < len(blows) else ""
             after = dice.randrange(1, max(2, requests // (number + 1)))
             done = self.run(local, blow, after, dice.random() * (self.curate_seconds or 0.3)) == 0
+            if "Run the command that exported that source again" in self._said:
+                self.run(local, job=self.first_job)
             if slip and (done or slip != "damage when finished"):
                 self._slip(slip, dice, local)
                 slip, done = "", False
             if done:
                 return
-        raise AssertionError(f"not done after {_MOST_RUNS} runs")
+        raise AssertionError(f"not done after {_MOST_RUNS} runs:\n{self._said[-3000:]}")
 
     def _slip(self, slip: str, dice: random.Random, local: bool) -> None:
         out = self.disk / "out"
@@ -250,15 +261,48 @@ class Soak:
     def result(self) -> dict[str, Any]:
         """The name of everything in the output folder, with the rows of the dataset's files."""
         out = self.disk / "out"
-        return {
-            str(path.relative_to(out)): pq.read_table(path).to_pylist()
-            if path.parent.name in ("data", "skipped")
-            else None
-            for path in out.rglob("*")
-        }
+        return {str(path.relative_to(out)): _content(path) for path in out.rglob("*")}
 
 
-def soak(folder: Path, seeds: range, curate: bool) -> bool:
+def _content(path: Path) -> object:
+    if path.parent.name not in ("data", "skipped", "records"):
+        return None
+    return pq.read_table(path).to_pylist() if path.suffix == ".parquet" else path.read_bytes()
+
+
+def prepare(kind: str, folder: Path, out: Path, server: Server) -> None:
+    """Write `job.yaml`. What comes before an append or curate is exported now, so that no fault lands on it."""
+    search = {"pattern": "site.example/*", "crawls": list(_CRAWLS)}
+    job = {
+        "search": {**search, "latest_only": True, "max_buffer": 300},
+        "out": str(out),
+        "dedup_digest": True,
+        "part_size": 150,
+        "retries": 2,
+        "timeout": 2,
+        "data_url": server.data_url,
+        "index_url": server.index_url,
+    }
+
+    def export_first(first: dict[str, Any]) -> None:
+        (folder / "first.yaml").write_text(yaml.safe_dump(first))
+        subprocess.run([*PROGRAM, "run", folder / "first.yaml", "--quiet"], check=True)
+        server.reset()
+
+    if kind == "append":
+        job |= {"search": search, "keep_records": True}
+        export_first({**job, "search": {**search, "crawls": _CRAWLS[1]}})
+        shutil.copytree(out, folder / "first")
+        job["append"] = True
+    elif kind == "curate":
+        job |= {"out": str(folder / "export"), "dedup_digest": False}
+        export_first(job)
+        rules = {"respect": "noai,robots", "robots_crawl": _CRAWLS[0], "quality": "off", "mask_pii": True}
+        job["curate"] = {"out": str(out), **rules}
+    (folder / "job.yaml").write_text(yaml.safe_dump(job))
+
+
+def soak(folder: Path, seeds: range, kind: str) -> bool:
     disk = folder / "disk"
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "none", disk], check=True)
@@ -269,34 +313,12 @@ def soak(folder: Path, seeds: range, curate: bool) -> bool:
         stack.callback(subprocess.run, ["umount", "--lazy", disk])
         server, cluster = stack.enter_context(serve(folder / "archive")), Cluster(disk / "workers")
         stack.callback(cluster.stop)
-        search = {
-            "pattern": "site.example/*",
-            "crawls": list(_CRAWLS),
-            "latest_only": True,
-            "max_buffer": 1_000,
-        }
-        job = {
-            "search": search,
-            "out": str(disk / "out"),
-            "dedup_digest": True,
-            "part_size": 400,
-            "retries": 2,
-        }
-        urls = {"data_url": server.data_url, "index_url": server.index_url}
-        job |= {**urls, "timeout": 2}
-        if curate:
-            job |= {"out": str(folder / "export"), "dedup_digest": False, "part_size": 200}
-            (folder / "job.yaml").write_text(yaml.safe_dump(job))
-            subprocess.run([*PROGRAM, "run", folder / "job.yaml", "--quiet"], check=True)
-            server.reset()
-            rules = {"respect": "noai,robots", "robots_crawl": _CRAWLS[0], "quality": "off", "mask_pii": True}
-            job["curate"] = {"out": str(disk / "out"), **rules}
-        (folder / "job.yaml").write_text(yaml.safe_dump(job))
+        prepare(kind, folder, disk / "out", server)
         trial = Soak(disk, folder / "job.yaml", server, cluster)
         if trial.run(local=False):
             raise SystemExit("the undisturbed run failed")
         expected, requests, passed = trial.result(), len(server.log), 0
-        if curate:
+        if kind == "curate":
             trial.curate_seconds = json.loads((disk / "out" / "report.json").read_text())["seconds"] / 2
         for seed in seeds:
             try:
@@ -309,10 +331,11 @@ def soak(folder: Path, seeds: range, curate: bool) -> bool:
                 if strays := trial.left_behind():
                     raise AssertionError(f"left {strays}")
                 passed += 1
+                print(f"{kind}, seed {seed}: equal", flush=True)
             except AssertionError as error:
-                print(f"seed {seed}: {error}", flush=True)
+                print(f"{kind}, seed {seed}: {error}", flush=True)
     show(
-        "rounds equal to the undisturbed run, with nothing left",
+        f"{kind}: rounds equal to the undisturbed run, with nothing left",
         f"{passed} of {len(seeds)}",
         "all",
         passed == len(seeds),
@@ -323,20 +346,19 @@ def soak(folder: Path, seeds: range, curate: bool) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=50)
+    parser.add_argument("--rounds", type=int, default=67, help="for each job")
     parser.add_argument("--first", type=int, default=1, help="the first round's seed")
-    parser.add_argument("--curate", action="store_true", help="soak curate in place of the export")
+    parser.add_argument("--jobs", nargs="+", choices=_JOBS, default=_JOBS)
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if not arguments.inside:
         namespace = ["unshare", "--mount", *["--map-root-user"] * bool(os.geteuid())]
         os.execvp("unshare", [*namespace, sys.executable, "-m", "benchmarks.soak", *sys.argv[1:], "--inside"])
-    with tempfile.TemporaryDirectory() as folder:
-        sys.exit(
-            not soak(
-                Path(folder), range(arguments.first, arguments.first + arguments.rounds), arguments.curate
-            )
-        )
+    seeds, passed = range(arguments.first, arguments.first + arguments.rounds), []
+    for kind in arguments.jobs:
+        with tempfile.TemporaryDirectory() as folder:
+            passed.append(soak(Path(folder), seeds, kind))
+    sys.exit(not all(passed))
 
 
 if __name__ == "__main__":
