@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from ccrawl_dask.archive.config import is_http
 from ccrawl_dask.compute.scratch import Scratch
-from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder
+from ccrawl_dask.dataset.folder import CARD, DATA, RECORDS, REPORT, SKIPPED, STATE, Folder
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.writers import is_stream
 
@@ -32,7 +32,7 @@ def check_place(out: Folder, dataset: Folder) -> None:
     if is_http(out.name):
         raise UsageError(f"cannot write {out.name}: give a local path, or one on an object store")
     inner, outer = (os.path.realpath(one.root) if one.is_local else one.root for one in (out, dataset))
-    own = [posixpath.join(outer, name) for name in (DATA, SKIPPED, STATE, REPORT, CARD)]
+    own = [posixpath.join(outer, name) for name in (DATA, SKIPPED, RECORDS, STATE, REPORT, CARD)]
     among = inner == outer or any(map(PurePosixPath(inner).is_relative_to, own))
     if among and type(out.system) is type(dataset.system):
         raise UsageError(f"{out.name} is among the files of {dataset.name}: write it somewhere else")
