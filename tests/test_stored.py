@@ -4,6 +4,10 @@
 - `finished/`: their export, with `OPTIONS`;
 - `half/`: the same export after exit 75, when the second file could not be had;
 - `ledger`: that of a `fetch` which had the same failure.
+
+`format-2/` has `finished/` and `half/` again, now with kept records, and:
+- `appended/`: the first four locations, and then an append of all but the first two;
+- `curated/`: `finished/` after curate.
 """
 
 import json
@@ -15,9 +19,10 @@ import pytest
 import ccrawl_dask as cc
 from ccrawl_dask.extract.language import identifier
 from tests import commands
-from tests.archives import parts, requested
+from tests.archives import page, parts, requested, save, write_files
 
 STORED = Path(__file__).parent / "stored" / "format-1"
+STORED_2 = STORED.with_name("format-2")
 LOCATIONS = [json.loads(line) for line in (STORED / "locations.jsonl").read_text().splitlines()]
 OPTIONS = {"part_size": 5, "dedup_digest": True, "extractor": "raw"}
 
@@ -83,3 +88,55 @@ def test_an_upgrade_keeps_the_columns_of_format_1_and_warns_once(server, client,
     assert [name == "raw@1" for name in documents["extractor"]] == [True] * 4 + [False] * 4 + [True] * 3
     assert json.loads((out / "report.json").read_text())["format"] == 1
     assert "`raw@1`, then `raw@" in (out / "README.md").read_text()
+
+
+def copy_of(name, tmp_path):
+    out = shutil.copytree(STORED_2 / name, tmp_path / name)
+    manifest = out / ".state/manifest.json"
+    manifest.write_text(manifest.read_text().replace("pycld2@0.42", identifier()))
+    return out
+
+
+@pytest.mark.parametrize(("name", "documents"), [("finished", 11), ("appended", 11), ("curated", 1)])
+def test_a_dataset_of_format_2_opens_whole(name, documents):
+    kept, skipped = (cc.read_dataset(STORED_2 / name, skipped=which).compute() for which in (False, True))
+    assert len(kept) == documents and set(kept["media_type"]) == {"text/html"}
+    assert len(kept) + len(skipped) == (11 if name == "curated" else 12)
+    assert commands.run("status", STORED_2 / name).rows[0]["state"] == "complete"
+    assert commands.run("inspect", STORED_2 / name).code == 0
+
+
+@pytest.mark.parametrize("name", ["finished", "appended"])
+def test_kept_records_convert_again(name, tmp_path):
+    cc.export_markdown(records_from=STORED_2 / name, out=tmp_path, **OPTIONS)
+    columns = ["url", "markdown", "warc_filename", "warc_record_offset"]
+    again, first = (cc.read_dataset(one)[columns].compute() for one in (tmp_path, STORED_2 / name))
+    assert again.values.tolist() == first.values.tolist()
+
+
+def test_a_half_finished_dataset_of_format_2_resumes_with_its_records(server, tmp_path):
+    out = copy_of("half", tmp_path)
+    report = cc.export_markdown(
+        STORED / "locations.jsonl", out, archive=cc.Archive(server.data_url), **OPTIONS
+    )
+    assert report.documents == 11 and requested(server, LOCATIONS) == LOCATIONS[4:8]
+    assert report.kept_bytes == json.loads((STORED_2 / "finished/report.json").read_text())["kept_bytes"]
+
+
+def test_an_appended_dataset_knows_its_addition(server, tmp_path):
+    out, archive = copy_of("appended", tmp_path), cc.Archive(server.data_url)
+    report = cc.export_markdown(STORED / "locations.jsonl", out, archive=archive, append=True, **OPTIONS)
+    assert [one["locations"] for one in report.additions] == [8] and not server.log
+
+
+def test_a_dataset_of_format_1_can_be_appended_to(served, tmp_path):
+    out = shutil.copytree(STORED / "finished", tmp_path / "out")
+    manifest = out / ".state/manifest.json"
+    manifest.write_text(manifest.read_text().replace("pycld2@0.42", identifier()))
+    before, new = parts(out), write_files(tmp_path, {"new.warc.gz": [page(100)]})
+    archive = cc.Archive(served(tmp_path).data_url)
+    report = cc.export_markdown(
+        save(tmp_path / "new.jsonl", LOCATIONS + new), out, archive=archive, append=True, **OPTIONS
+    )
+    assert (report.format, report.documents) == (1, 12) and before.items() <= parts(out).items()
+    assert "media_type" not in cc.read_dataset(out).compute().columns
