@@ -7,7 +7,6 @@ DAnIEL is never trained on, and is scored with the model that ships.
 from __future__ import annotations
 
 import argparse
-import contextlib
 import gzip
 import json
 import os
@@ -25,14 +24,15 @@ import trafilatura
 from resiliparse.extract.html2text import extract_plain_text
 
 from benchmarks.measure import show
-from ccrawl_dask.errors import UnreadableError, UsageError
-from ccrawl_dask.extract.convert import Conversion, convert, html_to_markdown
+from ccrawl_dask.errors import UsageError
+from ccrawl_dask.extract.convert import Conversion, convert_in_steps, html_to_markdown
 from ccrawl_dask.extract.html.nesting import check_markup
-from ccrawl_dask.extract.html.page import parse
+from ccrawl_dask.extract.html.page import parse, title_of
 from ccrawl_dask.extract.language import identifier, identify, language_code
 from ccrawl_dask.extract.metadata.read import read_metadata
-from ccrawl_dask.extract.model.content import extract
+from ccrawl_dask.extract.model.content import extract, extract_in_steps
 from ccrawl_dask.extract.model.weights import Model, load_model
+from ccrawl_dask.extract.steps import Steps, finish, finish_together
 from training.examples import examples_of
 from training.fit import Settings, fit
 from training.pages import SCORING_FOLDERS, SNIPPETS, LabelledPage, read_pages
@@ -82,26 +82,30 @@ RELEASED = {
     "table layouts": 0.849,
 }
 _FIRST_SETS = ("wcxb-dev", SNIPPETS)
-_TURN = 20  # pages that one extractor converts before the next, so that all run under the same load
+_TURN = 12  # pages that one extractor converts before the next, so that all run under the same load
 _TIMED_EVERY = 3
+_BATCHED, _SINGLY = "main with metadata, in batches", "main with metadata, page by page"
 
 Metric = Callable[[Sequence[LabelledPage], Sequence[str]], float]
 
 
-def with_metadata(page: LabelledPage) -> None:
+def with_metadata(page: LabelledPage) -> Steps[None]:
     """The work that trafilatura does too: from HTML to Markdown. Also our limits and our metadata."""
     html = page.html.encode(errors="replace")
     check_markup(html)
+    yield
     tree = parse(html)
-    markdown, title = extract(tree, page.url, True, False, load_model())
+    read_metadata(tree, page.url, title_of(tree))
+    yield
+    markdown, _ = yield from extract_in_steps(tree, page.url, True, False, load_model())
     unicodedata.normalize("NFC", markdown)
-    read_metadata(tree, page.url, title)
 
 
-def whole_conversion(page: LabelledPage) -> None:
+def whole_conversion(page: LabelledPage) -> Steps[object]:
     """Decoding, the language and the simhash as well."""
-    with contextlib.suppress(UnreadableError):
-        convert(page.html.encode(errors="replace"), page.url, "text/html; charset=utf-8", Conversion())
+    return convert_in_steps(
+        page.html.encode(errors="replace"), page.url, "text/html; charset=utf-8", Conversion()
+    )
 
 
 def by_trafilatura(page: LabelledPage) -> str:
@@ -114,26 +118,29 @@ def by_resiliparse(page: LabelledPage) -> str:
 
 
 def show_speed(pages: Sequence[LabelledPage]) -> None:
-    extractors: dict[str, Callable[[LabelledPage], object]] = {
-        "main with metadata": with_metadata,
-        "main with decoding, language and simhash too": whole_conversion,
-        "trafilatura": by_trafilatura,
-        "resiliparse": by_resiliparse,
+    extractors: dict[str, Callable[[Sequence[LabelledPage]], object]] = {
+        _BATCHED: lambda turn: finish_together(map(with_metadata, turn)),  # as an export does it
+        "trafilatura": lambda turn: list(map(by_trafilatura, turn)),
+        _SINGLY: lambda turn: list(map(finish, map(with_metadata, turn))),
+        "resiliparse": lambda turn: list(map(by_resiliparse, turn)),
+        "main in batches, with language and simhash": lambda turn: finish_together(
+            map(whole_conversion, turn)
+        ),
     }
     seconds = dict.fromkeys(extractors, 0.0)
     for extractor in extractors.values():
-        extractor(pages[0])
+        extractor(pages[:1])
     for start in range(0, len(pages), _TURN):
         for name, extractor in extractors.items():
             began = time.process_time()
-            for page in pages[start : start + _TURN]:
-                extractor(page)
+            extractor(pages[start : start + _TURN])
             seconds[name] += time.process_time() - began
     for name, total in seconds.items():
         show(f"pages/CPU-s, {name}", f"{len(pages) / total:.0f}")
-    ratio = seconds["trafilatura"] / seconds["main with metadata"]
-    name = f"main with metadata against trafilatura, {len(pages):,} pages"
-    show(name, f"{ratio:.1f}x", f">= {SPEED_UP}x", ratio >= SPEED_UP)
+    print(f"Against trafilatura, on {len(pages):,} pages:")
+    for name in (_BATCHED, _SINGLY):
+        ratio = seconds["trafilatura"] / seconds[name]
+        show(name, f"{ratio:.1f}x", f">= {SPEED_UP}x", ratio >= SPEED_UP)
 
 
 def held_out_models(pages: Sequence[LabelledPage], folds: int) -> list[Model]:

@@ -122,13 +122,17 @@ def html_to_markdown(
     >>> html_to_markdown("<h1>Hello</h1><p>A <a href='/b'>link</a>.</p>", "https://a.example/", "raw")
     '# Hello\\n\\nA [link](https://a.example/b).'
     """
+    from ccrawl_dask.extract.html.nesting import check_markup
+
     if not isinstance(html, str | bytes):
         raise UsageError(f"html must be str or bytes, not {type(html).__name__}")
     conversion = Conversion(extractor, links, images)
     with _errors_as_unreadable():
         decoded, chosen = _decoded(html, url or "", "", conversion), _extractor(conversion)
-        work = _extract_html(decoded, conversion) if chosen.reads_html else chosen.extract(decoded)
-        return finish(steps_of(work))[0]
+        if not chosen.reads_html:
+            return finish(steps_of(chosen.extract(decoded)))[0]
+        check_markup(decoded.utf8)
+        return finish(_extract_html(decoded, conversion))[0]
 
 
 def to_text(body: bytes, url: str, content_type: str) -> str:
@@ -166,21 +170,23 @@ def _decoded(page: str | bytes, url: str, content_type: str, conversion: Convers
 
 
 def _extract_html(decoded: DecodedPage, conversion: Conversion) -> Steps[tuple[str, str]]:
-    from ccrawl_dask.extract.html.nesting import check_markup
-
-    check_markup(decoded.utf8)
-    yield
     markdown, title = yield from steps_of(_extractor(conversion).extract(decoded))
     return unicodedata.normalize("NFC", markdown), title
 
 
 def _from_html(body: bytes, url: str, content_type: str, conversion: Conversion) -> Steps[_Extracted]:
+    from ccrawl_dask.extract.html.nesting import check_markup
+    from ccrawl_dask.extract.html.page import title_of
     from ccrawl_dask.extract.metadata.read import read_metadata
 
     decoded = _decoded(body, url, content_type, conversion)
-    markdown, title = yield from _extract_html(decoded, conversion)
+    check_markup(decoded.utf8)
     yield
-    return _Extracted(markdown, title, read_metadata(decoded.tree, decoded.url, title), conversion.label)
+    # The metadata is read in the same step as the parsing, while the tree is in the processor's cache.
+    metadata = read_metadata(decoded.tree, decoded.url, title_of(decoded.tree))
+    yield
+    markdown, title = yield from _extract_html(decoded, conversion)
+    return _Extracted(markdown, title, metadata, conversion.label)
 
 
 def _from_text(body: bytes, url: str, content_type: str, conversion: Conversion) -> Steps[_Extracted]:

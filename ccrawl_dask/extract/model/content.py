@@ -47,7 +47,7 @@ def extract_in_steps(
         yield
         regions = regions_of(visible)
         yield
-        chances = model.chances(regions, measures)
+        chances = yield from model.chances(regions, measures)
         yield
         chosen = choose(visible, chances, measures)
         drop_logo(title, measures, chosen)

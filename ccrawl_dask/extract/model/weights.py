@@ -14,6 +14,7 @@ from ccrawl_dask.extract.model.features import Regions, numbers_of
 from ccrawl_dask.extract.model.measures import Floats, Measures
 from ccrawl_dask.extract.model.network import Operations, graph_of, logits
 from ccrawl_dask.extract.model.stems import Stems
+from ccrawl_dask.extract.steps import Steps
 
 FORMAT = 2
 
@@ -25,10 +26,13 @@ class Model:
     vocabulary: Stems
     weights: dict[str, Floats]
 
-    def chances(self, regions: Regions, measures: Measures) -> Floats:
+    def chances(self, regions: Regions, measures: Measures) -> Steps[Floats]:
         """For each block, the probability that it is content."""
         graph = graph_of(regions, measures.size, self.vocabulary)
-        odds = logits(Operations(self.weights), graph, numbers_of(regions, measures))[:, 0]
+        yield
+        numbers = numbers_of(regions, measures)
+        yield
+        odds = logits(Operations(self.weights), graph, numbers)[:, 0]
         return (1 + np.tanh(odds / 2)) / 2
 
     def save(self, path: Path) -> None:
