@@ -33,6 +33,8 @@ _URL = re.compile(
 )
 _HOST = re.compile(r"(?:[a-z0-9_-]+\.)+[a-z][a-z0-9-]+|\d+\.\d+\.\d+\.\d+")
 _COMMENT = re.compile(r"^(?:[#!;]|// |\[.*\]$).*|\s#.*")
+# An ad blocker's rule that hides a part of a page, such as `example.com##.banner`. It does not block the site.
+_HIDING_RULE = re.compile(r"[\w.,~*-]+#[@?$%]{0,2}#")
 # The address to which a hosts file sends its names, and the names that every such file has.
 _HOSTS_LINE = re.compile(r"(?:\d+\.\d+\.\d+\.\d+|[0-9a-f]*:[0-9a-f]*:\S*)\s+(?=[^\d\s]|\S*[a-z])", re.I)
 _LOCAL_NAME = re.compile(r"local(?:host(?:\.localdomain)?)?|broadcasthost|ip6-\w+")
@@ -141,7 +143,7 @@ def _entry(text: str) -> tuple[str, str] | None:
 def _entries(file: InputFile) -> Iterator[tuple[str, str]]:
     """The entries of a plain list, a hosts file or a table. Other lines are counted in a warning."""
     is_table, column = bool(re.search(r"\.[ct]sv\b", file.name, re.I)), None
-    entries, ignored, first_ignored = 0, 0, ""
+    delimiter, entries, ignored, first_ignored = "", 0, 0, ""
     for number, line in enumerate(_lines(file), 1):
         if plain := _PLAIN_DOMAIN.fullmatch(line):
             entries += 1
@@ -149,18 +151,18 @@ def _entries(file: InputFile) -> Iterator[tuple[str, str]]:
             continue
         if not (line := _COMMENT.sub("", line).strip(" ")).strip(',;\t" '):
             continue
-        if address := _HOSTS_LINE.match(line):
+        if _HIDING_RULE.match(line):
+            cells = [""]
+        elif address := _HOSTS_LINE.match(line):
             cells = [name for name in line[address.end() :].split() if not _LOCAL_NAME.fullmatch(name)]
         else:
-            cells = _cells(line, is_table or not entries)
-            headings = [n for n, cell in enumerate(cells) if _HEADING.fullmatch(cell.strip().lower())]
-            if headings and not entries and not any(map(_entry, cells)):
+            if not entries and (heading := _heading(line)) is not None:
                 # What stood above the header was a title.
-                is_table, column, ignored = len(cells) > 1, headings[0], 0
+                delimiter, column, ignored = _delimiter(line), heading, 0
+                is_table = delimiter in line
                 continue
-            if not is_table:
-                cells = _cells(line, False)
-            elif column is not None:
+            cells = _cells(line, delimiter or _delimiter(line)) if is_table else _words(line)
+            if is_table and column is not None:
                 cells = cells[column : column + 1] or [""]
         found = list(filter(None, map(_entry, cells)))[: 1 if is_table else None]
         entries += len(found)
@@ -181,10 +183,22 @@ def _entries(file: InputFile) -> Iterator[tuple[str, str]]:
         log.warning("%s is empty, so it blocks nothing", file.name)
 
 
-def _cells(line: str, as_table: bool) -> list[str]:
-    if as_table:
-        delimiter = "\t" if "\t" in line else max(",;", key=line.count)
-        return next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+def _heading(line: str) -> int | None:
+    """The number of the column of entries, if the line is a table's header."""
+    cells = _cells(line, _delimiter(line))
+    headings = (n for n, cell in enumerate(cells) if _HEADING.fullmatch(cell.strip().lower()))
+    return None if any(map(_entry, cells)) else next(headings, None)
+
+
+def _delimiter(line: str) -> str:
+    return "\t" if "\t" in line else max(",;", key=line.count)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+
+
+def _words(line: str) -> list[str]:
     # Outside a table, a comma after a slash belongs to the URL.
     return [cell for word in line.split() for cell in re.findall(r"[^,;/]*/.*[^,;]|[^,;]+", word)]
 

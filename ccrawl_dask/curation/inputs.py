@@ -32,6 +32,7 @@ _MOST_CHUNKS_IN_A_GROUP = 16
 _BATCH_ROWS, _BATCH_BYTES = 2_000, 2 << 20
 # The end of a Parquet file has the size and range of values of every column, and so stands for its content.
 _FINGERPRINT_BYTES = 64 << 10
+_FOR_NULL = {"url": "", "markdown": "", "language": "", "language_confidence": 0.0}
 _KNOWN = pa.schema([*DOCUMENTS, INPUT_URL.with_type(pa.string()), *METADATA])
 
 
@@ -77,7 +78,7 @@ class RowRange:
                 for batch in file.iter_batches(batch_rows, [group], columns, use_threads=False):
                     wanted, at = batch[max(0, self.start - at) : self.stop - at], at + len(batch)
                     if len(wanted):
-                        yield _conformed(wanted, schema)
+                        yield _conformed(wanted, schema, f"{self.folder.name}/{self.name}")
                     if at >= self.stop:
                         return
         raise self.folder.damaged(self.name, "it has fewer rows than its footer says")
@@ -187,11 +188,19 @@ def _examine(folder: Folder, name: str) -> tuple[RowRange, pa.Schema, bytes]:
     return RowRange(folder, name, size, 0, rows, row_bytes, chunk_rows), schema, fingerprint
 
 
-def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.Table:
+def _conformed(batch: pa.RecordBatch, schema: pa.Schema, file: str) -> pa.Table:
     def column(field: pa.Field) -> pa.Array:
         has = field.name in batch.schema.names
-        values = batch[field.name].cast(field.type) if has else pa.nulls(len(batch), field.type)
-        return pc.fill_null(values, "") if field.name in ("url", "markdown", "language") else values
+        values = batch[field.name] if has else pa.nulls(len(batch), field.type)
+        # Tools without unsigned numbers store a simhash as a signed one, and pandas writes nanoseconds.
+        is_loose = pa.types.is_timestamp(values.type) or (field.name, values.type) == ("simhash", pa.int64())
+        try:
+            values = values.cast(field.type, safe=not is_loose)
+        except pa.ArrowException as error:
+            raise UsageError(
+                f"{file}: the column {field.name} must hold {field.type}, so convert or rename it ({error})"
+            ) from None
+        return pc.fill_null(values, _FOR_NULL[field.name]) if field.name in _FOR_NULL else values
 
     table = pa.table(list(map(column, schema)), schema=schema)
     # Another tool's file has no checksums, and may hold text that is not UTF-8.

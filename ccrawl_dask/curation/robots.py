@@ -33,8 +33,9 @@ _DECIDED = pa.schema(
 )
 _OUTCOMES = pa.schema({"origin": TEXT, "outcome": TEXT})
 _ORIGIN = re.compile(r"(https?)://(?:[^/?#]*@)?([^/?#]*)", re.IGNORECASE)
-# A crawler's name ends where its version begins, as in `GPTBot/1.0`.
-_AGENT_VERSION = re.compile(r"^([ \t]*user-agent[ \t]*:[ \t]*[\w-]+)/[^\r\n]*", re.IGNORECASE | re.MULTILINE)
+_AGENT_LINE = re.compile(r"\s*user[- ]?agent\s*[:\s]([^#]*).*", re.IGNORECASE)
+# A crawler's name ends where its version or a remark begins, as in `GPTBot/1.0`.
+_AGENT_NAME = re.compile(r"[\w.-]+")
 
 
 def decide_robots(
@@ -121,9 +122,9 @@ def _decide(rows: RowRange, agents: Sequence[str], hosts: Iterable[pa.Table]) ->
             detail = f"{host['url']} has {host['content']}, which forbids everything"
             forbidden = {rank: detail for rank, _ in urls[host["origin"]]}
         elif host["outcome"] == FOUND:
-            rules = Protego.parse(_AGENT_VERSION.sub(r"\1", host["content"]))
+            rules = parse_robots(host["content"])
             for rank, url in urls[host["origin"]]:
-                if agent := _first_forbidden(rules, url, agents):
+                if agent := first_forbidden(rules, url, agents):
                     forbidden[rank] = f"{host['url']} forbids it to {agent}"
         ranks, details = list(forbidden), list(forbidden.values())
         decided.append(
@@ -132,10 +133,26 @@ def _decide(rows: RowRange, agents: Sequence[str], hosts: Iterable[pa.Table]) ->
     return pa.Table.from_pylist(decided, _DECIDED), unreadable
 
 
-def _first_forbidden(rules: Protego, url: str, agents: Sequence[str]) -> str | None:
+def parse_robots(content: str) -> Protego:
+    """The rules of a robots.txt, for `first_forbidden`."""
+    lines = (
+        f"user-agent: {_whole_name(agent[1])}" if (agent := _AGENT_LINE.match(line)) else line
+        for line in content.splitlines()
+    )
+    return Protego.parse("\n".join(lines))
+
+
+def _whole_name(agent: str) -> str:
+    """RFC 9309 compares whole names. Without brackets, Protego would give Applebot's rules to Applebot-Extended."""
+    name = _AGENT_NAME.search(agent)
+    return f"[{name[0]}]" if name and agent.split()[0] != "*" else "".join(agent.split()[:1])
+
+
+def first_forbidden(rules: Protego, url: str, agents: Sequence[str]) -> str | None:
+    """The first of these crawlers that may not fetch the URL."""
     # Rules are about the path and query. Python refuses to parse some hosts that crawls have.
     path = "/" + _ORIGIN.sub("", url, count=1).removeprefix("/")
-    return next((agent for agent in agents if not rules.can_fetch(f"http://host{path}", agent)), None)
+    return next((one for one in agents if not rules.can_fetch(f"http://host{path}", _whole_name(one))), None)
 
 
 def _decide_and_save(

@@ -162,11 +162,10 @@ class EditText(Stage):
         markdown = without_links(columns["markdown"]) if self.no_links else columns["markdown"]
         if self.mask_pii:
             columns.update({name: mask_pii(columns[name]) for name in MASKED if columns.get(name)})
-            if (masked := mask_pii(markdown)) != markdown:
-                # Duplicates are found by the text that is stored.
-                markdown = masked
-                row.location.pop("prose", None)
+            markdown = mask_pii(markdown)
         if markdown != columns["markdown"]:
+            # Duplicates are found by the text that is stored.
+            row.location.pop("prose", None)
             columns.update(
                 markdown=markdown, markdown_length=len(markdown.encode()), simhash=simhash(markdown)
             )

@@ -8,6 +8,7 @@ import pytest
 
 import ccrawl_dask as cc
 from ccrawl_dask.curation.blocklist import Blocklist
+from ccrawl_dask.curation.robots import first_forbidden, parse_robots
 from ccrawl_dask.extract.simhash import simhash
 from ccrawl_dask.sample import Page, Status, build_archive, matching
 from tests.archives import rows
@@ -143,6 +144,8 @@ def test_a_job_file_goes_from_a_search_to_a_corpus(tmp_path, client, private_cac
     [
         "# mine\nBad.example # spam\nhttps://www.ok.example/a,b\n",
         "127.0.0.1 localhost\n::1 ip6-localhost\n0.0.0.0 other.example bad.example\nok.example/a,b*",
+        "! ads\n||bad.example^\nok.example##.banner\nnotbad.example,ok.example#@#.ad\n||ok.example/a,b\n",
+        'domain,why\nbad.example,spam\tand more\n"ok.example/a,b",\n',
         '\ufeffMy list\r\nsource,Domain\r\nok.example,*.bad.example\r\n,\r\nme,"ok.example/a,b"\r\n',
     ],
 )
@@ -177,3 +180,40 @@ def test_the_go_tools_dataset_is_curated_into_an_object_store(tmp_path, client, 
     assert "no opt_out column" in caplog.text
     curated = cc.read_dataset(out, **options).compute()
     assert len(curated) == report.documents > 0 and "opt_out" not in curated
+
+
+@pytest.mark.parametrize(
+    ("content", "forbidden"),
+    [
+        ("User-agent: Applebot\nUser-agent: GPT\nDisallow: /", None),
+        ("user-agent: applebot-extended # why\ndisallow: /a", "Applebot-Extended"),
+        ("User-agent: *\rDisallow: /b\rUser-agent: GPTBot/1.0\rDisallow: /a", "GPTBot"),
+        ("User-agent: GPTBot (OpenAI)\nDisallow: /*$", "GPTBot"),
+        (
+            "User-agent: * # all\nDisallow: /\n\nUser-agent: GPTBot\nUser-agent: Applebot\nAllow: /",
+            "Applebot-Extended",
+        ),
+        ("User-agent: *\nDisallow: /\nAllow: /a", None),
+    ],
+)
+def test_robots_txt_names_a_crawler_by_its_whole_name(content, forbidden):
+    agents = ["GPTBot", "Applebot-Extended"]
+    assert first_forbidden(parse_robots(content), "https://a.example/a", agents) == forbidden
+
+
+def test_against_compares_the_edited_text(tmp_path, client):
+    source = dataset(tmp_path / "in", [doc("a.example/", text(1) + "\n\n![A boat](b.png)")])
+    report = cc.curate(source, tmp_path / "out", against=source, dedup="text", no_links=True)
+    assert report.skipped == {"duplicate_text": 1}
+
+
+def test_columns_as_other_tools_write_them(tmp_path, client):
+    columns = {"simhash": -1, "language": "eng", "fetch_time": pa.scalar(1001, pa.timestamp("ns"))}
+    pages = [
+        doc(f"a.example/{n}", text(n), **columns, language_confidence=c) for n, c in enumerate([1.0, None])
+    ]
+    report = cc.curate(dataset(tmp_path / "in", pages), tmp_path / "out", lang="eng", dedup="off")
+    assert report.skipped == {"language": 1} and rows(tmp_path / "out")[0]["simhash"] == 2**64 - 1
+    source = dataset(tmp_path / "wrong", [doc("a.example/", text(1), words="many")])
+    with pytest.raises(cc.UsageError, match=r"0\.parquet: the column words must hold int64"):
+        cc.curate(source, tmp_path / "none")

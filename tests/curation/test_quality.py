@@ -41,6 +41,8 @@ JUNK = {
     "max_soft_404_score": [
         "# Oops! That page can’t be found.\n\nIt looks like nothing was found at this location. Maybe try one "
         "of the links below or a search?\n\n- Ten autumn soups\n- Our trip to Ghent\n- Archives",
+        "# Whoops\n\nThe page you requested was not found.\n\nIf a link led here, the link is outdated. Help is "
+        "near! There are many ways to get back on track. Go back to the previous page. Follow these links.",
         "Die gesuchte Seite wurde leider nicht gefunden. Vielleicht wurde sie verschoben oder gelöscht. "
         "Bitte gehen Sie zurück zur Startseite.",
         "К сожалению, запрашиваемая страница не найдена. Возможно, она была удалена. Вернитесь на главную.",
@@ -50,6 +52,8 @@ JUNK = {
     "max_bot_check_score": [
         "Verifying you are human. This may take a few seconds.\n\nshop.example needs to review the security "
         "of your connection before proceeding.\n\nRay ID: 8a1b2c",
+        "Wir prüfen gerade, ob die Verbindung zur Website sicher ist. Bitte bestätigen Sie, dass Sie kein Bot "
+        "sind, um fortzufahren. Dies kann einige Sekunden dauern.",
         "Veuillez confirmer que vous n'êtes pas un robot. Cette opération peut prendre quelques secondes.",
         "正在检查您的浏览器，请稍候。此过程是自动的，几秒钟后将跳转到所请求的内容。",
     ],
@@ -69,7 +73,11 @@ JUNK = {
         CHINESE.encode().decode("gbk", "ignore"),
     ],
     "min_text_length": ["", "Coming soon", "敬请期待", "| a | b |\n| --- | --- |\n" + "| 12 | 34 |\n" * 99],
-    "max_number_share": [" ".join(str(n * 7919) for n in range(300))],
+    "max_number_share": [
+        " ".join(str(n * 7919) for n in range(300)),
+        "# Lucky numbers for every single day\n\nHere are the winning numbers that our computer has drawn for "
+        "this week and the coming weekend.\n\n| a | b |\n| --- | --- |\n" + "| 1204 | 3477 |\n" * 99,
+    ],
     "max_repeated_share": [FRENCH * 5, CHINESE * 5, "วันนี้อากาศดีมากเราจึงไปเที่ยวทะเลกัน " * 30],
     "max_keyword_score": [
         stuffed("cheap shoes buy online best discount sale running free shipping boots deals", " "),
@@ -97,6 +105,8 @@ def test_basic_removes_junk(rule, text):
         "# How cookies work\n\nA cookie is a small value that a browser stores for a site. European law asks for "
         'consent before advertising cookies are set. Hence banners that say "We use cookies", and most people '
         "accept all of them without reading the privacy settings.",
+        "# Access denied\n\nMySQL refused the root user after an upgrade to version 8 of the server.\n\n"
+        + ARTICLE,
         "Example:\n\n```\n" + "total = total + weights[index] * 2\n" * 20 + "```",
         "Proof.\n\n" + "$$\\sum_{k=1}^n k^2 = \\frac{n(n+1)(2n+1)}{6}$$\n\n" * 5,
         ARTICLE + "\n\n| Year | mm |\n| --- | --- |\n" + "| 1990 | 812.5 |\n" * 300,

@@ -17,6 +17,8 @@ _HEADLINE_WEIGHT = 400  # a title or heading that says nothing but the notice
 _STATEMENT_WEIGHT = 250  # the first sentence that gives the notice to the visitor
 _SUPPORT_PER_STATEMENT = 400  # so that one stray banner does not turn a whole article into support
 _SHORT_SENTENCE = 60
+# A notice has few whole sentences about anything else. From this many on, they count three times.
+_ARTICLE_SENTENCES = 3
 _HEADLINE_SLACK = 12  # the letters that a headline may have besides the phrase
 
 _QUOTATION = re.compile(r"[\"“„«「『][^\"“”„«»「」『』\n]{1,80}+[\"“”»」』]")
@@ -45,7 +47,7 @@ class _PhraseBook:
         self._ascii_starts = [start for start in self._by_start if start.isascii()]
 
     def found_in(self, text: str) -> list[_Phrase]:
-        starts = filter(text.__contains__, self._ascii_starts if text.isascii() else self._by_start)
+        starts = [one for one in (self._ascii_starts if text.isascii() else self._by_start) if one in text]
         return [phrase for start in starts for phrase in self._by_start[start] if _has(text, phrase)]
 
 
@@ -123,6 +125,7 @@ def _weigh(
     """The weight of the notice, and that of the rest of the prose."""
     statements = 0
     stated = support = rest = 0.0
+    other_sentences: list[float] = []
     for sentence in _SENTENCE.findall(text):
         length = len(sentence) * density
         if any(_has(sentence, phrase) for phrase in found):
@@ -137,6 +140,10 @@ def _weigh(
             rest += length / 2  # menus and lists of other pages surround many notices
         else:
             rest += length
+            if sentence.endswith(_SENTENCE_ENDS) and not any(map(sentence.__contains__, _TO_THE_VISITOR)):
+                other_sentences.append(length)
+    if len(other_sentences) >= _ARTICLE_SENTENCES:
+        rest += 2 * sum(other_sentences)
     if has_headline:
         stated += _HEADLINE_WEIGHT
     # With no statement to the visitor, only a very short page can be a notice.

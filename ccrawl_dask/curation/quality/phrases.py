@@ -11,6 +11,7 @@ page|url|article|content|resource|file + not found|not be found|n't be found|not
     |is unavailable|gone missing|is missing|has been removed|been moved|have been removed|isn't here|not here
     |n't locate|not locate|nowhere to be found
 looking for + n't find|not find|n't seem to find|not here|isn't here|not exist|n't exist|not be found|moved
+lo que busca|lo que estás buscando + podido encontrar|no encontramos|no pudimos encontr|no podemos encontr
 nothing + was found|nothing found|nothing here
 404 + not found|error|fehler|erreur|erro|ошибка|błąd|lỗi|错误|エラー|오류|خطأ
 seite|inhalt + nicht gefunden|existiert nicht|nicht existiert|existiert leider|gibt es nicht|gibt es leider
@@ -38,7 +39,8 @@ trang + không tìm thấy|không tồn tại|không thể tìm thấy|không c�
 पेज|पृष्ठ + नहीं मिल|मौजूद नहीं|उपलब्ध नहीं
 পৃষ্ঠা|পাতা|পেজ + পাওয়া যায়নি
 หน้า + ไม่พบ|ไม่มีอยู่
-页面|网页|頁面|網頁 + 不存在|未找到|找不到|没有找到|沒有找到|无法找到|無法找到|已被删除|已删除|走丢|不见了
+页面|网页|頁面|網頁|查看的内容|访问的内容 + 不存在|未找到|找不到
+    |没有找到|沒有找到|无法找到|無法找到|已被删除|已删除|走丢|不见了
 ページ + 見つかりません|存在しません|見つけることができません|削除された
 페이지 + 찾을 수 없|존재하지 않|삭제되었
 """
@@ -47,6 +49,7 @@ NOT_FOUND_TITLES = """
 """
 NOT_FOUND_SUPPORT = """
 home|go back|return to|try |please|sorry|oops|check the|typed|search box|search bar|contact us|links below
+on track|the link|these links|this link|previous page
 startseite|bitte|leider|zurück|überprüfen sie|accueil|veuillez|désolé|vérifiez|essayez|inicio|página principal
 lo sentimos|comprueb|verifi|inicial|desculpe|torna|spiacenti|controll|główn|sprawdź|przepraszamy|ana sayfa|lütfen
 beranda|silakan|maaf|trang chủ|vui lòng|xin lỗi|главн|проверьте|попробуйте|возможно|извините|воспользуйтесь
@@ -58,10 +61,11 @@ BOT_CHECK = """
 human + you are|you're|verify|confirm|prove|verification
 robot + you are|you're|i'm not|i am not|sie kein|du kein|bin kein|n'êtes pas|suis pas|no eres|no es un|no soy
     |non sei|non sono|geen robot|nie jesteś|nie jestem|nejste|olmadığınız|değilim|bukan robot|không phải|inte är
+not a bot|you are a bot|you were a bot|kein bot|pas un bot|no eres un bot|не бот|ボットではない|incapsula incident
+your request + being verified|been blocked|was blocked|verifying|flagged as|looks automated
 browser + checking your|verifying your|checking the|wird überprüft|wird geprüft|überprüfen ihren|überprüfung ihres
     |verifica del|controllo del|controleren|memeriksa
 connection + checking|review the security|verifying
-your request + being verified|been blocked|was blocked|verifying
 javascript + enable|turn on|is disabled|is required|aktivier|activer|activez|activa|habilit|ative|abilita|attiva
     |włącz|inschakel|etkinleştir|aktifkan|bật|включите|увімкніть|启用|开启|啟用|有効に|활성화|تفعيل|تمكين|เปิดใช้
 traffic + unusual|automated|suspicious
@@ -71,7 +75,7 @@ blocked + you have been|you've been|your ip|your access
 access + access denied|don't have permission|do not have permission|has been denied
 press & hold|press and hold|ddos protection by|too many requests
 mensch + sie ein mensch|du ein mensch
-verbindung + sicherheit ihrer|verbindung sicher ist
+verbindung + sicherheit ihrer|verbindung sicher ist|website sicher ist
 zugriff verweigert|ungewöhnlichen datenverkehr|sicherheitsüberprüfung|accès refusé|acceso denegado|acesso negado
 humain + vous êtes|vérifi
 navigateur|connexion + vérification de votre|vérifions|vérifier la sécurité
@@ -101,7 +105,8 @@ un momento|um momento|even geduld|один момент|请稍候|しばらく�
 """
 BOT_CHECK_SUPPORT = """
 please|your browser|your request|your network|your computer|ray id|cloudflare|few seconds|redirect|reload|continue
-proceed|you can|you were|you just|site owner|this page|this website|this block|reference|sorry|bitte|sekunden
+proceed|you can|you were|you just|you are seeing|administrator|site owner
+this page|this website|this block|reference|sorry|bitte|sekunden
 weitergeleitet|ihr browser|veuillez|secondes|redirig|continuer|espere|aguarde|segundos|continuar|attendi|secondi
 seconden|sekund|proszę|lütfen|saniye|detik|vui lòng|giây|пожалуйста|секунд|подождите|вашего|يرجى|ثوان|कृपया|โปรด
 กรุณา|วินาที|请|請|秒|您|ください|주세요|잠시
@@ -109,6 +114,7 @@ seconden|sekund|proszę|lütfen|saniye|detik|vui lòng|giây|пожалуйст�
 
 CONSENT = """
 cookie + we use cookie|we also use|use cookies and|this website use|this site use|our website use|our site use
+    |website stores|site stores|must accept|utilisons des|avec votre accord|nasi partnerzy|przechowujemy
     |we and our|our use of cookies|by clicking|by continuing|you agree|you consent|your consent|accept cookies
     |accept all cookies|allow all cookies|we use necessary|we use essential|we use our own|we would like to
     |we'd like to|wir verwenden|wir nutzen|wir setzen|verwenden wir|nutzen wir|wir und unsere|diese website
@@ -124,6 +130,8 @@ your privacy + we value|we care about|we respect
 accept all|reject all|alle akzeptieren|alle ablehnen|tout accepter|tout refuser|aceptar tod|rechazar tod|aceitar t
     |accetta tutt|rifiuta tutt|alles accepteren|akceptuj wszystk|принять все|tümünü kabul|chấp nhận tất cả
     |全部接受|接受全部|接受所有|すべて同意|すべて許可|すべて受け入れ|모두 동의|모두 허용|모두 수락|قبول الكل|ยอมรับทั้งหมด
+werbung + mit werbung und tracking|mit werbung lesen|mit werbung weiter
+szanujemy twoją prywatność|respektieren ihre privatsphäre|respectons votre vie privée|valoramos tu privacidad
 wir und unsere partner|nos partenaires et nous|nous et nos partenaires|nosotros y nuestros socios
 çerez + kullanıyoruz|kullanmaktayız|kullanılmaktadır|bu site|sitemiz
 eväste + käytämme

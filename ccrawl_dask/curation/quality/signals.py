@@ -78,8 +78,11 @@ def signals_of(prose: Prose, title: str) -> Signals:
     # A Chinese character says about as much as three letters, and a Korean syllable as two.
     prose_length = word_characters + 2 * wide + hangul
     code_length = min(len(prose.code), 2 * _letters(prose.code)) + len(prose.formulas)
-    other_length = code_length + _letters(prose.tables)
+    table_letters = _letters(prose.tables)
+    other_length = code_length + table_letters
     text_length = prose_length + other_length
+    table_digits = sum(map(prose.tables.count, "0123456789")) if prose.tables else 0
+    number_share = (number_characters + table_digits) / (prose_length + table_letters + table_digits or 1)
     signals: Signals = {_NGRAM_SIGNALS[n]: characters / size for n, characters in ngrams.items()}
     signals |= _line_signals(text, lines, prose.bullet_lines)
     signals |= notice_scores(text, title, other_length, (size + 2 * wide + hangul) / size)
@@ -90,7 +93,7 @@ def signals_of(prose: Prose, title: str) -> Signals:
         "prose_share": prose_length / (text_length or 1),
         "unspaced_share": min(1.0, (3 * wide + southeast_asian) / (prose_length or 1)),
         "mojibake_share": mojibake_share(text if len(text) > len(prose.tables) else text + prose.tables),
-        "number_share": number_characters / (prose_length or 1),
+        "number_share": number_share,
         # A phrase that is repeated with no full stop between the copies shows only in the n-grams.
         "repeated_share": max(_repeats(sentences)[1] / size, _excess(ngrams[10] / (word_characters or 1))),
         "keyword_score": _keyword_score(counts, word_characters, sentences, size),
@@ -100,7 +103,7 @@ def signals_of(prose: Prose, title: str) -> Signals:
         "ellipsis_ratio": (text.count("...") + text.count("…")) / token_count,
         "line_word_ratio": max(0, len(lines) - 1) / token_count,
     }
-    if 2 * number_characters > prose_length and code_length + _explanation(lines) >= _EXPLANATION:
+    if number_share > 0.5 and code_length + _explanation(lines) >= _EXPLANATION:
         signals["number_share"] = None
     if 2 * southeast_asian > word_characters:  # Thai and Lao end a sentence with a space
         signals["punctuated_line_share"] = None
