@@ -1,4 +1,4 @@
-"""Install the committed package outside the checkout, as a wheel and from git, and run its job and notebooks."""
+"""Install the committed package outside the checkout, as a wheel and from git, and try it with and without extras."""
 
 from __future__ import annotations
 
@@ -13,6 +13,15 @@ from benchmarks.measure import show
 
 _CHECKOUT = Path(__file__).parent.parent.resolve()
 _UV = Path(sys.executable).with_name("uv")
+# Each extra, and a module that it brings.
+_EXTRAS = {
+    "s3": "s3fs",
+    "coiled": "coiled",
+    "hub": "huggingface_hub",
+    "notebook": "nbclient",
+    "pdf": "pypdfium2",
+    "trafilatura": "trafilatura",
+}
 
 
 def works(python: str, package: str) -> bool:
@@ -20,31 +29,26 @@ def works(python: str, package: str) -> bool:
         for name in ("conf", "notebooks"):
             shutil.copytree(_CHECKOUT / name, Path(folder, name))
         inside = Path(folder, "env", "bin")
+        # uv fetches the dependencies, for speed; the package itself goes through pip.
+        uv = [_UV, "pip", "install", "--quiet", "--python", inside / "python"]
+        requirements = [*uv, "-r", _CHECKOUT / "pyproject.toml"]
         steps: list[list[object]] = [
             [python, "-m", "venv", "env"],
-            # uv fetches the dependencies, for speed; the package itself goes through pip.
-            [
-                _UV,
-                "pip",
-                "install",
-                "--quiet",
-                "--python",
-                inside / "python",
-                "-r",
-                _CHECKOUT / "pyproject.toml",
-            ],
+            requirements,
             [inside / "pip", "install", "--quiet", package],
             [inside / "ccrawl-dask", "run", "conf/recovery.yaml"],
+            [inside / "ccrawl-dask", "run", "conf/corpus.yaml"],
+            [inside / "ccrawl-dask", "inspect", "out/corpus", "--html", "corpus.html"],
+            [*requirements, *(f"--extra={name}" for name in _EXTRAS)],
+            [inside / "python", "-c", f"import {', '.join(_EXTRAS.values())}"],
             [
-                _UV,
-                "pip",
-                "install",
-                "--quiet",
-                "--python",
-                inside / "python",
-                "nbclient",
-                "ipykernel",
-                "ipywidgets",
+                inside / "ccrawl-dask",
+                "run",
+                "conf/recovery.yaml",
+                "--set",
+                "pdf=true",
+                "--set",
+                "out=out/pdf",
             ],
             [inside / "jupyter", "execute", *sorted(Path(folder, "notebooks").glob("*.ipynb"))],
         ]
@@ -66,7 +70,7 @@ def main() -> None:
         for python in parser.parse_args().pythons:
             for way, package in packages.items():
                 verdicts.append(works(python, package))
-                show(f"{Path(python).name}, from {way}", "", "job and notebooks", verdicts[-1])
+                show(f"{Path(python).name}, from {way}", "", "jobs, extras and notebooks", verdicts[-1])
     sys.exit(not all(verdicts))
 
 

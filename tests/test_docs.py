@@ -86,8 +86,7 @@ def test_every_option_of_a_search_is_a_keyword_that_help_shows():
 def test_the_examples_run(page, tmp_path, monkeypatch, client):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)), {})
-    [out] = (tmp_path / "out").iterdir()
-    assert len(cc.read_dataset(out)) > 0
+    assert min(len(cc.read_dataset(out)) for out in (tmp_path / "out").iterdir()) > 0
 
 
 def test_curates_flags_are_those_in_its_reference():

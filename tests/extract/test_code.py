@@ -112,3 +112,8 @@ def test_emphasis_does_not_cut_a_code_span():
 
 def test_an_escaped_carriage_return_adds_no_line():
     assert html_to_markdown("<pre>a&#13;\nb</pre>", "", "raw") == "```\na\nb\n```"
+
+
+def test_a_highlighter_that_found_no_language_names_none():
+    page = '<pre><code class="hljs language-undefined">a = 1\nb = 2</code></pre>'
+    assert html_to_markdown(page, extractor="raw") == "```\na = 1\nb = 2\n```"

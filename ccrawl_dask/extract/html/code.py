@@ -284,7 +284,7 @@ def language_of(block: LexborNode) -> str:
     for distance, node in enumerate(nodes):
         attributes = node.attributes
         if match := _LANGUAGE.search(attributes.get("class") or ""):
-            return "" if match[1] in ("default", "none") else match[1]
+            return "" if match[1] in ("default", "none", "undefined", "null") else match[1]
         name = attributes.get("data-lang") or attributes.get("data-language") or ""
         if distance < 2 and _LANGUAGE_NAME.fullmatch(name):
             return name
