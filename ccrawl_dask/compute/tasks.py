@@ -103,6 +103,8 @@ def some_client() -> Iterator[Client]:
             local_directory=str(folder),
             # The caller's own memory would count against the worker, and pause it.
             memory_limit=None,
+            # The scheduler warns of every shuffle that it starts and ends.
+            silence_logs=logging.ERROR,
         ) as cluster,
         Client(cluster) as client,
     ):

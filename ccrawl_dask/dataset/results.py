@@ -174,7 +174,10 @@ def recounted(folder: Folder, manifest: Manifest, results: dict[int, PartResult]
         lost = [
             n for batch in manifest.batches if batch.whole_files for n in batch.numbers if n not in results
         ]
-        if lost and not manifest.keeps_records and (report := folder.read_json(REPORT)).get("complete"):
+        if not lost or manifest.keeps_records:
+            return []
+        # A report from before an append knows nothing of the new parts, which are unwritten and not lost.
+        if (report := folder.read_json(REPORT)).get("complete") and report.get("parts") == manifest.all_parts:
             found = list(map(count, lost))
             if sum(result.locations for result in (*found, *results.values())) == report.get("locations"):
                 return found

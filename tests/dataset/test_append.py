@@ -134,6 +134,15 @@ def test_whole_files_and_locations_can_be_mixed(server, add, out, tmp_path):
     assert rows(tmp_path / "again") == rows(out)
 
 
+@pytest.mark.parametrize("keep_records", [False, True])
+def test_whole_files_are_appended_to_whole_files(server, out, client, keep_records):
+    locations = numbered(server.root, 3, 2)
+    names = sorted({server.root / one["filename"] for one in locations})
+    for count in (1, 3, 3):
+        cc.export_markdown(warc=names[:count], out=out, append=True, keep_records=keep_records)
+        assert urls(out) == [one["url"] for one in locations[: 2 * count]]
+
+
 def test_a_search_may_leave_out_what_its_own_output_has(server, out, tmp_path):
     crawls = {
         "CC-MAIN-2024-10": [page(n) for n in range(3)],
