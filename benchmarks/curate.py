@@ -62,12 +62,14 @@ def curate(dataset: Path, *flags: str) -> tuple[Measured, dict]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pages", type=Path, help="a folder of labelled pages or WARC files")
+    parser.add_argument("pages", type=Path, nargs="?", help="a folder of labelled pages or WARC files")
     parser.add_argument("--real", type=int, default=10_000, help="how many real pages; 0 leaves them out")
     parser.add_argument(
         "--small", type=int, default=500_000, help="the smaller count of small documents, or 0"
     )
     arguments = parser.parse_args()
+    if arguments.real and not arguments.pages:
+        parser.error("name a folder of pages, or give --real 0")
     if arguments.real:
         (few, few_report), (many, report) = (
             curate(exported(arguments.pages, count), "--quality", "fineweb", "--dedup", "near")
@@ -82,6 +84,7 @@ def main() -> None:
             run, report = curate(small_documents(count))
             runs.append(run)
             show(f"{count:,} small documents, {report['documents']:,} kept", f"{run.seconds:.1f} s")
+            show("  CPU for each document", f"{1000 * run.cpu_seconds / count:.3f} ms")
             show(
                 "  largest process", f"{run.peak_memory / 1e6:.0f} MB", "at most 1 GB", run.peak_memory <= 1e9
             )
