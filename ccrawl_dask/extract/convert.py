@@ -36,7 +36,7 @@ class Conversion:
 
     def __post_init__(self) -> None:
         if self.pdf and not find_spec("pypdfium2"):
-            raise UsageError("converting PDFs needs: pip install 'ccrawl-dask[pdf]'")
+            raise UsageError("converting PDFs needs the `pdf` extra of ccrawl-dask")
         if callable(self.extractor):
             return
         if not isinstance(self.extractor, str) or self.extractor not in EXTRACTORS:
@@ -45,7 +45,7 @@ class Conversion:
                 raise UsageError(f"{self.extractor} is an extractor of ccrawl; the equivalent here is main")
             raise UsageError(f"unknown extractor {self.extractor!r}: choose one of {names}")
         if (extra := EXTRACTORS[self.extractor].extra) and not find_spec(extra):
-            raise UsageError(f"the {self.extractor} extractor needs: pip install 'ccrawl-dask[{extra}]'")
+            raise UsageError(f"the {self.extractor} extractor needs the `{extra}` extra of ccrawl-dask")
 
     @property
     def label(self) -> str:

@@ -78,14 +78,21 @@ def guarded_each(
     """Like `guarded` for each call, but an `UnreadableError` is returned in place of the result.
 
     The calls are sent in one message, which is faster than switching processes for every page.
-    They take each of their steps together.
+    They take each of their steps together, so they share the child's memory. A call that may have failed
+    because of the others is run again by itself.
     """
-    with contextlib.suppress(_ChildLostError):
-        succeeded, value = _call(_request(each, (function, calls)), _BATCH_SHARE)
-        if not succeeded:
-            raise value
-        return list(value)
-    return each(partial(guarded, alone, function), calls)
+    by_itself = partial(guarded, alone, function)
+    try:
+        succeeded, results = _call(_request(each, (function, calls)), _BATCH_SHARE)
+    except _ChildLostError:
+        return each(by_itself, calls)
+    if not succeeded:
+        raise results
+    for place, result in enumerate(results):
+        # A parser written in C reports a lack of memory as an ordinary error.
+        if isinstance(result, UnreadableError) and result.reason == "conversion_failed":
+            [results[place]] = each(by_itself, [calls[place]])
+    return list(results)
 
 
 def _request(function: Callable[..., Any], args: tuple[Any, ...]) -> bytes:

@@ -1,7 +1,7 @@
 """Work that pauses between its steps, so that several pages can take each step one after the other.
 
 A step's code and tables then stay in the processor's caches, which saves over a tenth of the time.
-The pages share nothing, so a page's result does not depend on the others.
+The pages share only the process's limits; `guard.guarded_each` keeps those from changing a result.
 """
 
 from __future__ import annotations

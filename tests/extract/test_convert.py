@@ -40,7 +40,7 @@ def test_a_page_gives_its_row(extractor):
 def test_trafilatura_is_an_extra(monkeypatch):
     assert SENTENCE in convert(PAGE, URL, "", Conversion("trafilatura")).markdown
     monkeypatch.setattr(module, "find_spec", lambda name: None)
-    with pytest.raises(UsageError, match=r"ccrawl-dask\[trafilatura\]"):
+    with pytest.raises(UsageError, match="the `trafilatura` extra"):
         Conversion("trafilatura")
 
 

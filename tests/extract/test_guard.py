@@ -11,7 +11,7 @@ import pytest
 
 from ccrawl_dask.errors import CcrawlError, UnreadableError
 from ccrawl_dask.extract import guard
-from ccrawl_dask.extract.convert import Conversion, convert
+from ccrawl_dask.extract.convert import Conversion, convert, convert_in_steps
 from ccrawl_dask.extract.guard import guarded
 
 
@@ -124,3 +124,22 @@ def test_in_a_batch_a_crash_or_a_hang_costs_only_its_own_call(monkeypatch):
     for calls, expected in [("a refuse", "a empty"), ("a crash b hang refuse", "a crashed b timeout empty")]:
         results = guard.guarded_each(act, [(what,) for what in calls.split()])
         assert [getattr(result, "reason", result) for result in results] == expected.split()
+
+
+def test_a_page_does_not_fail_for_the_memory_that_the_rest_of_its_batch_holds(monkeypatch):
+    # Leave only the child's own limit, which the parser meets as a failed allocation.
+    monkeypatch.setattr(guard._Child, "_check", lambda child, deadline: None)
+    monkeypatch.setattr(guard, "MEMORY_BYTES", 250 << 20)
+    monkeypatch.setattr(guard, "_BATCH_SHARE", 1.0)
+    # The parser reopens every <b> in each paragraph, so the tree takes about 30 MB.
+    page = ("<p>" + "".join(f"<b id={n}>" for n in range(300)) + "<p>word" * 300).encode()
+    conversion = Conversion(lambda html, url: "Some text")
+    results = guard.guarded_each(convert_in_steps, [(page, "", "", conversion)] * 16)
+    assert [getattr(result, "markdown", result) for result in results] == ["Some text"] * 16
+
+
+def test_a_page_that_raises_in_a_batch_costs_only_itself():
+    conversion = Conversion(lambda html, url: f"{12 // int(url)} apples")
+    results = guard.guarded_each(convert_in_steps, [(b"<p>x", url, "", conversion) for url in "304"])
+    assert [results[0].markdown, results[2].markdown] == ["4 apples", "3 apples"]
+    assert (results[1].reason, results[1].detail[:17]) == ("conversion_failed", "ZeroDivisionError")

@@ -79,7 +79,7 @@ def test_pdfs_are_an_option_and_an_extra(monkeypatch):
     assert reason(REPORT, Conversion()) == "binary"
     assert convert(b"<p>A page", "", "text/html", WITH_PDF).extractor == Conversion().label
     monkeypatch.setattr(module, "find_spec", lambda name: None)
-    with pytest.raises(UsageError, match=r"ccrawl-dask\[pdf\]"):
+    with pytest.raises(UsageError, match="the `pdf` extra"):
         Conversion(pdf=True)
 
 
