@@ -69,7 +69,7 @@ class Inspection:
         hosts = [] if self.hosts is None else [(f"{self.hosts:,}", "host" if self.hosts == 1 else "hosts")]
         return [
             (f"{self.documents:,}", "document" if self.documents == 1 else "documents"),
-            (f"{self.words:,}", "words"),
+            (f"{self.words:,}", "word" if self.words == 1 else "words"),
             (format_size(self.markdown_bytes), "of Markdown"),
             *hosts,
         ]

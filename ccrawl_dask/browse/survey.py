@@ -15,6 +15,7 @@ from ccrawl_dask.curation.excerpts import FOR_EACH_RULE, drawn, excerpt, lots
 from ccrawl_dask.curation.inputs import RowRange
 from ccrawl_dask.dataset.folder import Folder, part_number
 from ccrawl_dask.dataset.totals import counts_of, rules_of, word_counts
+from ccrawl_dask.views.counts import counted
 
 KEPT_SHOWN = 12
 # With twice as many hosts the rarest are forgotten, down to this number.
@@ -162,7 +163,11 @@ def _days(column: pa.ChunkedArray) -> Counter[str]:
 
 def _document(table: pa.Table, place: int, words: np.ndarray) -> Sample:
     [row] = table.slice(place, 1).to_pylist()
-    facts = [row["language"], f"{words[place]:,} words", row["crawl_date"] and f"crawled {row['crawl_date']}"]
+    facts = [
+        row["language"],
+        counted(words[place], "word"),
+        row["crawl_date"] and f"crawled {row['crawl_date']}",
+    ]
     return Sample(
         row["url"], excerpt(row["title"] or ""), excerpt(row["markdown"]), ", ".join(filter(None, facts))
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.parts import HELD
 from ccrawl_dask.dataset.plan import LOCATION_COLUMNS, cited, read_plan
 from ccrawl_dask.dataset.sources import WholeFiles
+from ccrawl_dask.errors import UsageError
 from ccrawl_dask.schema import TEXT, to_frame
 
 _KEY = pa.field("location", TEXT)
@@ -26,7 +28,7 @@ _TASK_ROWS = 100_000
 
 
 def new_locations(
-    folder: Folder, given: StoredTable, written: range, planned: range = range(0)
+    folder: Folder, given: StoredTable, written: range, planned: Iterable[int] = ()
 ) -> StoredTable:
     """The locations that are neither in the `written` parts, nor in the plans of the `planned` ones."""
     tasks = [task("read-locations", partial(_written_keys, folder, name)) for name in _files(folder, written)]
@@ -51,8 +53,15 @@ def with_held_payloads(folder: Folder, given: StoredTable, written: range) -> St
 
 def new_files(folder: Folder, given: WholeFiles, earlier: Sequence[Manifest]) -> WholeFiles:
     """The files that no earlier batch has streamed, each with the offsets that were fetched by location."""
-    whole = [number for batch in earlier if batch.whole_files for number in batch.numbers]
-    streamed = set(folder.each(partial(_file_of, folder), whole))
+    whole = [batch for batch in earlier if batch.whole_files]
+    sizes = dict(part for batch in whole for part in zip_longest(batch.numbers, batch.file_sizes))
+    streamed = dict(zip(folder.each(partial(_file_of, folder), sizes), sizes.values(), strict=True))
+    for name, size in given.sizes.items():
+        if (before := streamed.get(citable(name))) not in (None, size):
+            raise UsageError(
+                f"{name} has {size:,} bytes, and had {before:,} when {folder.name} read it. Rows name their "
+                "file, so give the new file another name and append that"
+            )
     files = [file for file in given.files if citable(file.name) not in streamed]
     names = pa.array([citable(file.name) for file in files], pa.string())
     tasks = (

@@ -20,6 +20,7 @@ from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.results import read_result
 from ccrawl_dask.dataset.totals import COUNTED_COLUMNS, Totals
 from ccrawl_dask.version import __version__
+from ccrawl_dask.views.counts import counted
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -68,13 +69,12 @@ def card(manifest: Manifest, report: Report, totals: Totals | None) -> str:
     front = yaml.safe_dump(
         header, sort_keys=False, allow_unicode=True, width=sys.maxsize, default_flow_style=None
     )
-    incomplete = f"**Incomplete**: {report.final_parts:,} of {report.parts:,} parts were finished.\n"
+    incomplete = f"**Incomplete**: {report.final_parts:,} of {counted(report.parts, 'part')} finished.\n"
     paragraphs = [
         f"---\n{front}---\n",
         f"# {plain(title)}\n",
         *([] if report.complete else [incomplete]),
-        f"{report.documents:,} documents from {report.locations:,} {report.unit}, written by ccrawl_dask "
-        f"{__version__} {_how(manifest)}\n",
+        f"{report.headline}, written by ccrawl_dask {__version__} {_how(manifest)}\n",
         *([f"**Damaged input**: {report.damage()}.\n"] if report.damaged_lines else []),
         *sections.size(report, totals),
         *(sections.loading(loadable) if report.documents else []),
@@ -124,13 +124,13 @@ def _totals(folder: Folder, manifest: Manifest) -> Totals:
         if (result := read_result(folder, number)) and result.totals:
             return result.totals
         # An earlier version wrote the part.
-        counted = Totals()
+        totals = Totals()
         for name in filter(folder.exists, (part_name(DATA, number), part_name(SKIPPED, number))):
             with folder.parquet(name) as file:
                 names = [column for column in file.schema_arrow.names if column in COUNTED_COLUMNS]
             for table in folder.read_batches(name, names):
-                counted.count(table)
-        return counted
+                totals.count(table)
+        return totals
 
     totals = Totals()
     for part in folder.each(of_part, range(manifest.all_parts)):

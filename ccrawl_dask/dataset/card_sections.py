@@ -9,11 +9,12 @@ from typing import Any
 from ccrawl_dask.dataset.card_text import code, plain, settings, table
 from ccrawl_dask.dataset.glossary import COLUMNS, meaning
 from ccrawl_dask.dataset.manifest import KEPT_RECORDS, Manifest
-from ccrawl_dask.dataset.report import Report
+from ccrawl_dask.dataset.report import Report, added
 from ccrawl_dask.dataset.totals import Totals
 from ccrawl_dask.reasons import UNFETCHABLE
 from ccrawl_dask.schema import DOCUMENTS
 from ccrawl_dask.spellings import format_size
+from ccrawl_dask.views.counts import counted
 
 _OPT_OUTS = {
     "noai": "`noai` in a robots meta tag or in `X-Robots-Tag`",
@@ -72,16 +73,14 @@ def source(manifest: Manifest, report: Report) -> Iterator[str]:
         for number, one in enumerate(report.additions, 1):
             yield f"### Addition {number}\n"
             yield from _export_source(one["source"])
-            yield (
-                f"It added {one['documents']:,} documents from {one['locations']:,} locations, from part "
-                f"{one['first_part']} on. The dataset had dealt with {one['already_held']:,} more already.\n"
-            )
+            held = f" The dataset already had {one['already_held']:,} more." if one["already_held"] else ""
+            yield f"It added {added(one)}, from part {one['first_part']} on.{held}\n"
     elif inputs := manifest.card.get("inputs"):
         for number, one in enumerate(inputs[:_MOST_INPUTS], 1):
             yield f"### Input {number}: {plain(one['description'])}\n"
             yield from _input(one)
         if len(inputs) > _MOST_INPUTS:
-            yield f"There were {len(inputs) - _MOST_INPUTS:,} more inputs.\n"
+            yield f"That leaves out {counted(len(inputs) - _MOST_INPUTS, 'more input')}.\n"
     else:
         yield settings(manifest.source)
     yield "## Options\n"

@@ -44,6 +44,7 @@ from ccrawl_dask.dataset.sources import Locations, Source
 from ccrawl_dask.dataset.work import Export
 from ccrawl_dask.errors import CcrawlError, DamagedError, UsageError
 from ccrawl_dask.reasons import UNAVAILABLE, UNFETCHABLE
+from ccrawl_dask.views.counts import counted
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -216,7 +217,11 @@ def run_driver(driver: Driver, show: bool | None, started: float) -> Report:
     with contextlib.closing(Progress(archive, total, show, manifest.curated)) as bar:
 
         def tick(last: bool = False) -> None:
-            files = f", {len(driver.results)} of {manifest.all_parts} files" if batch.whole_files else ""
+            files = (
+                f", {len(driver.results)} of {counted(manifest.all_parts, 'file')}"
+                if batch.whole_files
+                else ""
+            )
             bar.update(driver.already_done, files, last)
 
         driver.run(tick)
@@ -282,7 +287,7 @@ def _why_it_failed(report: Report, step: Step, void: bool, archive: Archive) -> 
     error = next(report.examples[reason] for reason in sorted(step.failures) if reason in report.examples)
     first = f"First error: {error.rstrip('.')}"
     if step != READING:
-        pages = "1 page" if (count := step.failed(report.skipped)) == 1 else f"{count:,} pages"
+        pages = counted(step.failed(report.skipped), "page")
         return (
             f"{step.name} failed on {pages}, and no page became a document. {first}. "
             "Correct it, and use the same folder"

@@ -186,12 +186,22 @@ class Folder:
             pq.write_table(table, file, compression=compression, row_group_size=_GROUP_ROWS, **options)
 
     def damaged(self, name: str, cause: object) -> DamagedError:
+        problem = str(cause).rstrip(".")
+        is_ours = name == REPORT or posixpath.dirname(name).partition("/")[0] in (
+            DATA,
+            SKIPPED,
+            RECORDS,
+            STATE,
+        )
+        if not (is_ours and self.exists(STATE)):
+            # No command can rebuild it, so it must not be deleted.
+            return DamagedError(f"{self.name}/{name} is damaged, or is not a dataset's file: {problem}")
         remedy = (
             "Restore it from a copy, or export to another folder. The files in data/ are not affected"
             if name == MANIFEST
-            else "Delete it if it is there, and run the same export again to rebuild it"
+            else "Delete it if it is there, and run the command that wrote the dataset again to rebuild it"
         )
-        return DamagedError(f"{self.name}/{name} is damaged: {str(cause).rstrip('.')}. {remedy}")
+        return DamagedError(f"{self.name}/{name} is damaged: {problem}. {remedy}")
 
     def read_json(self, name: str) -> dict[str, Any]:
         try:

@@ -33,11 +33,15 @@ def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report
     folder = Folder.at(options.out, options.storage_options)
     planner = Planner(folder, source, options, agreed_versions(current_client(), pipeline_of(options)))
     manifest = resumed(planner)
+    # Any run first finishes, repairs or retries what the folder has planned.
+    costs = list(_what_is_left(planner, manifest, archive.for_run())) if manifest else []
     if manifest and planner.batch_number is not None:
-        report = _what_is_left(planner, manifest, planner.batch_number, archive.for_run())
+        batch = manifest.batches[planner.batch_number]
+        locations, parts = 0 if batch.whole_files else batch.locations, batch.parts
     elif isinstance(source, WholeFiles):
         files = list(planner.files().values())
-        report = Report.forecast(folder.name, 0, len(files), _price_files(files, planner, archive))
+        locations, parts = 0, len(files)
+        costs.append(_price_files(files, planner, archive))
     else:
         sizes: dict[int, int] = {}
 
@@ -47,27 +51,38 @@ def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report
                 yield to_price(part)
 
         cost = price(to_fetch(), planner.coalescing(archive, to_fetch()), archive, options.bandwidth)
-        report = Report.forecast(folder.name, sum(sizes.values()), len(sizes), cost)
+        costs.append(_unless_kept(cost, planner))
+        locations, parts = sum(sizes.values()), len(sizes)
+    report = Report.forecast(folder.name, locations, parts, costs)
     if manifest.keeps_records if manifest else options.keep_records:
         report = dataclasses.replace(report, kept_bytes=report.record_bytes)
-    if source.records_from:
-        report = dataclasses.replace(report, requests=0, warc_bytes=0, seconds=0.0)
     return dataclasses.replace(report, **planner.damage)
 
 
-def _what_is_left(planner: Planner, manifest: Manifest, number: int, archive: Archive) -> Report:
-    batch, results = manifest.batches[number], read_results(planner.folder, manifest)[0]
+def _what_is_left(planner: Planner, manifest: Manifest, archive: Archive) -> Iterator[Price]:
+    """The cost of each batch that has work left. The planner then does not take that work for new."""
+    results = read_results(planner.folder, manifest)[0]
+    planner.unwritten = [
+        part for batch in manifest.batches if not batch.whole_files for part in unfinished(batch, results)
+    ]
     again = reopened(results, planner, manifest)
-    parts = unfinished(batch, {part: result for part, result in results.items() if part not in again})
-    if batch.whole_files:
-        files = planner.files()
-        return Report.forecast(
-            planner.folder.name, 0, batch.parts, _price_files([files[n] for n in parts], planner, archive)
-        )
-    export = task_settings(planner, manifest, number, archive, parts)
-    rows = (left_to_fetch(export, part)[1] for part in parts)
-    cost = price(rows, export.coalescing, archive, planner.options.bandwidth)
-    return Report.forecast(planner.folder.name, batch.locations, batch.parts, cost)
+    results = {part: result for part, result in results.items() if part not in again}
+    for number, batch in enumerate(manifest.batches):
+        parts = unfinished(batch, results)
+        if not parts or (batch.needs_its_job and number != planner.batch_number):
+            continue
+        if batch.whole_files:
+            files = planner.files()
+            yield _price_files([files[part] for part in parts], planner, archive)
+        else:
+            export = task_settings(planner, manifest, number, archive, parts)
+            rows = (left_to_fetch(export, part)[1] for part in parts)
+            yield price(rows, export.coalescing, archive, planner.options.bandwidth)
+
+
+def _unless_kept(cost: Price, planner: Planner) -> Price:
+    """Kept records are read with no request."""
+    return Price(cost.locations, 0, 0, cost.record_bytes, 0.0) if planner.source.records_from else cost
 
 
 def _price_files(files: list[StreamedFile], planner: Planner, archive: Archive) -> Price:
@@ -78,4 +93,4 @@ def _price_files(files: list[StreamedFile], planner: Planner, archive: Archive) 
         for file in measured
     ]
     total = sum(sizes) * len(files) // max(1, len(sizes))
-    return Price(0, len(files), total, total, total / planner.options.bandwidth)
+    return _unless_kept(Price(0, len(files), total, total, total / planner.options.bandwidth), planner)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ccrawl_dask.compute.engine import StoredTable, store, task
-from ccrawl_dask.dataset.folder import DATA, RECORDS, REPORT, Folder
+from ccrawl_dask.dataset.folder import DATA, RECORDS, REPORT, Folder, part_name
 from ccrawl_dask.dataset.kept import INDEX_FORMAT, KeptFile, index_name, index_schema, warc_name
 from ccrawl_dask.dataset.manifest import KEPT_RECORDS, Manifest
 from ccrawl_dask.dataset.options import ExportOptions
@@ -21,6 +21,7 @@ from ccrawl_dask.errors import IncompleteError, UsageError
 from ccrawl_dask.reasons import DUPLICATE
 from ccrawl_dask.schema import INPUT_URL
 from ccrawl_dask.stages.functions import fingerprint
+from ccrawl_dask.views.counts import counted
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -61,12 +62,13 @@ def kept_records(path: str, options: ExportOptions) -> Source:
             f"out is in the dataset {folder.name}, which records_from reads: choose another folder"
         )
     report = _finished_report(folder)
+    _check_kind(folder, report, options)
     sizes = folder.sizes(RECORDS)
     indexes = folder.each(partial(_examine, folder, sizes), range(report["parts"]))
     if (copies := report["skipped"].get(DUPLICATE)) and not options.dedup_digest:
         log.warning(
-            "%s was exported with dedup_digest. Of its %s duplicates, those that were never fetched stay skipped",
-            *(folder.name, f"{copies:,}"),
+            "%s has %s from dedup_digest. Those that were never fetched stay skipped",
+            *(folder.name, counted(copies, "duplicate")),
         )
     measures = [[index.rows, index.warc_bytes] for index in indexes]
     described = {KEPT_RECORDS: f"{report['locations']:,} locations, fingerprint {fingerprint(measures)}"}
@@ -108,6 +110,18 @@ def _finished_report(folder: Folder) -> dict[str, Any]:
     if not ("parts" in report and folder.sizes(RECORDS)):
         raise UsageError(f"{folder.name} has no kept records: only an export with --keep-records stores them")
     return report
+
+
+def _check_kind(folder: Folder, report: dict[str, Any], options: ExportOptions) -> None:
+    """Refuse an extractor that can read none of the records: WET records have text, and the others pages."""
+    if not report["documents"] or "not_response" in report["skipped"]:
+        return
+    first = next(folder.read_batches(part_name(DATA, min(folder.parts(DATA), default=0)), ["extractor"]))
+    is_wet = str(first["extractor"][0]).partition("@")[0] == "wet"
+    if is_wet and options.conversion.extractor != "wet":
+        raise UsageError(f"{folder.name} has kept WET records, which hold no HTML: use the extractor wet")
+    if options.conversion.extractor == "wet" and not is_wet:
+        raise UsageError(f"{folder.name} has kept no WET records, so the extractor wet cannot convert them")
 
 
 def _examine(folder: Folder, sizes: dict[str, int], number: int) -> _Index:

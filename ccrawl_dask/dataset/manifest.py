@@ -43,6 +43,8 @@ class Manifest:
     has_copies: bool = False
     # The number of locations in each part. Empty for whole files, and in state of format 1.
     part_locations: list[int] = field(default_factory=list)
+    # For whole files, the size of each part's file if it is local, to notice when it is replaced.
+    file_sizes: list[int | None] = field(default_factory=list)
     # Of the locations that a search found, to check them if the plan has to be made again.
     found: dict[str, Any] = field(default_factory=dict)
     # Lines of the input that were cut off, and where the first is.

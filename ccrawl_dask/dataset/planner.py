@@ -28,6 +28,7 @@ from ccrawl_dask.errors import DamagedError, NoMatchError, UsageError
 from ccrawl_dask.records.iterator import StreamedFile
 from ccrawl_dask.schema import INPUT_URL, METADATA
 from ccrawl_dask.stages.pipeline import Pipeline
+from ccrawl_dask.views.counts import counted
 from ccrawl_dask.warc.gap import fastest_gap
 from ccrawl_dask.warc.plan import Coalescing, spread, witnesses
 from ccrawl_dask.warc.price import price
@@ -71,6 +72,8 @@ class Planner:
     batch_number: int | None = 0
     # The batches before this job's. It leaves out what they have dealt with.
     earlier: Sequence[Manifest] = ()
+    # For a dry run: the parts of those batches that a real run would write first.
+    unwritten: Sequence[int] = ()
     may_be_empty: bool = False
     _loaded: StoredTable | None = None
     _new: StoredTable | None = None
@@ -112,7 +115,7 @@ class Planner:
         stored, options = self.locations(), self.options
         if self.earlier:
             written = range(self.earlier[-1].numbers.stop)
-            stored = self._new = self._new or new_locations(self.folder, stored, written)
+            stored = self._new = self._new or new_locations(self.folder, stored, written, self.unwritten)
             if options.dedup_digest:
                 stored = with_held_payloads(self.folder, stored, written)
         return planned_parts(stored, options.part_size, options.dedup_digest, not again)
@@ -143,21 +146,12 @@ class Planner:
     def appended(self, manifest: Manifest, archive: Archive) -> Manifest | None:
         """Plan this job's source as one more batch of a complete dataset. None if it has nothing new."""
         batch = self._planned_batch(archive)
-        unit = "files" if batch.whole_files else "locations"
+        unit = "file" if batch.whole_files else "location"
+        held = f"{self.folder.name} already has {counted(batch.already_held, unit)} of this source"
         if not batch.parts:
-            log.info(
-                "nothing to append: %s has dealt with all %s %s",
-                self.folder.name,
-                f"{batch.already_held:,}",
-                unit,
-            )
+            log.info("nothing to append: %s", held if batch.already_held else "the source gave no location")
             return None
-        log.info(
-            "appending %s %s; the dataset has dealt with %s more",
-            f"{batch.locations:,}",
-            unit,
-            f"{batch.already_held:,}",
-        )
+        log.info("appending %s%s", counted(batch.locations, unit), f"; {held}" if batch.already_held else "")
         if self._loaded and INPUT_URL.name in set(self._loaded.schema.names) - set(manifest.columns):
             log.warning("%s has no column input_url, so the new rows do not get one", self.folder.name)
         self.batch_number = len(manifest.batches)
@@ -200,8 +194,19 @@ class Planner:
                 [] if source.records_from else [redact(file.name) for file in spread(files)],
             )
             self._clear(range(first, first + count))
-            held = len(source.files) - count
-            return Manifest(own, described, count, count, some, [], True, first_part=first, already_held=held)
+            held, sizes = len(source.files) - count, [source.sizes.get(file.name) for file in files]
+            return Manifest(
+                own,
+                described,
+                count,
+                count,
+                some,
+                [],
+                True,
+                first_part=first,
+                already_held=held,
+                file_sizes=sizes if any(sizes) else [],
+            )
         loaded, counts, has_copies = self.locations(), list[int](), list[bool]()
         found = {} if "locations_fingerprint" in described else self._fingerprint()
         given = (found or described)["locations"]

@@ -112,6 +112,8 @@ def says_complete(folder: Folder, report: Report) -> bool:
 
 def dataset_files(folder: Folder, kind: str, partial: bool) -> tuple[list[str], int | None]:
     """The Parquet files to read, and how many rows they must hold if that is known."""
+    if folder.system.isfile(folder.root):
+        raise UsageError(f"{folder.name} is a file: give the dataset's folder")
     # On the Hub, more than 10,000 parts are spread over numbered subfolders.
     subfolders = [name for name in folder.sizes(kind) if name.rpartition("/")[2].isdecimal()]
     parts = [part_name(inside, number) for inside in (kind, *subfolders) for number in folder.parts(inside)]

@@ -14,6 +14,7 @@ from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError
 from ccrawl_dask.reasons import DUPLICATE, FAILURES, REPEATED, UNAVAILABLE, UNFETCHABLE
 from ccrawl_dask.spellings import format_duration, format_size
 from ccrawl_dask.views import charts
+from ccrawl_dask.views.counts import counted
 from ccrawl_dask.warc.price import TIME_LEAVES_OUT, Price
 
 # Of `report.json`, and of the dataset's layout and columns.
@@ -99,7 +100,7 @@ class Report:
         )
 
     @classmethod
-    def forecast(cls, out: str, locations: int, parts: int, price: Price) -> Report:
+    def forecast(cls, out: str, locations: int, parts: int, prices: Collection[Price]) -> Report:
         return cls(
             out,
             complete=False,
@@ -107,10 +108,10 @@ class Report:
             documents=0,
             skipped={"dry_run": locations} if locations else {},
             parts=parts,
-            requests=price.requests,
-            warc_bytes=price.warc_bytes,
-            record_bytes=price.record_bytes,
-            seconds=price.seconds,
+            requests=sum(price.requests for price in prices),
+            warc_bytes=sum(price.warc_bytes for price in prices),
+            record_bytes=sum(price.record_bytes for price in prices),
+            seconds=sum((price.seconds for price in prices), 0.0),
             dry_run=True,
         )
 
@@ -118,6 +119,14 @@ class Report:
     def unit(self) -> str:
         """What `locations` counts."""
         return "input documents" if self.curated else "locations"
+
+    @property
+    def inputs(self) -> str:
+        return counted(self.locations, self.unit.removesuffix("s"))
+
+    @property
+    def headline(self) -> str:
+        return f"{counted(self.documents, 'document')} from {self.inputs}"
 
     @property
     def all_failed(self) -> bool:
@@ -144,13 +153,15 @@ class Report:
         if not self.complete:
             raise self.attached_to(
                 IncompleteError(
-                    f"{self.out} is incomplete: {self.skipped.get(UNAVAILABLE, 0):,} locations could not be "
-                    f"fetched ({self.examples.get(UNAVAILABLE, 'not tried')}). Run the same command again to "
-                    "fetch only those"
+                    f"{self.out} is incomplete: {counted(self.skipped.get(UNAVAILABLE, 0), 'location')} could "
+                    f"not be fetched ({self.examples.get(UNAVAILABLE, 'not tried')}). Run the same command "
+                    "again to fetch only those"
                 )
             )
         if strict and unfetchable:
-            message = f"strict: {unfetchable:,} locations can never be fetched; see {self.out}/skipped"
+            message = (
+                f"strict: {counted(unfetchable, 'location')} can never be fetched; see {self.out}/skipped"
+            )
             raise self.attached_to(CcrawlError(message))
         if strict and self.damaged_lines:
             raise self.attached_to(CcrawlError(f"strict: {self.damage()} (first: {self.first_damaged})"))
@@ -166,7 +177,7 @@ class Report:
 
     def counts(self) -> str:
         """The lines of the summary that are about the dataset rather than the run."""
-        lines = [f"{self.documents:,} documents from {self.locations:,} {self.unit} in {self.out}"]
+        lines = [f"{self.headline} in {self.out}"]
         if self.skipped:
             lines.append("skipped: " + ", ".join(f"{name} {count:,}" for name, count in self.skipped.items()))
         if self.languages:
@@ -179,9 +190,7 @@ class Report:
             hosts = ", ".join(f"{name} {count:,}" for name, count in self.robots_hosts.items())
             lines.append(f"hosts by their robots.txt: {hosts}")
         for number, one in enumerate(self.additions, 1):
-            lines.append(
-                f"addition {number}: {one['documents']:,} documents from {one['locations']:,} locations"
-            )
+            lines.append(f"addition {number}: {added(one)}")
         if self.kept_bytes is not None:
             lines.append(f"kept records: {format_size(self.kept_bytes)}")
         if self.damaged_lines:
@@ -191,25 +200,28 @@ class Report:
     def traffic(self) -> str:
         if not (self.requests or self.dry_run):
             return f"no requests, {format_duration(self.seconds)}"
+        keeps = self.dry_run and self.kept_bytes
+        kept = f"; the kept records would take about {format_size(self.kept_bytes or 0)}" if keeps else ""
+        if not self.requests:
+            to_read = f", {format_size(self.record_bytes)} of records to convert" if self.record_bytes else ""
+            return f"0 requests{to_read}{kept}"
         verb, about = ("to download", "about ") if self.dry_run else ("downloaded", "")
         note = f" {TIME_LEAVES_OUT}" if self.dry_run else ""
-        keeps = self.dry_run and self.kept_bytes is not None
-        kept = f"; the kept records would take about {format_size(self.kept_bytes or 0)}" if keeps else ""
         return (
-            f"{self.requests:,} requests, {format_size(self.warc_bytes)} {verb} for "
+            f"{counted(self.requests, 'request')}, {format_size(self.warc_bytes)} {verb} for "
             f"{format_size(self.record_bytes)} of records, {about}{format_duration(self.seconds)}{note}{kept}"
         )
 
     def __str__(self) -> str:
         if self.dry_run:
-            locations = f"{self.locations:,} locations in " if self.locations else ""
-            return f"dry run: {locations}{self.parts:,} parts\n{self.traffic()}"
+            locations = f"{self.inputs} in " if self.locations else ""
+            return f"dry run: {locations}{counted(self.parts, 'part')}\n{self.traffic()}"
         return f"{self.counts()}\n{self.traffic()}"
 
     def _repr_html_(self) -> str:
         if self.dry_run:
-            return charts.panel("Dry run", f"{self.locations:,} locations, {self.traffic()}", [])
-        title = f"{self.documents:,} documents from {self.locations:,} {self.unit}"
+            return charts.panel("Dry run", f"{self.inputs}, {self.traffic()}", [])
+        title = self.headline
         languages = {name or "unknown": count for name, count in self.languages.items()}
         figures = [
             charts.bars(
@@ -220,6 +232,10 @@ class Report:
         return charts.panel(
             title if self.complete else f"{title} (incomplete)", f"{self.out}: {self.traffic()}", figures
         )
+
+
+def added(addition: dict[str, Any]) -> str:
+    return f"{counted(addition['documents'], 'document')} from {counted(addition['locations'], 'location')}"
 
 
 def _counts_of(out: str, batch: Manifest, all_results: Collection[PartResult]) -> dict[str, Any]:

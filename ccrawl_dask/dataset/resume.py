@@ -29,6 +29,11 @@ def resumed(planner: Planner) -> Manifest | None:
     manifest = Manifest.read(planner.folder)
     if manifest is None or manifest.void:
         return None
+    if manifest.curated:
+        raise UsageError(
+            f"{planner.folder.name} was written by curate, so an export cannot add to it: choose another folder, "
+            "or append to the dataset that was curated"
+        )
     # Days of downloading must survive an upgrade, and each row names the extractor that made it.
     planner.upgraded = _upgrades(manifest.options, planner.settings)
     settings = {**planner.settings, **of_a_batch(manifest.options)}

@@ -59,6 +59,8 @@ class WholeFiles:
     # What the manifest says of them.
     description: dict[str, Any]
     records_from: Folder | None = None
+    # Of the local files, by name.
+    sizes: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def requested(self) -> list[str]:
@@ -119,9 +121,10 @@ def warc_files(paths: Paths, storage_options: Mapping[str, Any] | None = None) -
     names = sorted({name for path in given for name in _expand(os.fspath(path), storage_options)})
     if not names:
         raise UsageError("warc names no file")
-    sizes = [os.path.getsize(name[7:]) for name in names if name.startswith("file://")]
-    description = {"files": len(names), "files_fingerprint": fingerprint([list(map(redact, names)), sizes])}
-    return WholeFiles(list(map(StreamedFile, names)), description)
+    sizes = {name: os.path.getsize(name[7:]) for name in names if name.startswith("file://")}
+    measures = [list(map(redact, names)), list(sizes.values())]
+    description = {"files": len(names), "files_fingerprint": fingerprint(measures)}
+    return WholeFiles(list(map(StreamedFile, names)), description, sizes=sizes)
 
 
 def _expand(path: str, storage_options: Mapping[str, Any] | None) -> list[str]:

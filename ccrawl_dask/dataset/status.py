@@ -16,6 +16,7 @@ from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.results import read_results
 from ccrawl_dask.dataset.saved import saved_in_fragments
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.views.counts import counted
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,15 @@ class Status:
 
     def __str__(self) -> str:
         report = self.report
-        lines = [f"{self.state}: {report.final_parts:,} of {report.parts:,} parts finished", report.counts()]
+        finished = f"{report.final_parts:,} of {counted(report.parts, 'part')} finished"
+        lines = [f"{self.state}: {finished}", report.counts()]
         if self.saved:
-            lines.append(f"{self.saved:,} more locations are converted and wait for the rest of their part")
+            wait = (
+                "is converted and waits for the rest of its"
+                if self.saved == 1
+                else "are converted and wait for the rest of their"
+            )
+            lines.append(f"{counted(self.saved, 'more location')} {wait} part")
         lines += [f"damaged: {problem}" for problem in self.damaged]
         if self.state == "incomplete":
             lines.append("run the same export again to finish it")

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ccrawl_dask.archive.coalesce import BANDWIDTH
 from ccrawl_dask.spellings import format_duration, format_size
+from ccrawl_dask.views.counts import counted
 
 T = TypeVar("T")
 
@@ -37,7 +38,8 @@ class Cost:
         if self.min_bytes < self.bytes:
             size = f"between {format_size(self.min_bytes)} and {size}" if self.min_bytes else f"up to {size}"
         return (
-            f"{size} in up to {self.requests:,} requests, for up to {self.index_rows:,} index rows. "
+            f"{size} in up to {counted(self.requests, 'request')}, "
+            f"for up to {counted(self.index_rows, 'index row')}. "
             f"That takes up to {format_duration(self.seconds(rate))} at {BANDWIDTH / 1e6:g} MB/s, "
             "not counting filtering, reductions, slow replies or retries"
         )

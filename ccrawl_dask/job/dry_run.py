@@ -14,6 +14,7 @@ from ccrawl_dask.dataset.sources import Source
 from ccrawl_dask.errors import NoMatchError
 from ccrawl_dask.index.search import search_frame
 from ccrawl_dask.job.searched import Searched
+from ccrawl_dask.views.counts import counted
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -27,9 +28,9 @@ class SampledReport(Report):
 
     def traffic(self) -> str:
         return (
-            f"{super().traffic()}\nThis is an estimate from a sample of {self.sampled_locations:,} locations, "
-            "because the index is large. More records will share a request than in the sample, so expect "
-            "fewer requests and more bytes."
+            f"{super().traffic()}\nThis is an estimate from a sample of "
+            f"{counted(self.sampled_locations, 'location')}, because the index is large. More records will share a "
+            "request than in the sample, so expect fewer requests and more bytes."
         )
 
 

@@ -11,13 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ccrawl_dask.archive.config import Archive, is_http, is_url, origin
+from ccrawl_dask.archive.config import Archive, is_http, is_url, origin, redact
 from ccrawl_dask.archive.reads import traffic
 from ccrawl_dask.archive.storage_options import http_options
 from ccrawl_dask.curation.run import Curation
 from ccrawl_dask.dataset.export import export, precheck
 from ccrawl_dask.dataset.folder import CARD, DATA, RECORDS, REPORT, SKIPPED, STATE, Folder, store_outages
 from ccrawl_dask.dataset.kept_source import kept_records
+from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.publish import publish
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.sources import Locations, Source, shard_files, warc_files
@@ -128,6 +129,8 @@ def run_job(
         log.info("%s", report)
         report.raise_if_failed(job.strict)
         if curation:
+            if job.append:
+                _refuse_stale_curation(job, curation)
             report = curate_noting(curation, archive, progress, opened.figures.setdefault("curate", {}))
     if job.push and job.repo:
         publish(Folder.at(job.out, job.storage_options), job.repo)
@@ -158,6 +161,19 @@ def _curation(job: Job, dry_run: bool) -> Curation | None:
     if not dry_run:
         check_output_is_shared(job.address, options.out, job.cluster_options)
     return Curation.checked([job.out], options, dry_run)
+
+
+def _refuse_stale_curation(job: Job, curation: Curation) -> None:
+    """Duplicates are decided across the whole input, so a curated dataset cannot grow with it."""
+    stored, name = Manifest.read(curation.folder), curation.folder.name
+    if not (stored and stored.curated) or stored.void:
+        return
+    if stored.source["datasets"] != [dataset.description for dataset in curation.datasets]:
+        raise UsageError(
+            f"{redact(job.out)} is complete, but {name} was curated from other documents, and a curated dataset "
+            f"cannot grow. Run the job again with a new curate.out, or after moving {name} away. Nothing is "
+            "downloaded again"
+        )
 
 
 def _archive(job: Job, given: Archive | None) -> Archive:

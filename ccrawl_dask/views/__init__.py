@@ -1,1 +1,1 @@
-"""Charts and previews for notebooks."""
+"""Charts, previews and counts for people to read."""

@@ -120,6 +120,14 @@ def test_a_pushed_copy_has_no_removed_text_and_damage_is_refused(corpus, tmp_pat
         cc.inspect(copy)
 
 
+def test_nobody_is_told_to_delete_a_file_that_no_command_can_rebuild(tmp_path):
+    (tmp_path / ".state").mkdir()
+    (notes := tmp_path / "notes.txt").write_text("my own notes")
+    with pytest.raises(cc.CcrawlError, match="not a dataset's file") as raised:
+        cc.inspect(notes)
+    assert "Delete" not in str(raised.value)
+
+
 def test_rare_hosts_are_forgotten_and_the_result_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "_HOSTS_COUNTED", 3)
     pages = [doc(f"{n if n % 2 else 'big'}.example/{n}", "one two") for n in range(40)]

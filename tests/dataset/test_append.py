@@ -143,6 +143,44 @@ def test_whole_files_are_appended_to_whole_files(server, out, client, keep_recor
         assert urls(out) == [one["url"] for one in locations[: 2 * count]]
 
 
+def test_a_file_that_was_replaced_is_not_taken_for_the_one_that_was_read(server, out, client):
+    first, second = sorted({server.root / one["filename"] for one in numbered(server.root, 2, 1)})
+    cc.export_markdown(warc=first, out=out)
+    first.write_bytes(first.read_bytes() + second.read_bytes())
+    with pytest.raises(cc.UsageError, match="give the new file another name"):
+        cc.export_markdown(warc=first, out=out, append=True)
+
+
+def test_a_dry_run_prices_the_retries_of_earlier_additions(server, add, out, client):
+    locations = numbered(server.root, 3, 1)
+    server.fault = matching("001", Status(404))
+    add(locations[:2])
+    server.reset()
+    assert str(add(locations, dry_run=True)).startswith("dry run: 1 location in 1 part\n1 request, ")
+    assert add(locations, dry_run=True, retry_failed=True).requests == 2
+    assert add(locations, retry_failed=True).documents == 3
+    (out / "data/part-00001.parquet").unlink()
+    assert add(locations[1:], dry_run=True).requests == 1
+
+
+def test_a_curated_dataset_does_not_grow_and_the_job_says_what_to_do(server, add, out, tmp_path, client):
+    locations, curated = numbered(server.root, 2, 1), tmp_path / "curated"
+    section = {"out": str(curated), "quality": "off", "dedup": "off"}
+    (job := tmp_path / "job.yaml").write_text(
+        json.dumps({"out": str(out), "append": True, "data_url": server.data_url, "curate": section})
+    )
+    for number, one in enumerate(locations):
+        (tmp_path / f"{number}.jsonl").write_text(json.dumps(one) + "\n")
+    cc.run(job, locations=str(tmp_path / "0.jsonl"))
+    with pytest.raises(cc.UsageError, match=r"is complete, but .* a new curate\.out"):
+        cc.run(job, locations=str(tmp_path / "1.jsonl"))
+    with pytest.raises(cc.UsageError, match="was written by curate"):
+        cc.export_markdown(pd.DataFrame(locations), curated, append=True, archive=cc.Archive(server.data_url))
+    server.reset()
+    report = cc.run(job, locations=str(tmp_path / "1.jsonl"), set={"curate.out": str(tmp_path / "new")})
+    assert report.documents == 2 and not server.log
+
+
 def test_a_search_may_leave_out_what_its_own_output_has(server, out, tmp_path):
     crawls = {
         "CC-MAIN-2024-10": [page(n) for n in range(3)],

@@ -133,6 +133,11 @@ def test_mistakes_are_named(server, export, out, tmp_path):
         cc.export_markdown(records_from=out, out=tmp_path / "again")
     with pytest.raises(cc.UsageError, match="choose another folder"):
         cc.export_markdown(records_from=out, out=out)
+    with pytest.raises(cc.UsageError, match="is a file"):
+        cc.export_markdown(records_from=out / "report.json", out=tmp_path / "again")
+    export(locations, out=tmp_path / "kept", keep_records=True)
+    with pytest.raises(cc.UsageError, match="no WET records"):
+        cc.export_markdown(records_from=tmp_path / "kept", out=tmp_path / "again", extractor="wet")
 
 
 def test_deleting_the_records_does_not_fetch_them_again(server, export, out):
