@@ -112,7 +112,9 @@ def some_client() -> Iterator[Client]:
 
 
 def submit(client: Client, task: Task[T], priority: int = 0) -> Any:
-    return client.submit(task.call, key=f"{task.name}-{uuid.uuid4().hex}", priority=priority)
+    """Among tasks of equal priority, the one submitted first runs first."""
+    key = f"{task.name}-{uuid.uuid4().hex}"
+    return client.submit(task.call, key=key, priority=priority, fifo_timeout="0ms")
 
 
 def in_order(tasks: Iterable[Task[T]], ahead: int) -> Generator[T]:

@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -161,7 +162,8 @@ class Driver:
 
     def _start_chunks(self) -> None:
         room = 2 * self._threads - sum(part.running for part in self._open)
-        for part in self._open:
+        # In the plan's order, so that an interrupted run leaves finished parts and few that are half done.
+        for part in takewhile(lambda part: part.waiting is not None, self._open):
             while part.waiting and room > 0:
                 name, convert = work = part.waiting.popleft()
                 part.running, part.begun, room = part.running + 1, True, room - 1

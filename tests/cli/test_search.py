@@ -177,7 +177,8 @@ def test_crawls_lists_them_newest_first(sample):
 
 
 def test_an_option_has_one_name_and_is_documented():
-    manual = (Path(__file__).parents[2] / "docs" / "search.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    manual = (docs / "search.md").read_text() + (docs / "reductions.md").read_text()
     options = {option.name: option.opts for option in cli.command.params}
     for name in Selection.model_fields.keys() - {"pattern"}:
         flag = "--" + name.rstrip("_").replace("_", "-")
