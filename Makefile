@@ -6,7 +6,7 @@ BENCH = $(BIN)/python -m benchmarks
 # Every worker process would otherwise compile Dask and pandas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench bench-export bench-corpus bench-quality bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce growth soak check-pywb check-install train
+.PHONY: run test bench bench-export bench-corpus bench-quality bench-metadata bench-release bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce growth soak check-pywb check-install train
 
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
@@ -21,7 +21,7 @@ test: $(VENV)/.dev
 # DATA holds the labelled pages. PAGES may instead be any folder of WARC files.
 DATA ?= $(or $(CCRAWL_DASK_TEST_DATA),../shared/data)
 PAGES ?= $(DATA)
-# Flags for bench-export, bench-corpus and soak, such as FLAGS="--count 2000 --runs 1".
+# Flags for a benchmark that is one command, such as FLAGS="--count 2000 --runs 1".
 FLAGS ?=
 
 bench: bench-export bench-quality
@@ -33,13 +33,20 @@ bench-corpus: $(VENV)/.dev
 	$(BENCH).corpus "$(PAGES)" $(FLAGS)
 
 bench-quality: $(VENV)/.dev
-	$(BENCH).quality --data "$(DATA)"
+	$(BENCH).quality --data "$(DATA)" $(FLAGS)
+
+bench-metadata: $(VENV)/.dev
+	$(BENCH).metadata --data "$(DATA)"
+
+# OLD is another checkout of this package, to compare with this one.
+bench-release: $(VENV)/.dev
+	$(BENCH).releases "$(OLD)" . "$(PAGES)" $(FLAGS)
 
 bench-curate-quality: $(VENV)/.dev
-	$(BENCH).curate_quality --data "$(DATA)"
+	$(BENCH).curate_quality --data "$(DATA)" $(FLAGS)
 
 bench-fetch: $(VENV)/.dev
-	$(BENCH).fetch
+	$(BENCH).fetch $(FLAGS)
 
 bench-cluster: $(VENV)/.dev
 	$(BENCH).driver
@@ -52,16 +59,16 @@ bench-search: $(VENV)/.dev
 
 RECORDS ?= 2M 5M 20M
 bench-reduce: $(VENV)/.dev
-	$(BENCH).reduce --records $(RECORDS)
+	$(BENCH).reduce --records $(RECORDS) $(FLAGS)
 
 bench-curate-duplicates: $(VENV)/.dev
 	$(BENCH).curate_duplicates --data "$(DATA)"
 
 bench-curate: $(VENV)/.dev
-	$(BENCH).curate "$(PAGES)"
+	$(BENCH).curate "$(PAGES)" $(FLAGS)
 
 growth: $(VENV)/.dev
-	$(BENCH).growth
+	$(BENCH).growth $(FLAGS)
 
 soak: $(VENV)/.dev
 	$(BENCH).soak $(FLAGS)

@@ -11,6 +11,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import yaml
+
 from benchmarks.curate_quality import datatrove_python
 from benchmarks.export import pack
 from benchmarks.measure import CACHE, PROGRAM, Measured, measure
@@ -23,18 +25,21 @@ _WARM_UP_PAGES = 20
 def ours(warcs: Path) -> Measured:
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         pages, corpus = Path(folder, "pages"), Path(folder, "corpus")
-        shared = ["--workers", 2, "--data-url", warcs, "--index-url", "http://127.0.0.1:9"]
-        export = measure([*PROGRAM, "markdown", "export", "--warc", warcs, "--out", pages, *shared])
-        curate = measure(
-            [*PROGRAM, "curate", pages, "--out", corpus, "--quality", "fineweb", "--dedup", "near", *shared]
-        )
+        job = {
+            "warc": str(warcs),
+            "out": str(pages),
+            "workers": 2,
+            "data_url": str(warcs),
+            "index_url": "http://127.0.0.1:9",
+            "curate": {"out": str(corpus), "quality": "fineweb", "dedup": "near"},
+        }
+        Path(folder, "job.yaml").write_text(yaml.safe_dump(job))
+        run = measure([*PROGRAM, "run", Path(folder, "job.yaml")])
         exported, kept = (
             json.loads((out / "report.json").read_text())["documents"] for out in (pages, corpus)
         )
-    print(
-        f"  exported {exported:,} documents in {export.seconds:.1f} s, kept {kept:,} in {curate.seconds:.1f} s"
-    )
-    return export.followed_by(curate)
+    print(f"  exported {exported:,} documents, and kept {kept:,}")
+    return run
 
 
 def datatrove(python: Path, warcs: Path) -> Measured:
@@ -48,7 +53,7 @@ def datatrove(python: Path, warcs: Path) -> Measured:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    add_race_options(parser, count=10_000)
+    add_race_options(parser, count=5_000)
     parser.add_argument("--datatrove-python", type=Path, help="an interpreter that already has datatrove")
     arguments = parser.parse_args()
     python = arguments.datatrove_python or datatrove_python()

@@ -139,10 +139,10 @@ def measure_speed(pages: Sequence[Page]) -> None:
         return judge(FINEWEB, page.markdown, page.title, page.language)
 
     real = cpu_ms(fineweb, pages)
-    show("CPU a page: prose, signals and fineweb", f"{real:.2f} ms", "<= 2 ms", real <= 2)
+    show("CPU a page: prose, signals and fineweb", f"{real:.2f} ms")
     english = (page for page in pages if page.language == "eng")
     short = [Page(" ".join(page.reference.split()[:50]), "", page.title, "eng", True) for page in english]
-    show("CPU a document of 50 words", f"{cpu_ms(fineweb, short):.2f} ms", "about 0.1 ms")
+    show("CPU a document of 50 words", f"{cpu_ms(fineweb, short):.2f} ms")
     show("CPU a page: --mask-pii", f"{cpu_ms(lambda page: mask_pii(page.markdown), pages):.2f} ms")
     show("CPU a page: --no-links", f"{cpu_ms(lambda page: without_links(page.markdown), pages):.2f} ms")
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -17,6 +17,8 @@ import psutil
 CACHE = Path(__file__).parent.parent / ".bench"
 PROGRAM = [sys.executable, "-m", "ccrawl_dask"]
 _SAMPLE_SECONDS = 0.25
+# Adding up shared pages takes 3 ms a process, which would slow the command if it were done for every sample.
+_SAMPLES_A_TOTAL = 4
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,6 @@ class Measured:
     # Bytes under the command's TMPDIR, at their most.
     peak_scratch: int
     code: int
-
-    def followed_by(self, other: Measured) -> Measured:
-        """Two commands in a row: the times add up, and of each other figure the larger counts."""
-        larger = Measured(*map(max, astuple(self), astuple(other)))
-        return replace(
-            larger, seconds=self.seconds + other.seconds, cpu_seconds=self.cpu_seconds + other.cpu_seconds
-        )
 
 
 def measure(
@@ -60,15 +55,16 @@ def measure(
         process = psutil.Popen([str(part) for part in command], stdout=output, stderr=errors, env=environment)
         memory: dict[int, int] = {}
         cpu: dict[int, float] = {}
-        peak_scratch = peak_total = 0
+        peak_scratch = peak_total = samples = 0
         while process.poll() is None:
-            total = 0
+            total, samples = 0, samples + 1
             with contextlib.suppress(psutil.Error):
                 for member in [process, *process.children(recursive=True)]:
                     with contextlib.suppress(psutil.Error):
                         memory[member.pid] = max(memory.get(member.pid, 0), _high_water(member))
                         cpu[member.pid] = sum(member.cpu_times()[:2])
-                        total += _share_of_memory(member)
+                        if samples % _SAMPLES_A_TOTAL == 0:
+                            total += _share_of_memory(member)
             peak_total = max(peak_total, total)
             peak_scratch = max(peak_scratch, _folder_bytes(scratch))
             with contextlib.suppress(psutil.TimeoutExpired):
