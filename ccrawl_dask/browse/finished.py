@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ccrawl_dask.curation.inputs import Dataset, open_dataset
+from ccrawl_dask.curation.inputs import Dataset, incomplete_input, open_dataset
 from ccrawl_dask.dataset.folder import REPORT, STATE, Folder
 from ccrawl_dask.errors import UsageError
 
@@ -24,8 +24,5 @@ def open_finished(
     except OSError as error:
         raise UsageError(f"cannot read {folder.name}: {error}") from None
     if ours and not report.get("complete"):
-        raise UsageError(
-            f"{folder.name} is incomplete. `ccrawl-dask status` shows how far it is, and the command that "
-            "began it finishes it"
-        )
+        raise incomplete_input(folder)
     return folder, open_dataset(os.fspath(path), storage_options), report if ours else {}

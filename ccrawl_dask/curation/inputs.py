@@ -1,4 +1,4 @@
-"""The datasets that `curate` reads: checking them, cutting them into parts, and reading ranges of their rows."""
+"""The datasets that `curate`, `inspect` and `dump` read: checking them, and reading ranges of their rows."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.dataset.folder import DATA, REPORT, SKIPPED, STATE, Folder
+from ccrawl_dask.dataset.folder import DATA, MANIFEST, REPORT, SKIPPED, STATE, Folder
 from ccrawl_dask.dataset.read import dataset_files, has_our_card
 from ccrawl_dask.errors import DamagedError, IncompleteError, UsageError
 from ccrawl_dask.schema import DOCUMENTS, INPUT_URL, METADATA
@@ -33,6 +33,7 @@ _BATCH_ROWS, _BATCH_BYTES = 2_000, 2 << 20
 # The end of a Parquet file has the size and range of values of every column, and so stands for its content.
 _FINGERPRINT_BYTES = 64 << 10
 _FOR_NULL = {"url": "", "markdown": "", "language": "", "language_confidence": 0.0}
+_WHAT_TO_GIVE = "Give the folder that `markdown export` or `curate` wrote"
 _KNOWN = pa.schema([*DOCUMENTS, INPUT_URL.with_type(pa.string()), *METADATA])
 
 
@@ -66,7 +67,7 @@ class RowRange:
         """These columns in small tables. A column that the file lacks is null."""
         if self._size() != self.file_bytes:
             raise DamagedError(
-                f"{self.folder.name}/{self.name} was changed or removed while curate was running"
+                f"{self.folder.name}/{self.name} was changed or removed while it was being read"
             )
         batch_rows, first = max(1, min(_BATCH_ROWS, _BATCH_BYTES // self.row_bytes)), 0
         with self.folder.parquet(self.name) as file:
@@ -107,9 +108,7 @@ def open_dataset(path: str, storage_options: Mapping[str, Any] | None) -> Datase
         folder, names, expected = _files(folder)
         files = folder.each(partial(_examine, folder), names)
     except IncompleteError:
-        raise UsageError(
-            f"{folder.name} is incomplete: finish the run that writes it, and then curate it"
-        ) from None
+        raise incomplete_input(folder) from None
     except OSError as error:
         raise UsageError(f"cannot read {folder.name}: {error}") from None
     documents = sum(len(rows) for rows, *_ in files)
@@ -124,6 +123,13 @@ def open_dataset(path: str, storage_options: Mapping[str, Any] | None) -> Datase
         tuple(dict.fromkeys(schema for _, schema, _ in files)),
         tuple(part for rows, *_ in files for part in rows.split(_PART_ROWS)),
         f"{documents:,} documents, fingerprint {digest}",
+    )
+
+
+def incomplete_input(folder: Folder) -> UsageError:
+    return UsageError(
+        f"{folder.name} is incomplete. Run the command that began it again, to finish it. "
+        "`ccrawl-dask status` shows how far it is"
     )
 
 
@@ -146,6 +152,8 @@ def _files(folder: Folder) -> tuple[Folder, list[str], int | None]:
     """The folder, the Parquet files of its documents, and how many rows they must hold if that is known."""
     if folder.system.isfile(folder.root):
         parent, name = posixpath.split(folder.root)
+        if not name.endswith(".parquet") and folder.system.cat_file(folder.root, start=0, end=4) != b"PAR1":
+            raise UsageError(f"{folder.name} is not a dataset or a Parquet file. {_WHAT_TO_GIVE}")
         return (
             dataclasses.replace(folder, root=parent, name=posixpath.dirname(folder.name) or "."),
             [name],
@@ -155,7 +163,12 @@ def _files(folder: Folder) -> tuple[Folder, list[str], int | None]:
         return folder, *dataset_files(folder, DATA, partial=False)
     # The Go tool's datasets have no report, and may have a subfolder for each crawl.
     paths = folder.system.find(folder.path(DATA)) or folder.system.find(folder.root)
-    names = [posixpath.relpath(path, folder.root) for path in paths if path.endswith(".parquet")]
+    names = [posixpath.relpath(path, folder.root) for path in paths]
+    # Read as plain files, they would be neither checked nor told from their skipped rows.
+    if inside := sorted(name.removesuffix(MANIFEST) for name in names if name.endswith(f"/{MANIFEST}")):
+        example = posixpath.join(folder.name, inside[0].rstrip("/"))
+        raise UsageError(f"{folder.name} is not a dataset. Name one that is inside it, such as {example}")
+    names = [name for name in names if name.endswith(".parquet")]
     names = [name for name in names if "/." not in f"/{name}" and not name.startswith(f"{SKIPPED}/")]
     if not names:
         raise UsageError(f"there is no dataset at {folder.name}")
@@ -170,7 +183,9 @@ def _examine(folder: Folder, name: str) -> tuple[RowRange, pa.Schema, bytes]:
         groups = [file.metadata.row_group(n) for n in range(file.num_row_groups)]
     for column in ("url", "markdown"):
         if column not in schema.names:
-            raise UsageError(f"{folder.name}/{name} is not a file of documents: it has no column {column}")
+            raise UsageError(
+                f"{folder.name}/{name} is not a file of documents: it has no column {column}. {_WHAT_TO_GIVE}"
+            )
     for field in schema:
         if field.name in _KNOWN.names:
             try:

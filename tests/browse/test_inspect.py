@@ -13,6 +13,7 @@ from tests.browse.test_dump import STORED
 from tests.commands import run
 from tests.curation.test_curate import dataset, doc, text
 
+FORMAT_2 = STORED.with_name("format-2")
 MARKUP = '</div><script>alert(1)</script><img src="http://127.0.0.1:9/x"> ![a](http://127.0.0.1:9/y) \x1b[2J'
 
 
@@ -122,10 +123,41 @@ def test_a_pushed_copy_has_no_removed_text_and_damage_is_refused(corpus, tmp_pat
 
 def test_nobody_is_told_to_delete_a_file_that_no_command_can_rebuild(tmp_path):
     (tmp_path / ".state").mkdir()
-    (notes := tmp_path / "notes.txt").write_text("my own notes")
+    (notes := tmp_path / "notes.parquet").write_text("my own notes")
     with pytest.raises(cc.CcrawlError, match="not a dataset's file") as raised:
         cc.inspect(notes)
     assert "Delete" not in str(raised.value)
+
+
+@pytest.fixture(params=["inspect", "dump", "curate"])
+def refusal(request, tmp_path):
+    """What each command that reads a dataset says about a wrong one."""
+
+    def message(path):
+        out = [] if request.param == "inspect" else ["--out", tmp_path / "new"]
+        result = run(request.param, path, *out)
+        assert result.code == 2 and not (tmp_path / "new").exists()
+        return result.errors
+
+    return message
+
+
+@pytest.mark.parametrize("name", ["report.json", "README.md", "records/part-00000.warc.gz"])
+def test_a_file_that_is_not_parquet_is_wrong_usage_and_not_damage(refusal, name):
+    message = refusal(FORMAT_2 / "finished" / name)
+    assert "is not a dataset or a Parquet file" in message and "Delete" not in message
+
+
+def test_a_folder_of_datasets_is_refused_with_the_name_of_one(refusal):
+    assert f"such as {FORMAT_2}/appended\n" in refusal(FORMAT_2)
+
+
+def test_an_incomplete_dataset_gets_advice_that_fits_every_command(refusal, tmp_path):
+    pushed = shutil.copytree(FORMAT_2 / "finished", tmp_path / "copy")
+    shutil.rmtree(pushed / ".state")
+    (pushed / "report.json").unlink()
+    for path in (pushed, FORMAT_2 / "half"):
+        assert "is incomplete. Run the command that began it again" in refusal(path)
 
 
 def test_rare_hosts_are_forgotten_and_the_result_says_so(tmp_path, monkeypatch):
