@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import inspect
 import os
+import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
@@ -16,6 +17,22 @@ from ccrawl_dask.spellings import parse_size
 
 M = TypeVar("M", bound=BaseModel)
 F = TypeVar("F", bound=Callable[..., Any])
+
+# By the names of pydantic's errors, or by their first word.
+_KINDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "string": "text",
+    "dict": "keys with values",
+    "model": "keys with values",
+}
+_BOUNDS = {
+    "greater_than": "more than {}",
+    "greater_than_equal": "at least {}",
+    "less_than": "less than {}",
+    "less_than_equal": "at most {}",
+}
 
 
 @dataclass(frozen=True)
@@ -113,7 +130,7 @@ def validated(
         # An unknown key comes first, since it is often why another is missing.
         for problem in sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden"):
             path, keys = _keys_of(model, problem["loc"])
-            message = problem["msg"].removeprefix("Value error, ")
+            message = _in_plain_words(problem)
             if problem["type"] == "extra_forbidden":
                 nearest = difflib.get_close_matches(path[-1], keys, n=1, cutoff=0)[0]
                 message = f"there is no such option; the nearest is `{nearest}`"
@@ -122,6 +139,18 @@ def validated(
             problems.setdefault(place(path), message)
         lines = [f"{where}: {message}" if where else message for where, message in problems.items()]
         raise UsageError("\n".join(lines)) from None
+
+
+def _in_plain_words(problem: Mapping[str, Any]) -> str:
+    """What is wrong with a value. A wrong list or mapping is not repeated, because it may hold a password."""
+    kind, value, message = problem["type"], problem["input"], str(problem["msg"])
+    if not message.startswith("Input should be "):
+        return message.removeprefix("Value error, ")
+    wanted = _KINDS.get(kind.partition("_")[0]) or message.removeprefix("Input should be ")
+    if kind in _BOUNDS:
+        wanted = _BOUNDS[kind].format(*(f"{bound:,}".removesuffix(".0") for bound in problem["ctx"].values()))
+    is_shown = isinstance(value, str | int | float) and not kind.startswith(("dict", "model"))
+    return f"must be {wanted}, not {reprlib.repr(value)}" if is_shown else f"must be {wanted}"
 
 
 def _keys_of(model: type[BaseModel], location: tuple[int | str, ...]) -> tuple[tuple[str, ...], list[str]]:

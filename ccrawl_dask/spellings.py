@@ -1,4 +1,4 @@
-"""Sizes, durations and dates as people write them. Text that could mean two things is refused.
+"""Sizes, counts, durations and dates as people write them. Text that could mean two things is refused.
 
 The usual libraries guess instead: dateutil reads `01/02/2024` as January and `UTC+2` as two hours behind UTC,
 and Dask's `parse_bytes` reads `1.5` as one byte.
@@ -50,6 +50,15 @@ def parse_size(value: str | int | float) -> int:
     if size > _MAX_SIZE:
         raise UsageError(f"{_shown(value)} is too large to be a size")
     return int(size)
+
+
+def counted(number: int, noun: str) -> str:
+    """The number with its noun, which is given in the singular.
+
+    >>> counted(1, "part"), counted(1200, "input document")
+    ('1 part', '1,200 input documents')
+    """
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def format_size(size: float) -> str:

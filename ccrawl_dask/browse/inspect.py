@@ -23,6 +23,7 @@ from ccrawl_dask.dataset.folder import REPORT, SKIPPED, Folder, store_outages
 from ccrawl_dask.dataset.preflight import check_workers_read
 from ccrawl_dask.dataset.read import dataset_files
 from ccrawl_dask.errors import DamagedError, UsageError
+from ccrawl_dask.spellings import counted
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -124,7 +125,7 @@ def _removed(folder: Folder, report: dict[str, Any]) -> Removed:
         removed.add(part)
     if removed.counts.total() != expected:
         raise DamagedError(
-            f"{folder.name} is damaged: {SKIPPED}/ holds {removed.counts.total():,} rows, and {REPORT} counts "
+            f"{folder.name} is damaged: {SKIPPED}/ holds {counted(removed.counts.total(), 'row')}, and {REPORT} counts "
             f"{expected:,}. Run the command that wrote it again, to repair it"
         )
 

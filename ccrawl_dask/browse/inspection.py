@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ccrawl_dask.browse.survey import Sample
-from ccrawl_dask.spellings import format_size
+from ccrawl_dask.spellings import counted, format_size
 
 _MOST_ROWS, _MOST_PERIODS, _BAR = 10, 14, 24
 _LENGTHS = (0, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000)
@@ -75,7 +75,7 @@ class Inspection:
         ]
 
     def charts(self) -> list[Chart]:
-        total, unit = self.documents, "input documents" if self.curated else "locations"
+        total, unit = self.documents, "input document" if self.curated else "location"
         outcomes = [("kept", total), *(self.skipped or {}).items()]
         hosts = "Top hosts" if self.hosts is not None else "Top hosts (at least)"
         days = " to ".join(dict.fromkeys([*self.crawled][:1] + [*self.crawled][-1:]))
@@ -89,10 +89,14 @@ class Inspection:
             Chart(hosts, _first(self.top_hosts, "no host"), total),
             Chart(f"Length in words (median {self.median_words:,})", list(self.lengths.items()), total),
             Chart(f"Dates crawled ({days})", _periods(self.crawled), total),
-            Chart(f"Dates published (of the {dated:,} that say)", _periods(self.published), dated),
+            Chart(
+                f"Dates published (known for {counted(dated, 'document')})", _periods(self.published), dated
+            ),
         ]
         if self.skipped is not None:
-            charts.insert(0, Chart(f"Where the {self.inputs:,} {unit} went", outcomes, self.inputs, "kept"))
+            charts.insert(
+                0, Chart(f"Where the {counted(self.inputs, unit)} went", outcomes, self.inputs, "kept")
+            )
         return [chart for chart in charts if chart.bars and chart.total]
 
     def __repr__(self) -> str:

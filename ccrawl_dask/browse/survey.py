@@ -15,7 +15,7 @@ from ccrawl_dask.curation.excerpts import FOR_EACH_RULE, drawn, excerpt, lots
 from ccrawl_dask.curation.inputs import RowRange
 from ccrawl_dask.dataset.folder import Folder, part_number
 from ccrawl_dask.dataset.totals import counts_of, rules_of, word_counts
-from ccrawl_dask.views.counts import counted
+from ccrawl_dask.spellings import counted
 
 KEPT_SHOWN = 12
 # With twice as many hosts the rarest are forgotten, down to this number.

@@ -8,6 +8,7 @@ from typing import Literal
 import click
 
 from ccrawl_dask.cli.options import quiet_flag
+from ccrawl_dask.spellings import counted
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -35,4 +36,4 @@ def command(dataset: str, format: Literal["jsonl", "md"], out: str) -> None:
     from ccrawl_dask.browse.dump import dump
 
     documents = dump(dataset, out, format=format)
-    log.info(f"{documents:,} documents in {'standard output' if out == '-' else redact(out)}")
+    log.info(f"{counted(documents, 'document')} in {'standard output' if out == '-' else redact(out)}")

@@ -18,7 +18,7 @@ from ccrawl_dask.cli.flags import as_flag, flags, given
 from ccrawl_dask.cli.options import Connection, archive_options, tell
 from ccrawl_dask.errors import CcrawlError, UsageError
 from ccrawl_dask.options import Flag, Size, option, path_text, validated
-from ccrawl_dask.spellings import parse_bandwidth
+from ccrawl_dask.spellings import counted, parse_bandwidth
 
 if TYPE_CHECKING:
     from ccrawl_dask.records.command import FetchOptions
@@ -125,7 +125,7 @@ def command(connection: Connection, files: tuple[str, ...], **values: Any) -> No
     tally.raise_if_failed(bool(options.ledger or options.out_dir), chosen.strict)
     if chosen.strict and inputs.damaged_lines:
         raise CcrawlError(
-            f"strict: {inputs.damaged_lines:,} input lines are cut off or damaged. The first is "
+            f"strict: the input has {counted(inputs.damaged_lines, 'cut-off or damaged line')}. The first is "
             f"{inputs.first_damaged}"
         )
 

@@ -19,6 +19,7 @@ from ccrawl_dask.dataset.folder import DATA, MANIFEST, REPORT, SKIPPED, STATE, F
 from ccrawl_dask.dataset.read import dataset_files, has_our_card
 from ccrawl_dask.errors import DamagedError, IncompleteError, UsageError
 from ccrawl_dask.schema import DOCUMENTS, INPUT_URL, METADATA
+from ccrawl_dask.spellings import counted
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -114,7 +115,7 @@ def open_dataset(path: str, storage_options: Mapping[str, Any] | None) -> Datase
     documents = sum(len(rows) for rows, *_ in files)
     if expected not in (None, documents):
         raise DamagedError(
-            f"{folder.name} is damaged: {DATA}/ holds {documents:,} rows, and {REPORT} counts {expected:,}. "
+            f"{folder.name} is damaged: {DATA}/ holds {counted(documents, 'row')}, and {REPORT} counts {expected:,}. "
             "Run the command that wrote it again, to repair it"
         )
     digest = hashlib.sha256(b"".join(fingerprint for *_, fingerprint in files)).hexdigest()[:16]

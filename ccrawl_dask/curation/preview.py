@@ -21,6 +21,7 @@ from ccrawl_dask.curation.verdicts import against_keys, keys_of_kept
 from ccrawl_dask.curation.work import through_stages
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.index.crawls import choose_crawls
+from ccrawl_dask.spellings import counted
 from ccrawl_dask.views import charts
 
 # A larger input is sampled as this many evenly spaced runs of rows.
@@ -37,7 +38,7 @@ class Preview(Report):
     sampled: bool = False
 
     def __str__(self) -> str:
-        lines = [f"dry run on {self.locations:,} of {self.input_documents:,} documents"]
+        lines = [f"dry run on {self.locations:,} of {counted(self.input_documents, 'document')}"]
         counts = {"kept": self.documents, **self.rules}
         width = max(map(len, counts))
         for name, count in counts.items():
@@ -49,7 +50,9 @@ class Preview(Report):
 
     def _repr_html_(self) -> str:
         bars = charts.bars("What each rule would remove", {"kept": self.documents, **self.rules}, "kept")
-        return charts.panel("Dry run", f"{self.locations:,} of {self.input_documents:,} documents", [bars])
+        return charts.panel(
+            "Dry run", f"{self.locations:,} of {counted(self.input_documents, 'document')}", [bars]
+        )
 
 
 def preview(curation: Curation, archive: Archive) -> Preview:

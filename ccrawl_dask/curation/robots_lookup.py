@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.engine import StoredTable, sort, store
 from ccrawl_dask.curation.by_part import count_values
-from ccrawl_dask.index.search import search
+from ccrawl_dask.index.options import Selection
+from ccrawl_dask.index.search import open_route, search_frame
 from ccrawl_dask.records.iterator import Chunk, Failure, as_record, read_records
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT, to_frame
 from ccrawl_dask.warc.plan import KEY, Coalescing, equals_previous
@@ -66,7 +67,8 @@ def _whole(read: Callable[[], Iterable[pa.Table]]) -> pa.Table:
 def _best_captures(hosts: StoredTable, archive: Archive, crawls: Sequence[str]) -> StoredTable:
     """One capture for each URL that waits for an answer and has any, in the order of the WARC files."""
     urls = hosts.to_frame(_waiting_urls)
-    captures = store(search(urls=urls, crawls=crawls, archive=archive), _CAPTURES)
+    route = open_route(Selection.of(urls=urls, crawls=crawls), archive, quiet=True)
+    captures = store(search_frame(route), _CAPTURES)
     best = sort(captures, [("input_url", "ascending")], finish=_best, consume=True)
     return sort(best, [(name, "ascending") for name in (*KEY, "input_url")], consume=True)
 

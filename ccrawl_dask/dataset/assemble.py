@@ -23,6 +23,7 @@ from ccrawl_dask.dataset.work import Export
 from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError
 from ccrawl_dask.reasons import DUPLICATE, REPEATED, UNAVAILABLE
 from ccrawl_dask.schema import document_fields
+from ccrawl_dask.spellings import counted
 
 _ROW_GROUP_BYTES = 32 << 20
 # What a document takes beside its Markdown.
@@ -66,7 +67,7 @@ def assemble(
     examples: dict[str, str] = {}
     totals = Totals()
 
-    def counted(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    def tallied(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for table in totals.counting(tables):
             reasons.update(counts := _counts(table["reason"]))
             for reason in counts.keys() - examples.keys():
@@ -84,13 +85,13 @@ def assemble(
             folder,
             part_name(SKIPPED, number),
             pipeline.skipped,
-            counted(_skipped(export, number, names, outcomes, settlement)),
+            tallied(_skipped(export, number, names, outcomes, settlement)),
         ),
     }
     if (total := len(documents) + reasons.total()) != (planned or total):
         raise DamagedError(
-            f"part {number} of {folder.name} has {total:,} rows for {planned:,} locations, so a file under "
-            ".state/ was changed or lost. Run the same command again"
+            f"part {number} of {folder.name} has {counted(total, 'row')} for {counted(planned or 0, 'location')}, "
+            "so a file under .state/ was changed or lost. Run the same command again"
         )
     if export.keep_records:
         saved = in_groups(outcomes, RECORD_SIZE.name, FROM_FRAGMENTS)

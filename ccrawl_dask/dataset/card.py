@@ -19,8 +19,8 @@ from ccrawl_dask.dataset.read import says_complete
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.results import read_result
 from ccrawl_dask.dataset.totals import COUNTED_COLUMNS, Totals
+from ccrawl_dask.spellings import counted
 from ccrawl_dask.version import __version__
-from ccrawl_dask.views.counts import counted
 
 log = logging.getLogger("ccrawl_dask")
 

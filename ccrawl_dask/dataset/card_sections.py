@@ -13,8 +13,7 @@ from ccrawl_dask.dataset.report import Report, added
 from ccrawl_dask.dataset.totals import Totals
 from ccrawl_dask.reasons import UNFETCHABLE
 from ccrawl_dask.schema import DOCUMENTS
-from ccrawl_dask.spellings import format_size
-from ccrawl_dask.views.counts import counted
+from ccrawl_dask.spellings import counted, format_size
 
 _OPT_OUTS = {
     "noai": "`noai` in a robots meta tag or in `X-Robots-Tag`",
@@ -122,7 +121,7 @@ def _input(one: Mapping[str, Any]) -> Iterator[str]:
 def removed(manifest: Manifest, report: Report, totals: Totals | None) -> Iterator[str]:
     yield "## What was removed\n"
     yield (
-        f"Each of the {report.locations:,} {report.unit} is counted once, under the first rule that removed it. "
+        f"The input had {report.inputs}. Each is counted once, under the first rule that removed it. "
         "`skipped/` lists them with the reason, and without their text.\n"
     )
     found = dict(totals.rules if totals else report.skipped)

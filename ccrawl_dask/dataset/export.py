@@ -44,7 +44,7 @@ from ccrawl_dask.dataset.sources import Locations, Source
 from ccrawl_dask.dataset.work import Export
 from ccrawl_dask.errors import CcrawlError, DamagedError, UsageError
 from ccrawl_dask.reasons import UNAVAILABLE, UNFETCHABLE
-from ccrawl_dask.views.counts import counted
+from ccrawl_dask.spellings import counted
 
 log = logging.getLogger("ccrawl_dask")
 

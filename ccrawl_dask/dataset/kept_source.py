@@ -20,8 +20,8 @@ from ccrawl_dask.dataset.sources import Locations, Source, WholeFiles
 from ccrawl_dask.errors import IncompleteError, UsageError
 from ccrawl_dask.reasons import DUPLICATE
 from ccrawl_dask.schema import INPUT_URL
+from ccrawl_dask.spellings import counted
 from ccrawl_dask.stages.functions import fingerprint
-from ccrawl_dask.views.counts import counted
 
 log = logging.getLogger("ccrawl_dask")
 

@@ -33,6 +33,7 @@ from ccrawl_dask.dataset.results import read_results
 from ccrawl_dask.errors import DamagedError, IncompleteError, UsageError
 from ccrawl_dask.schema import DOCUMENTS, METADATA, empty_frame, to_frame
 from ccrawl_dask.schema import SKIPPED as SKIPPED_SCHEMA
+from ccrawl_dask.spellings import counted
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -71,7 +72,7 @@ def read_dataset(
     footers = folder.each(footer, names)
     if expected not in (None, found := sum(sum(rows) for _, rows in footers)):
         raise DamagedError(
-            f"{folder.name} is damaged: {kind}/ holds {found:,} rows, and {REPORT} counts {expected:,}"
+            f"{folder.name} is damaged: {kind}/ holds {counted(found, 'row')}, and {REPORT} counts {expected:,}"
             f"{_first_damage(folder)}. Run the same export again to repair it, or pass partial=True"
         )
     # A partition is one row group, so that memory does not grow with the size of a part.

@@ -12,9 +12,8 @@ from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.results import PartResult
 from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError
 from ccrawl_dask.reasons import DUPLICATE, FAILURES, REPEATED, UNAVAILABLE, UNFETCHABLE
-from ccrawl_dask.spellings import format_duration, format_size
+from ccrawl_dask.spellings import counted, format_duration, format_size
 from ccrawl_dask.views import charts
-from ccrawl_dask.views.counts import counted
 from ccrawl_dask.warc.price import TIME_LEAVES_OUT, Price
 
 # Of `report.json`, and of the dataset's layout and columns.
@@ -205,12 +204,12 @@ class Report:
         if not self.requests:
             to_read = f", {format_size(self.record_bytes)} of records to convert" if self.record_bytes else ""
             return f"0 requests{to_read}{kept}"
-        verb, about = ("to download", "about ") if self.dry_run else ("downloaded", "")
-        note = f" {TIME_LEAVES_OUT}" if self.dry_run else ""
-        return (
-            f"{counted(self.requests, 'request')}, {format_size(self.warc_bytes)} {verb} for "
-            f"{format_size(self.record_bytes)} of records, {about}{format_duration(self.seconds)}{note}{kept}"
-        )
+        sent = f"{counted(self.requests, 'request')}, {format_size(self.warc_bytes)}"
+        # `curate` reads the index and robots.txt files, and no record of the dataset.
+        records = f" for {format_size(self.record_bytes)} of records" if self.record_bytes else ""
+        if self.dry_run:
+            return f"{sent}{records}{kept}\nabout {format_duration(self.seconds)} {TIME_LEAVES_OUT}"
+        return f"{sent} downloaded{records}, {format_duration(self.seconds)}"
 
     def __str__(self) -> str:
         if self.dry_run:
@@ -220,7 +219,7 @@ class Report:
 
     def _repr_html_(self) -> str:
         if self.dry_run:
-            return charts.panel("Dry run", f"{self.inputs}, {self.traffic()}", [])
+            return charts.panel("Dry run", f"{self.inputs}, " + self.traffic().replace("\n", "; "), [])
         title = self.headline
         languages = {name or "unknown": count for name, count in self.languages.items()}
         figures = [

@@ -25,6 +25,7 @@ from ccrawl_dask.dataset.kept import INDEX_SIZE, WARC_SIZE, damage_to_records, i
 from ccrawl_dask.dataset.manifest import Manifest, parsed
 from ccrawl_dask.dataset.totals import Totals
 from ccrawl_dask.errors import DamagedError
+from ccrawl_dask.spellings import counted
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def _damage(
 ) -> str | None:
     planned = manifest.planned(number) or result.locations
     if result.number != number or result.locations != planned:
-        return f"{result_name(number)} counts {result.locations:,} locations, and the plan has {planned:,}"
+        return f"{result_name(number)} counts {counted(result.locations, 'location')}, and the plan has {planned:,}"
     for kind, found in sizes.items():
         name, rows, size = part_name(kind, number), result.rows_in(kind), found.get(number)
         if size is None:
@@ -136,7 +137,7 @@ def _damage(
             return f"{name} has {size:,} bytes, and was written with {result.sizes[kind]:,}"
         # An upload is whole or absent, so the size is enough there. A local file may hold zeros after a crash.
         elif (folder.is_local or kind not in result.sizes) and folder.row_count(name) != rows:
-            return f"{name} does not hold the {rows:,} rows that were written"
+            return f"{name} does not hold the {counted(rows, 'row')} that it was written with"
     return None
 
 

@@ -16,7 +16,7 @@ from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.results import read_results
 from ccrawl_dask.dataset.saved import saved_in_fragments
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.views.counts import counted
+from ccrawl_dask.spellings import counted
 
 
 @dataclass(frozen=True)

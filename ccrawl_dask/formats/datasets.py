@@ -9,6 +9,7 @@ from typing import Any
 from ccrawl_dask.archive.config import is_http, redact
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.sources import list_sources
+from ccrawl_dask.spellings import counted
 
 
 def read_json(path: str, storage_options: dict[str, Any] | None) -> dict[str, Any]:
@@ -37,6 +38,6 @@ def check_rows(path: str, rows: Mapping[str, int], storage_options: dict[str, An
     found = sum(count for name, count in rows.items() if f"/{last}/part-" in f"/{name}")
     if found < expected:
         raise UsageError(
-            f"{redact(path)} is damaged: its {last}/ holds {found:,} rows, and its report.json counts {expected:,}. "
-            "Run its export again to repair it"
+            f"{redact(path)} is damaged: its {last}/ holds {counted(found, 'row')}, and its report.json "
+            f"counts {expected:,}. Run its export again to repair it"
         )

@@ -20,6 +20,7 @@ from ccrawl_dask.formats.fields import Kind
 from ccrawl_dask.formats.lines import first_bytes, joined
 from ccrawl_dask.formats.rows import Cells, Place
 from ccrawl_dask.schema import TEXT
+from ccrawl_dask.spellings import counted
 
 _FILLER = ' \t\r\n",;|\ufeff\u00a0\x1a'
 # pywb ends a ZipNum block of CDX without a newline, which joins its last row to the next block's first.
@@ -213,7 +214,7 @@ class Delimited:
             if not kind.is_list and not (has_number and any(re.search(r"\w[./]\w", cell) for cell in cells)):
                 return []
             hint = f"; put quotes around cells that hold {self.delimiter!r}" if self.quoted else ""
-            raise UsageError(f"{place}: {len(cells)} cells where {self.width} are expected{hint}")
+            raise UsageError(f"{place}: {counted(len(cells), 'cell')} where {self.width} are expected{hint}")
         return cells + [""] * (self.width - len(cells))
 
 

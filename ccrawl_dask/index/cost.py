@@ -8,8 +8,7 @@ from dataclasses import astuple, dataclass
 from typing import TypeVar
 
 from ccrawl_dask.archive.coalesce import BANDWIDTH
-from ccrawl_dask.spellings import format_duration, format_size
-from ccrawl_dask.views.counts import counted
+from ccrawl_dask.spellings import counted, format_duration, format_size
 
 T = TypeVar("T")
 

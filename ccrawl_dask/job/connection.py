@@ -29,22 +29,34 @@ def _is_duration(value: Any) -> bool:
     return isinstance(value, str) and value.strip().lower().endswith(("s", "m", "h"))
 
 
-def _seconds(value: Any) -> Any:
-    """A number of seconds, from a duration such as 200ms or 1m30s too."""
-    if not _is_duration(value):
-        return value
+def _duration(text: str) -> float:
     import pandas as pd
 
-    return pd.Timedelta(value.strip().lower()).total_seconds()
+    return float(pd.Timedelta(text.strip().lower()).total_seconds())
+
+
+def _number(value: Any) -> Any:
+    return float(value) if isinstance(value, str) else value
+
+
+def _seconds(value: Any) -> Any:
+    """A number of seconds, from a duration such as 200ms or 1m30s too."""
+    try:
+        return _duration(value) if _is_duration(value) else _number(value)
+    except ValueError:
+        raise ValueError(f"must be seconds, or a duration such as 1m30s, not {value!r}") from None
 
 
 def _rate(value: Any) -> Any:
     """A duration is the delay between requests, as the Go tool `ccrawl` takes it."""
-    if isinstance(value, str) and value.strip().endswith("/s"):
-        return value.strip().removesuffix("/s")
-    if not _is_duration(value):
-        return value
-    return 1 / delay if (delay := _seconds(value)) else 0
+    try:
+        if isinstance(value, str) and value.strip().endswith("/s"):
+            return float(value.strip().removesuffix("/s"))
+        if not _is_duration(value):
+            return _number(value)
+        return 1 / delay if (delay := _duration(value)) else 0
+    except ValueError:
+        raise ValueError(f"must be requests per second, or a delay such as 200ms, not {value!r}") from None
 
 
 class ConnectionOptions(BaseModel):

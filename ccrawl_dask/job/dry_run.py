@@ -14,7 +14,7 @@ from ccrawl_dask.dataset.sources import Source
 from ccrawl_dask.errors import NoMatchError
 from ccrawl_dask.index.search import search_frame
 from ccrawl_dask.job.searched import Searched
-from ccrawl_dask.views.counts import counted
+from ccrawl_dask.spellings import counted
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

@@ -12,7 +12,7 @@ import pyarrow as pa
 from ccrawl_dask.archive.coalesce import BANDWIDTH, GAP, MAX_SPAN
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.spellings import format_duration, format_size, parse_bandwidth
+from ccrawl_dask.spellings import counted, format_duration, format_size, parse_bandwidth
 from ccrawl_dask.views import charts
 from ccrawl_dask.warc.gap import resolve_gap
 from ccrawl_dask.warc.plan import KEY, Coalescing, sorted_by, store_locations, whole_spans
@@ -78,7 +78,8 @@ class Estimate(pd.DataFrame):
                 ("Time to download", "seconds", format_duration),
             )
         ]
-        title = f"{table['locations'].iloc[0]} locations, {table['record bytes'].iloc[0]} of records"
+        locations = counted(int(self["locations"].iloc[0]), "location")
+        title = f"{locations}, {table['record bytes'].iloc[0]} of records"
         numbers = table.drop(columns=["locations", "record bytes"]).to_html(index=False, border=0)
         return charts.panel(title, f"Fastest at a gap of {fastest}", figures) + f"{numbers}<p>{_LEGEND}</p>"
 

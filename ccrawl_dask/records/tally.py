@@ -11,7 +11,7 @@ from ccrawl_dask.archive.config import redact
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UnreadableError
 from ccrawl_dask.reasons import FAILURES, UNAVAILABLE, UNFETCHABLE
 from ccrawl_dask.records.content import Key
-from ccrawl_dask.spellings import format_duration, format_size
+from ccrawl_dask.spellings import counted, format_duration, format_size
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -55,8 +55,8 @@ class Tally:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in others.items() if count)
         rest = f" ({counts})" if counts else ""
         return (
-            f"{self.records:,} records from {self.locations:,} locations{rest}\n"
-            f"{self.requests:,} requests, {format_size(self.warc_bytes)} downloaded for "
+            f"{counted(self.records, 'record')} from {counted(self.locations, 'location')}{rest}\n"
+            f"{counted(self.requests, 'request')}, {format_size(self.warc_bytes)} downloaded for "
             f"{format_size(self.record_bytes)} of records, {format_duration(seconds)}"
         )
 
@@ -64,10 +64,10 @@ class Tally:
         if unavailable := self.skipped[UNAVAILABLE]:
             remedy = "Run the same command to fetch" if resumable else "With --ledger, a rerun fetches"
             raise IncompleteError(
-                f"{unavailable:,} of {self.locations:,} locations were not fetched after a temporary "
+                f"{unavailable:,} of {counted(self.locations, 'location')} could not be fetched after a temporary "
                 f"failure. {remedy} only those"
             )
         if self.skipped and not (self.records or self.already_done) and self.skipped.keys() <= FAILURES:
             raise CcrawlError("every location failed")
         if strict and (lost := sum(self.skipped[reason] for reason in UNFETCHABLE)):
-            raise CcrawlError(f"strict: {lost:,} locations can never be fetched")
+            raise CcrawlError(f"strict: {counted(lost, 'location')} can never be fetched")

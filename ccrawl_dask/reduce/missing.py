@@ -27,6 +27,7 @@ from ccrawl_dask.reduce.columns import Columns, as_dask
 from ccrawl_dask.reduce.notice import ScratchNotice
 from ccrawl_dask.reduce.without import without
 from ccrawl_dask.schema import TEXT
+from ccrawl_dask.spellings import counted
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -107,8 +108,8 @@ def _data_files(dataset: str, storage_options: dict[str, Any] | None) -> list[st
         raise UsageError(f"--missing-from found no dataset: {problem}")
     if documents and (found := sum(map(_count_rows, files))) != documents:
         raise UsageError(
-            f"--missing-from: the parts of {redact(dataset)} hold {found:,} documents, but its report.json says "
-            f"{documents:,}. {_REMEDY}"
+            f"--missing-from: the parts of {redact(dataset)} hold {counted(found, 'document')}, but its "
+            f"report.json says {documents:,}. {_REMEDY}"
         )
     return [file.name for file in files]
 

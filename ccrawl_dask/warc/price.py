@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ccrawl_dask.archive.coalesce import BANDWIDTH
 from ccrawl_dask.archive.config import Archive, origin
 from ccrawl_dask.errors import UnreadableError
-from ccrawl_dask.spellings import format_duration, format_size
+from ccrawl_dask.spellings import counted, format_duration, format_size
 from ccrawl_dask.warc.payload import LARGEST
 from ccrawl_dask.warc.plan import Coalescing, starts_of_spans, whole_spans
 
@@ -51,12 +51,13 @@ class Price:
         return {**figures, "times_fewer": self.times_fewer, "amplification": self.amplification}
 
     def __str__(self) -> str:
-        return (
-            f"{self.locations:,} locations in {self.requests:,} requests "
-            f"({self.times_fewer:.1f}x fewer than one request per record), "
-            f"reading {format_size(self.warc_bytes)} for {format_size(self.record_bytes)} of records "
-            f"({self.amplification:.2f}x the bytes), about {format_duration(self.seconds)} {TIME_LEAVES_OUT}"
-        )
+        requests = f"{counted(self.locations, 'location')} in {counted(self.requests, 'request')}"
+        size = f"{format_size(self.warc_bytes)} for {format_size(self.record_bytes)} of records"
+        if round(self.times_fewer, 1) > 1:
+            requests += f" ({self.times_fewer:.1f}x fewer than one request per record)"
+        if round(self.amplification, 2) > 1:
+            size += f" ({self.amplification:.2f}x the bytes)"
+        return f"{requests}\n  {size}\n  about {format_duration(self.seconds)} {TIME_LEAVES_OUT}"
 
 
 def price(

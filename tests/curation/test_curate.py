@@ -126,7 +126,9 @@ def test_robots_txt_comes_from_the_archive(tmp_path, client, served):
     server.fault = matching(r"\.warc\.gz", Status(404))
     assert run(*command, *flags(server)).code == 75
     server.reset()
-    assert run(*command, *flags(server)).code == 0
+    result = run(*command, *flags(server))
+    assert result.code == 0 and "looking up robots.txt" in result.errors
+    assert "URL list" not in result.errors and "of records" not in result.errors
     assert reasons(out) == {f"{host}.example/private": "robots_txt" for host in ("a", "moved", "down")}
     hosts = json.loads((out / "report.json").read_text())["robots_hosts"]
     assert hosts == {"found": 2, "no_capture": 1, "no_file": 1, "server_error": 1}

@@ -42,6 +42,7 @@ class Route(ABC):
         gaps: Collects the pages and blocks of the index that could not be read.
         start_cluster: Called before the reading starts, if there is enough of it to need a cluster.
         figures: Receives the figures for the run's report.
+        quiet: Whether to leave out the messages about the result, for a search that is a step of other work.
     """
 
     selection: Selection
@@ -50,6 +51,7 @@ class Route(ABC):
     gaps: Gaps = field(default_factory=Gaps)
     start_cluster: Callable[[], None] = lambda: None
     figures: dict[str, Any] = field(default_factory=dict)
+    quiet: bool = False
     cache: Cache | None = field(default=None, init=False)
 
     # Whether `frame` leaves the reading until the frame is computed.

@@ -90,12 +90,20 @@ class UrlListRoute(zipnum.ZipNumRoute):
             with showing_progress("reading the index"):
                 matches = store(list(self._tasks()), MATCHES, max_buffer=self.selection.max_buffer)
             if self.gaps.named():
-                log.warning("some of the index could not be read, so no URL is counted or listed as absent")
+                if not self.quiet:
+                    log.warning(
+                        "some of the index could not be read, so no URL is counted or listed as absent"
+                    )
                 if path:
                     file.discarded = True
             elif self.sample is None:
                 waiting = self.filters if self.selection.drop_gone else Query()
-                self.figures.update(_account(self.lines, matches, waiting, write))
+                counts = _account(self.lines, matches, waiting, write)
+                self.figures.update(counts)
+                if not self.quiet:
+                    log.info(
+                        "Lines of the URL list: %s", ", ".join(f"{n:,} {name}" for name, n in counts.items())
+                    )
         return matches.to_frame()[self.schema.names]
 
     def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
@@ -174,7 +182,6 @@ def _account(
         counts.update(found=int(is_line.sum()) - len(rest), absent=len(rest) - invalid, invalid=invalid)
         outcomes = pc.if_else(is_invalid, "invalid", "absent").cast(TEXT)
         write(pa.table([rest["line"], rest["input_url"], outcomes], schema=UNMATCHED))
-    log.info("Lines of the URL list: %s", ", ".join(f"{n:,} {name}" for name, n in counts.items()))
     return dict(counts)
 
 
