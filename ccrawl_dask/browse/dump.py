@@ -12,6 +12,7 @@ from typing import IO, Any, Literal
 
 import pyarrow.compute as pc
 
+from ccrawl_dask.archive.config import redact
 from ccrawl_dask.browse.finished import open_finished
 from ccrawl_dask.browse.names import path_of, unique_names
 from ccrawl_dask.browse.outputs import check_place, refuse_replacing, whole_file, whole_folder, write_files
@@ -55,8 +56,10 @@ def dump(
         raise UsageError(f"format: {format!r} is not jsonl or md")
     if not name:
         raise UsageError("out: the path is empty")
-    if name == "-" and format == "md":
-        raise UsageError("md writes a file for each document, so out must be a folder")
+    if format == "md" and (name == "-" or _ONE_FILE.search(name)):
+        raise UsageError(
+            f"md writes a file for each document, so out must be a folder, and not {redact(name)}"
+        )
     with store_outages(dataset):
         source, opened, _ = open_finished(dataset, storage_options)
     target, schema, total = (

@@ -37,6 +37,8 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name == "export":
+            raise click.UsageError("No such command 'export'. Did you mean 'markdown export'?", ctx)
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"ccrawl_dask.cli.{cmd_name}").command

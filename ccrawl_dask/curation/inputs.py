@@ -123,6 +123,7 @@ def open_dataset(path: str, storage_options: Mapping[str, Any] | None) -> Datase
         folder.name,
         tuple(dict.fromkeys(schema for _, schema, _ in files)),
         tuple(part for rows, *_ in files for part in rows.split(_PART_ROWS)),
+        # Stored, and compared by a resume, so its wording cannot change.
         f"{documents:,} documents, fingerprint {digest}",
     )
 

@@ -40,6 +40,11 @@ def resumed(planner: Planner) -> Manifest | None:
     if changed := changes(manifest.options, {**settings, **planner.upgraded}):
         if _corrects_a_broken_stage(planner, manifest, changed.keys()):
             return None
+        if planner.options.append:
+            raise UsageError(
+                f"an append must have the options that {planner.folder.name} was made with, but "
+                f"{'; '.join(changed.values())}. Give the earlier values, or choose another folder"
+            )
         refuse_changes(planner.folder, "options", changed)
     columns = resumed_pipeline(planner.options, manifest).documents.names
     refuse_changes(planner.folder, "columns", changes({"columns": manifest.columns}, {"columns": columns}))

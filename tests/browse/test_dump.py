@@ -193,3 +193,9 @@ def test_the_documented_file_names_are_the_real_ones():
     page = (Path(__file__).parents[2] / "docs/inspect-and-dump.md").read_text()
     examples = dict(re.findall(r"^\| `(https://\S+)` \| `(\S+)` \|", page, re.MULTILINE))
     assert examples and {url: f"{path_of(url)}.md" for url in examples} == examples
+
+
+def test_md_makes_no_folder_with_the_name_of_a_jsonl_file(tmp_path):
+    with pytest.raises(cc.UsageError, match="out must be a folder"):
+        cc.dump(STORED / "finished", tmp_path / "corpus.jsonl.gz", format="md")
+    assert not list(tmp_path.iterdir())

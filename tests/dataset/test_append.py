@@ -49,7 +49,7 @@ def test_an_append_adds_only_what_is_new_and_only_once(server, export, add, out,
     for again in (add(locations[3:], part_size=5), add(locations[1:]), add(pd.DataFrame(locations)[:0])):
         assert again.complete and again.additions == report.additions
     assert files_of(out) == before and not server.log
-    with pytest.raises(cc.UsageError, match="lang was null"):
+    with pytest.raises(cc.UsageError, match=r"an append must have the options .* lang was null"):
         add(locations, lang="vie")
 
 
