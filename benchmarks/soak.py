@@ -242,7 +242,7 @@ class Soak:
         files = sorted(
             p for p in out.rglob("*") if p.is_file() and p.name not in ("manifest.json", "README.md")
         )
-        # A finished part's plan is never read again, so it is not made again either.
+        # A finished part's plan is not made again, so removing one would change the list of files.
         for path in dice.sample(files, min(3, len(files))):
             data = path.read_bytes()
             harmed = dice.choice([b"", data[: len(data) // 2], bytes(len(data)), None])

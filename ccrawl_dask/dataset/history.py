@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
@@ -9,14 +10,15 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.archive.reads import is_served
 from ccrawl_dask.dataset.evidence import READING
-from ccrawl_dask.dataset.folder import FRAGMENTS, Folder
-from ccrawl_dask.dataset.plan import read_plan
+from ccrawl_dask.dataset.folder import DATA, FRAGMENTS, Folder, part_name
+from ccrawl_dask.dataset.plan import LOCATION_COLUMNS, read_plan
 from ccrawl_dask.dataset.results import PartResult
 from ccrawl_dask.dataset.saved import saved_in_fragments, saved_rows
 from ccrawl_dask.dataset.work import Export
+from ccrawl_dask.errors import DamagedError
 from ccrawl_dask.reasons import DOCUMENT, NOT_READ
 from ccrawl_dask.records.iterator import Chunk, StreamedFile, as_record, read_records
-from ccrawl_dask.warc.plan import equals_previous, spread
+from ccrawl_dask.warc.plan import KEY, equals_previous, spread
 from ccrawl_dask.warc.record import Record
 
 
@@ -50,11 +52,23 @@ def can_read_again(
     )
 
 
-def _read_before(folder: Folder, number: int) -> Iterator[pa.Table]:
+def _read_before(folder: Folder, number: int) -> list[pa.Table]:
     """A few locations of a part that were read, each from another file."""
+    # Nothing rebuilds the plan of a finished part. Its documents name their locations too, but less any password.
+    for tables in (_read_in_plan(folder, number), _documents(folder, number)):
+        with contextlib.suppress(DamagedError):
+            firsts = (rows.filter(~equals_previous(rows, ["filename"])) for rows in tables)
+            return [rows.take([place]) for rows in firsts for place in spread(list(range(len(rows))))]
+    return []
+
+
+def _read_in_plan(folder: Folder, number: int) -> Iterator[pa.Table]:
     saved = saved_rows(folder, number)
     ranks = saved["rank"].filter(pc.invert(pc.is_in(saved["reason"], pa.array(NOT_READ)))).combine_chunks()
     for rows in read_plan(folder, number):
-        rows = rows.filter(pc.is_in(rows["rank"], ranks))
-        rows = rows.filter(~equals_previous(rows, ["filename"]))
-        yield from (rows.take([place]) for place in spread(list(range(len(rows)))))
+        yield rows.filter(pc.is_in(rows["rank"], ranks))
+
+
+def _documents(folder: Folder, number: int) -> Iterator[pa.Table]:
+    for rows in folder.read_batches(part_name(DATA, number), [*LOCATION_COLUMNS, "url"]):
+        yield rows.rename_columns(dict(zip(LOCATION_COLUMNS, KEY, strict=True)))

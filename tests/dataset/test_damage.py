@@ -180,3 +180,18 @@ def test_repeats_of_one_location_are_each_listed(server, out, export):
     # Memory is bounded because neither the plan nor a row group holds them all.
     assert pq.read_metadata(out / ".state/plan/part-00000.parquet").num_rows < 10
     assert pq.read_metadata(out / "skipped/part-00000.parquet").num_row_groups == 2
+
+
+@pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.parametrize("retry_failed", [False, True])
+def test_a_finished_part_s_damaged_plan_does_not_stop_the_repair_of_another_part(
+    server, out, export, locations, harm, retry_failed
+):
+    """The only file left to fetch is gone, so the run asks for a record of the finished part again."""
+    (server.root / "1.warc.gz").unlink()
+    export(locations, part_size=4)
+    whole = contents(out)
+    HARMS[harm](out / ".state/plan/part-00000.parquet")
+    (out / "skipped/part-00001.parquet").unlink()
+    assert export(locations, part_size=4, retry_failed=retry_failed).complete
+    assert contents(out) == whole
