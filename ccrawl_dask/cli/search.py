@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ccrawl_dask.archive.config import redact
 from ccrawl_dask.cli.flags import flags, given, together
 from ccrawl_dask.cli.options import Connection, archive_options
 from ccrawl_dask.errors import CcrawlError, NoMatchError, UsageError
 from ccrawl_dask.index.options import FILTERS, REDUCTIONS, Selection
 from ccrawl_dask.options import words
+from ccrawl_dask.spellings import counted
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -140,6 +142,8 @@ def run_search(
     warn_of_robots(robots)
     if not rows.rows:
         raise NoMatchError("no captures match")
+    if out not in (None, "-"):
+        log.info("%s in %s", counted(rows.rows, "capture"), redact(out))
 
 
 def _chosen_columns(schema: pa.Schema, fields: tuple[str, ...], locations: bool) -> pa.Schema:

@@ -53,7 +53,8 @@ def test_awkward_text_stays_text_in_every_format():
 def test_a_saved_answer_reads_back_with_no_request(indexed, tmp_path, name):
     _, server, command = indexed
     direct = run(*command).rows
-    assert run(*command, "--out", tmp_path / name).code == 0
+    saved = run(*command, "--out", tmp_path / name)
+    assert saved.code == 0 and f"captures in {tmp_path / name}" in saved.errors
     server.reset()
     assert run("search", "--input", tmp_path / name, tmp_path / name, *flags(server)).rows == direct * 2
     assert server.log == []
