@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from pandas.util import hash_array
 from ccrawl_dask.curation.text import mask_pii
 from ccrawl_dask.dataset.folder import SKIPPED, STATE, Folder, part_name
 from ccrawl_dask.dataset.fragments import fragments_of
+from ccrawl_dask.dataset.results import PartResult
 from ccrawl_dask.dataset.totals import rules_of
 
 EXCERPTS = f"{STATE}/excerpts"
@@ -68,6 +69,18 @@ def save_excerpts(
             texts = {"title": shown(one.get("title")), "text": shown(one["markdown"])}
             found.append({"row": place, "url": one["url"], **texts})
     folder.write_table(part_name(EXCERPTS, number), pa.Table.from_pylist(found, _SCHEMA))
+
+
+def lost_excerpts(folder: Folder, results: Iterable[PartResult]) -> dict[int, str]:
+    """For each of these parts whose excerpts are missing or cut short, what is wrong."""
+    if not (sizes := folder.parts(EXCERPTS)):
+        return {}  # users delete the folder before they share a dataset
+    names = {result.number: part_name(EXCERPTS, result.number) for result in results if result.skipped}
+    return {
+        number: f"{name} is missing or damaged"
+        for number, name in names.items()
+        if not sizes.get(number) or (folder.is_local and folder.row_count(name) is None)
+    }
 
 
 def read_excerpts(folder: Folder, number: int) -> dict[tuple[int, str], tuple[str, str]]:

@@ -14,6 +14,7 @@ from ccrawl_dask.compute.tasks import some_client
 from ccrawl_dask.compute.workers import check_workers
 from ccrawl_dask.curation.blocklist import STORED, Blocklist
 from ccrawl_dask.curation.drive import CurateDriver
+from ccrawl_dask.curation.excerpts import lost_excerpts
 from ccrawl_dask.curation.inputs import Dataset, RowRange, columns_of, open_dataset
 from ccrawl_dask.curation.options import CurateOptions
 from ccrawl_dask.curation.origin import origin
@@ -109,6 +110,8 @@ class Curation:
             archive = archive.for_run()
             manifest = self._manifest(folder, archive)
             results, damage = read_results(folder, manifest)
+            damage |= lost_excerpts(folder, results.values())
+            results = {number: result for number, result in results.items() if number not in damage}
             for problem in damage.values():
                 log.warning("%s/%s, so that part is made again", folder.name, problem)
             report = Report.of(folder.name, manifest, results.values())

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.dataset.folder import DATA, Folder
 from ccrawl_dask.dataset.sources import Locations
 from ccrawl_dask.formats.sources import list_sources
@@ -28,6 +29,11 @@ class Searched(Locations):
     """Locations that come from a search. A dry run takes its sample through `route`."""
 
     route: Route
+
+    def stored(self, limit: int) -> StoredTable:
+        # The last task removes the search's cache, but one that has to run again writes to it once more.
+        with self.route.reading():
+            return super().stored(limit)
 
 
 def searched(

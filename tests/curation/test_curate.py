@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 from pathlib import Path
 
 import pyarrow as pa
@@ -87,6 +88,13 @@ def test_every_document_is_kept_or_listed_and_damage_is_repaired(tmp_path, clien
         (out / name).write_bytes(b"")
     cc.curate(source, out, **options)
     assert rows(out) == written
+    excerpts = rows(out, ".state/excerpts")
+    for harm in (Path.unlink, lambda path: path.write_bytes(b"PAR1")):
+        harm(out / ".state/excerpts/part-00001.parquet")
+        cc.curate(source, out, **options)
+        assert (rows(out), rows(out, ".state/excerpts")) == (written, excerpts)
+    shutil.rmtree(out / ".state/excerpts")
+    assert cc.curate(source, out, **options).complete and not (out / ".state/excerpts").exists()
     cc.curate(out, tmp_path / "again")
     assert [row["cluster_size"] for row in rows(tmp_path / "again")] == [1, 3]
     (out / "data/part-00001.parquet").unlink()
