@@ -49,6 +49,8 @@ _SLIPS = ("damage", "wrong mirror", "damage when finished", "")
 _BAD_REPLIES = (Status(503), Status(429, retry_after=1), Status(403), ShortBody(), Reset(), Stall(after=100))
 _CRAWLS = ("CC-MAIN-2025-33", "CC-MAIN-2024-10")
 _WORDS = "the river rose in the night and people of a village carried their boats up to one higher road"
+# A finished part's files in these are not made again, so removing one would change the list of files.
+_WORKING_FOLDERS = ("plan", "duplicates", "robots")
 _MOST_RUNS, _LONGEST_RUN = 12, 180
 
 
@@ -242,13 +244,13 @@ class Soak:
         files = sorted(
             p for p in out.rglob("*") if p.is_file() and p.name not in ("manifest.json", "README.md")
         )
-        # A finished part's plan is not made again, so removing one would change the list of files.
         for path in dice.sample(files, min(3, len(files))):
             data = path.read_bytes()
             harmed = dice.choice([b"", data[: len(data) // 2], bytes(len(data)), None])
-            path.unlink() if harmed is None and path.parent.name != "plan" else path.write_bytes(
-                harmed or b""
-            )
+            if harmed is None and path.parent.name not in _WORKING_FOLDERS:
+                path.unlink()
+            else:
+                path.write_bytes(harmed or b"")
             self.landed["damaged file"] += 1
 
     def left_behind(self) -> list[object]:
