@@ -44,7 +44,7 @@ _SPREAD = pa.field("ccrawl-dask position", pa.int64())
 # Each round of a shuffle ends with the workers waiting for the slowest, so there are only a few.
 _MAX_ROUNDS = 4
 # If no more than this share of the rows is kept, there is scratch space to spare for quicker compression.
-_QUICK_SHARE = 0.8
+_QUICK_SHARE = 0.5
 
 
 def best_per_key(
