@@ -1,5 +1,6 @@
 import gc
 import os
+import random
 import signal
 import uuid
 from contextlib import suppress
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from ccrawl_dask.compute import engine
 from ccrawl_dask.compute.engine import compress, decompress, sort, storage, store, task
 from ccrawl_dask.compute.engine.table import workers_holding
 from ccrawl_dask.errors import IncompleteError
@@ -192,3 +194,15 @@ def test_neighbouring_partitions_lie_on_different_workers(client, tmp_path):
     workers = workers_holding(result.partitions)
     assert read(result) == in_order(12)
     assert sum(one != other for one, other in pairwise(workers)) > len(workers) / 4
+
+
+def test_a_task_reads_fewer_rows_when_they_do_not_compress():
+    def rows_in_a_task(data):
+        table = pa.table(
+            {"signature": pa.Array.from_buffers(pa.binary(200), 5_000, [None, pa.py_buffer(data)])}
+        )
+        stored = engine.store([engine.task("signatures", pa.table, table)], table.schema)
+        return engine.rows_per_task([stored], max_buffer=10**9)
+
+    assert rows_in_a_task(bytes(1_000_000)) == 500_000
+    assert 20 << 20 < rows_in_a_task(random.Random(0).randbytes(1_000_000)) * 200 <= 28 << 20

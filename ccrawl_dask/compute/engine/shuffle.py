@@ -45,6 +45,8 @@ SortKeys = Sequence[tuple[str, str]]  # (column, "ascending" or "descending")
 # These limits hold whatever `max_buffer` allows, so that a process fits in 1 GB. An output partition is
 # smaller than an input, because whoever reads the result may hold several.
 _MAX_INPUT_ROWS, _MAX_INPUT_BYTES = 500_000, 128 << 20
+# Dask's shuffle holds several copies of a compressed input, which matters for rows of hashes that do not shrink.
+_MAX_COMPRESSED_INPUT_BYTES = 28 << 20
 _OUTPUT_BYTES, _MAX_OUTPUT_BYTES = 24 << 20, 64 << 20
 # There is a batch for each pair of input and output. Batches this long keep the cost linear in the rows.
 _MIN_BATCH_ROWS, _USUAL_BATCH_ROWS = 200, 500
@@ -86,7 +88,11 @@ def rows_per_task(tables: Sequence[StoredTable], max_buffer: int) -> int:
     threads = thread_count() if current_client() else CPU_COUNT
     total = sum(table.num_rows for table in tables)
     least = min(math.isqrt(total * _MIN_BATCH_ROWS), total // 4)
-    most = min(_MAX_INPUT_ROWS, _MAX_INPUT_BYTES // max(map(_row_bytes, tables)))
+    most = min(
+        _MAX_INPUT_ROWS,
+        _MAX_INPUT_BYTES // max(map(_row_bytes, tables)),
+        _MAX_COMPRESSED_INPUT_BYTES // max(map(_compressed_row_bytes, tables)),
+    )
     share = max_buffer // (2 * threads)  # a task holds its input and its output
     return max(1, min(most, max(least, share)))
 
@@ -242,6 +248,10 @@ def _merge(
 
 def _row_bytes(table: StoredTable) -> int:
     return 1 + sum(info.table_bytes for info in table.infos) // max(1, table.num_rows)
+
+
+def _compressed_row_bytes(table: StoredTable) -> int:
+    return 1 + sum(info.compressed_bytes for info in table.infos) // max(1, table.num_rows)
 
 
 def _sample(share: float, seed: int, keys: pa.Table) -> pa.Table:
