@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import os
 import threading
 import time
 import uuid
@@ -13,6 +14,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any, Protocol, TypeVar, cast
 
+import cloudpickle
 import pyarrow as pa
 
 from ccrawl_dask.compute.scratch import Scratch, writing_to
@@ -47,6 +49,8 @@ class Inputs:
 
     # By reading and partition, so that a task that runs twice is counted once.
     counts: dict[tuple[str, int], Skipped] = field(default_factory=dict)
+    # The readings to count. Any other is another job's, even if its tasks end while this one runs.
+    readings: set[str] = field(default_factory=set)
     thread: int = field(default_factory=threading.get_ident)
     cleanup: ExitStack | None = None  # closes the readings begun in a `reading_inputs` block
 
@@ -78,9 +82,10 @@ _carried: dict[Any, Inputs] = {}
 
 @contextmanager
 def reading_inputs(frame: Any = None) -> Iterator[Inputs]:
-    """Count the lines skipped while this block runs, and then remove the scratch files of reads begun in it.
+    """Count the lines skipped by the reads begun in this block, and then remove their scratch files.
 
-    `frame` adds the lines skipped earlier, by the functions marked `keeps_skipped_lines` that made it.
+    `frame` adds the earlier reads that it is made from: what they skip while the block runs, and what they
+    skipped inside the functions marked `keeps_skipped_lines` that made it.
     """
     with _count(frame) as inputs, ExitStack() as inputs.cleanup:
         yield inputs
@@ -103,14 +108,38 @@ def keeps_skipped_lines(function: Function) -> Function:
 @contextmanager
 def _count(frame: Any) -> Iterator[Inputs]:
     inputs = Inputs()
-    if _carried and hasattr(frame, "__dask_graph__"):
-        for key in _carried.keys() & frame.__dask_graph__().keys():
-            inputs.counts.update(_carried[key].counts)
+    if hasattr(frame, "__dask_graph__"):
+        if _readings:
+            inputs.readings = _readings_behind(frame)
+        if _carried:
+            for key in _carried.keys() & frame.__dask_graph__().keys():
+                inputs.counts.update(_carried[key].counts)
     _counting.append(inputs)
     try:
         yield inputs
     finally:
         _counting.remove(inputs)
+
+
+def _readings_behind(frame: Any) -> set[str]:
+    """The readings that a Dask frame is made from.
+
+    Optimising a frame renames its tasks and hides some inside others, so their keys do not tell. Pickling
+    visits every argument of every task.
+    """
+    import pandas as pd
+
+    found = set()
+
+    class Finder(cloudpickle.Pickler):
+        def persistent_id(self, value: Any) -> str | None:
+            if isinstance(value, Address):
+                found.add(value.reading)
+            return "left out" if isinstance(value, Address | pd.DataFrame | pd.Series | pa.Table) else None
+
+    with open(os.devnull, "wb") as nowhere:
+        Finder(nowhere).dump(frame)
+    return found
 
 
 @dataclass(frozen=True)
@@ -165,7 +194,11 @@ class Reading:
         self._scratch: Scratch | None = None
         self._lock = threading.RLock()
         self._has_warned = self._has_frame = False
-        if cleanups := [inputs.cleanup for inputs in self._counting_in_own_thread() if inputs.cleanup]:
+        # Blocks in other threads belong to other jobs.
+        around = [inputs for inputs in list(_counting) if inputs.thread == threading.get_ident()]
+        for inputs in around:
+            inputs.readings.add(self._id)
+        if cleanups := [inputs.cleanup for inputs in around if inputs.cleanup]:
             cleanups[-1].callback(self.close)
 
     def keep(self, name: str, chunks: Iterable[bytes]) -> InputFile:
@@ -192,9 +225,8 @@ class Reading:
         return table
 
     def count(self, number: int, skipped: Skipped) -> None:
-        """Record what a partition skipped, for the open `reading_inputs` blocks."""
-        # Blocks in other threads belong to other jobs, unless the frame was handed to one of those threads.
-        for inputs in (self._inputs, *(self._counting_in_own_thread() or _counting)):
+        """Record what a partition skipped, for the open `reading_inputs` blocks that this reading is part of."""
+        for inputs in (self._inputs, *(one for one in list(_counting) if self._id in one.readings)):
             inputs.counts[self._id, number] = skipped
         if len(self._inputs.counts) == len(self._partitions):
             self._warn()
@@ -204,9 +236,6 @@ class Reading:
         self._warn()
         if self._scratch:
             self._scratch.close()
-
-    def _counting_in_own_thread(self) -> list[Inputs]:
-        return [inputs for inputs in list(_counting) if inputs.thread == self._inputs.thread]
 
     def _warn(self) -> None:
         with self._lock:

@@ -103,10 +103,10 @@ def run_job(
         if not dry_run:
             check_output_is_shared(job.address, job.out, job.cluster_options)
         index = archive.for_run()
+        inputs = stack.enter_context(reading_inputs(job.search.urls if job.search else job.locations))
         source = _source(job, index, on_sample)
         precheck(source, job, dry_run)
         curation = _curation(job, dry_run)
-        inputs = stack.enter_context(reading_inputs(job.locations))
         if isinstance(source, Locations):
             source = dataclasses.replace(source, inputs=inputs)
         opened = stack.enter_context(connection.open(threads_suffice or (dry_run and _is_small(job))))

@@ -2,6 +2,8 @@ import csv
 import io
 import json
 
+import dask.dataframe as dd
+import pandas as pd
 import pytest
 
 import ccrawl_dask as cc
@@ -99,13 +101,33 @@ def cut_frame(tmp_path):
     return cc.read_locations(tmp_path / "x")
 
 
-def test_a_block_counts_an_older_frame_only_if_it_computes_it(cut_frame, tmp_path, caplog):
-    filtered = cut_frame[cut_frame["offset"] > 0]
-    with reading_inputs() as outer, reading_inputs() as inner:
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda frame: frame,
+        lambda frame: frame[["offset"]].optimize(),
+        lambda frame: dd.from_delayed(frame.to_delayed(), meta=frame),
+        lambda frame: frame.merge(pd.DataFrame({"offset": [10000, 15000]})),
+    ],
+    ids=["lazy", "optimised", "delayed", "merged"],
+)
+def test_a_block_counts_the_older_frame_that_it_is_given(cut_frame, step, tmp_path, caplog):
+    filtered = step(cut_frame[cut_frame["offset"] > 0])
+    with reading_inputs(filtered) as outer, reading_inputs(filtered) as inner:
         assert len(filtered.compute()) == 2
     assert outer.damaged_lines == inner.damaged_lines == 1
     assert f"Cut off or damaged: 1 (first: {tmp_path}/x line 2)" in caplog.text
     assert read(tmp_path / "whole", FORMATS["jsonl"])[1].damaged_lines == 0
+
+
+@pytest.mark.parametrize("as_frame", [True, False])
+def test_a_block_ignores_another_read_that_ends_while_it_runs(cut_frame, as_frame, tmp_path):
+    (tmp_path / "whole").write_text("\n".join([*FORMATS["jsonl"], "a note"]) + "\n")
+    older = cc.read_locations(tmp_path / "whole") if as_frame else None
+    with reading_inputs(older) as inputs:
+        cut_frame.compute()  # as the last tasks of an interrupted job do
+        (older if as_frame else cc.read_locations(tmp_path / "whole")).compute()
+    assert (inputs.skipped_lines, inputs.damaged_lines) == (1, 0)
 
 
 def test_damage_follows_a_frame_through_reductions(cut_frame):

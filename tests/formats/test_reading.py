@@ -76,7 +76,7 @@ def test_a_worker_stops_waiting_for_rows_when_its_task_is_cancelled(locations, d
 def test_counts_are_in_before_the_client_closes(locations, shared_cluster):
     locations.write_text(locations.read_text().replace(': 35, "length": 1}', ""))
     frame = read_locations(locations)
-    with reading_inputs() as inputs, Client(shared_cluster):
+    with reading_inputs(frame) as inputs, Client(shared_cluster):
         assert len(frame.compute()) == 34
     assert (inputs.skipped_lines, inputs.damaged_lines) == (6, 1)
 
