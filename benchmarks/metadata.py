@@ -17,7 +17,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from benchmarks.measure import show
-from ccrawl_dask.extract.html.page import parse, title_of
+from ccrawl_dask.extract.html.tree import parse, title_of
 from ccrawl_dask.extract.metadata.read import read_metadata
 
 TARGETS = {"published": 0.83, "author": 0.65}

@@ -27,7 +27,7 @@ from benchmarks.measure import show
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.extract.convert import Conversion, convert_in_steps, html_to_markdown
 from ccrawl_dask.extract.html.nesting import check_markup
-from ccrawl_dask.extract.html.page import parse, title_of
+from ccrawl_dask.extract.html.tree import parse, title_of
 from ccrawl_dask.extract.language import identifier, identify, language_code
 from ccrawl_dask.extract.metadata.read import read_metadata
 from ccrawl_dask.extract.model.content import extract, extract_in_steps

@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from ccrawl_dask.extract.html.page import parse
+from ccrawl_dask.extract.html.tree import parse
 from ccrawl_dask.extract.model.features import Regions, numbers_of, regions_of
 from ccrawl_dask.extract.model.head import Head, read_head
 from ccrawl_dask.extract.model.measures import Floats, measure

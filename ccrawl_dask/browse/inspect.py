@@ -23,7 +23,7 @@ from ccrawl_dask.dataset.folder import REPORT, SKIPPED, Folder, store_outages
 from ccrawl_dask.dataset.preflight import check_workers_read
 from ccrawl_dask.dataset.read import dataset_files
 from ccrawl_dask.errors import DamagedError, UsageError
-from ccrawl_dask.spellings import counted
+from ccrawl_dask.formats.datasets import wrong_row_count
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -123,11 +123,8 @@ def _removed(folder: Folder, report: dict[str, Any]) -> Removed:
     removed = Removed()
     for part in computed(task("inspect-skipped", survey_skipped, folder, name) for name in names):
         removed.add(part)
-    if removed.counts.total() != expected:
-        raise DamagedError(
-            f"{folder.name} is damaged: {SKIPPED}/ holds {counted(removed.counts.total(), 'row')}, and {REPORT} counts "
-            f"{expected:,}. Run the command that wrote it again, to repair it"
-        )
+    if expected is not None and (found := removed.counts.total()) != expected:
+        raise DamagedError(wrong_row_count(folder.name, SKIPPED, found, expected))
 
     @functools.cache
     def excerpts(number: int) -> dict[tuple[int, str], tuple[str, str]]:

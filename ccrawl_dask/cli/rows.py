@@ -13,7 +13,8 @@ from typing import IO, Any
 import pyarrow as pa
 
 from ccrawl_dask.errors import IncompleteError, UsageError
-from ccrawl_dask.formats.writers import WRITERS, Writer, is_stream, open_file
+from ccrawl_dask.formats.output_file import is_stream, open_file
+from ccrawl_dask.formats.writers import WRITERS, Writer
 
 
 @contextlib.contextmanager

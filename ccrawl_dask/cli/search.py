@@ -95,8 +95,8 @@ def run_search(
     import pyarrow.compute as pc
 
     from ccrawl_dask.cli.rows import open_rows
+    from ccrawl_dask.formats.output_file import format_of
     from ccrawl_dask.formats.reading import reading_inputs
-    from ccrawl_dask.formats.writers import format_of
     from ccrawl_dask.index.gaps import Gaps
     from ccrawl_dask.index.paths import check_outputs
     from ccrawl_dask.index.search import open_route, search_tables

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from ccrawl_dask.dataset.folder import DATA, MANIFEST, REPORT, SKIPPED, STATE, Folder
 from ccrawl_dask.dataset.read import dataset_files, has_our_card
 from ccrawl_dask.errors import DamagedError, IncompleteError, UsageError
+from ccrawl_dask.formats.datasets import wrong_row_count
 from ccrawl_dask.schema import DOCUMENTS, INPUT_URL, METADATA
 from ccrawl_dask.spellings import counted
 
@@ -113,18 +114,15 @@ def open_dataset(path: str, storage_options: Mapping[str, Any] | None) -> Datase
     except OSError as error:
         raise UsageError(f"cannot read {folder.name}: {error}") from None
     documents = sum(len(rows) for rows, *_ in files)
-    if expected not in (None, documents):
-        raise DamagedError(
-            f"{folder.name} is damaged: {DATA}/ holds {counted(documents, 'row')}, and {REPORT} counts {expected:,}. "
-            "Run the command that wrote it again, to repair it"
-        )
+    if expected is not None and documents != expected:
+        raise DamagedError(wrong_row_count(folder.name, DATA, documents, expected))
     digest = hashlib.sha256(b"".join(fingerprint for *_, fingerprint in files)).hexdigest()[:16]
     return Dataset(
         folder.name,
         tuple(dict.fromkeys(schema for _, schema, _ in files)),
         tuple(part for rows, *_ in files for part in rows.split(_PART_ROWS)),
         # Stored, and compared by a resume, so its wording cannot change.
-        f"{documents:,} documents, fingerprint {digest}",
+        f"{counted(documents, 'document')}, fingerprint {digest}",
     )
 
 

@@ -71,7 +71,9 @@ def kept_records(path: str, options: ExportOptions) -> Source:
             *(folder.name, counted(copies, "duplicate")),
         )
     measures = [[index.rows, index.warc_bytes] for index in indexes]
-    described = {KEPT_RECORDS: f"{report['locations']:,} locations, fingerprint {fingerprint(measures)}"}
+    described = {
+        KEPT_RECORDS: f"{counted(report['locations'], 'location')}, fingerprint {fingerprint(measures)}"
+    }
     whole = [index.whole_file for index in indexes if index.whole_file]
     if not whole:
         return KeptLocations(query=described, records_from=folder, indexes=indexes)

@@ -31,9 +31,9 @@ from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.report import DATASET_FORMAT, Report
 from ccrawl_dask.dataset.results import read_results
 from ccrawl_dask.errors import DamagedError, IncompleteError, UsageError
+from ccrawl_dask.formats.datasets import wrong_row_count
 from ccrawl_dask.schema import DOCUMENTS, METADATA, empty_frame, to_frame
 from ccrawl_dask.schema import SKIPPED as SKIPPED_SCHEMA
-from ccrawl_dask.spellings import counted
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -70,11 +70,10 @@ def read_dataset(
             ]
 
     footers = folder.each(footer, names)
-    if expected not in (None, found := sum(sum(rows) for _, rows in footers)):
-        raise DamagedError(
-            f"{folder.name} is damaged: {kind}/ holds {counted(found, 'row')}, and {REPORT} counts {expected:,}"
-            f"{_first_damage(folder)}. Run the same export again to repair it, or pass partial=True"
-        )
+    found = sum(sum(rows) for _, rows in footers)
+    if expected is not None and found != expected:
+        message = wrong_row_count(folder.name, kind, found, expected, _first_damage(folder))
+        raise DamagedError(f"{message}, or pass partial=True")
     # A partition is one row group, so that memory does not grow with the size of a part.
     groups = [(name, n) for name, (_, rows) in zip(names, footers, strict=True) for n in range(len(rows))]
     if not groups:

@@ -138,8 +138,9 @@ def html_to_markdown(
 def to_text(body: bytes, url: str, content_type: str) -> str:
     """All the text of an HTML page, one block per line. Any other text payload is decoded and returned as is."""
     from ccrawl_dask.extract.html.nesting import check_markup
-    from ccrawl_dask.extract.html.page import parse, read_page
+    from ccrawl_dask.extract.html.page import read_page
     from ccrawl_dask.extract.html.render import plain_text
+    from ccrawl_dask.extract.html.tree import parse
 
     with _errors_as_unreadable():
         utf8 = _utf8(body, content_type)
@@ -176,7 +177,7 @@ def _extract_html(decoded: DecodedPage, conversion: Conversion) -> Steps[tuple[s
 
 def _from_html(body: bytes, url: str, content_type: str, conversion: Conversion) -> Steps[_Extracted]:
     from ccrawl_dask.extract.html.nesting import check_markup
-    from ccrawl_dask.extract.html.page import title_of
+    from ccrawl_dask.extract.html.tree import title_of
     from ccrawl_dask.extract.metadata.read import read_metadata
 
     decoded = _decoded(body, url, content_type, conversion)

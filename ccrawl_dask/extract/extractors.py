@@ -31,7 +31,7 @@ class DecodedPage:
     @cached_property
     def tree(self) -> LexborHTMLParser:
         """The parsed page, shared by the extractor and the metadata reader. Neither may change it."""
-        from ccrawl_dask.extract.html.page import parse
+        from ccrawl_dask.extract.html.tree import parse
 
         return parse(self.utf8)
 
@@ -60,8 +60,9 @@ def _main_version() -> str:
 
 def _raw(decoded: DecodedPage) -> tuple[str, str]:
     from ccrawl_dask.extract.html.links import Targets
-    from ccrawl_dask.extract.html.page import base_of, read_page, title_of
+    from ccrawl_dask.extract.html.page import read_page
     from ccrawl_dask.extract.html.render import render
+    from ccrawl_dask.extract.html.tree import base_of, title_of
 
     tree = decoded.tree
     page = read_page(tree, decoded.images)
@@ -92,7 +93,7 @@ def _wet(decoded: DecodedPage) -> tuple[str, str]:
 
 
 def _title(decoded: DecodedPage) -> str:
-    from ccrawl_dask.extract.html.page import title_of
+    from ccrawl_dask.extract.html.tree import title_of
 
     return title_of(decoded.tree)
 

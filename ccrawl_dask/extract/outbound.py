@@ -10,7 +10,7 @@ def outbound_links(body: bytes, url: str, content_type: str) -> list[str]:
     """The absolute http(s) URL of each link to another page, once each, in the order of the page."""
     from ccrawl_dask.extract.html.links import Targets
     from ccrawl_dask.extract.html.nesting import check_markup
-    from ccrawl_dask.extract.html.page import parse
+    from ccrawl_dask.extract.html.tree import parse
 
     check_size(len(body))
     html = to_utf8(body, content_type)

@@ -37,7 +37,12 @@ def check_rows(path: str, rows: Mapping[str, int], storage_options: dict[str, An
     expected = report["documents"] if last == "data" else sum(report["skipped"].values())
     found = sum(count for name, count in rows.items() if f"/{last}/part-" in f"/{name}")
     if found < expected:
-        raise UsageError(
-            f"{redact(path)} is damaged: its {last}/ holds {counted(found, 'row')}, and its report.json "
-            f"counts {expected:,}. Run its export again to repair it"
-        )
+        raise UsageError(wrong_row_count(redact(path), last, found, expected))
+
+
+def wrong_row_count(dataset: str, subfolder: str, found: int, expected: int, cause: str = "") -> str:
+    """The message for a dataset whose `data` or `skipped` folder does not agree with its report."""
+    return (
+        f"{dataset} is damaged: {subfolder}/ holds {counted(found, 'row')}, and report.json counts "
+        f"{expected:,}{cause}. Run the command that wrote it again to repair it"
+    )

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.output_file import PARTIAL
 from ccrawl_dask.formats.overwrite import refuse_overwriting
 from ccrawl_dask.formats.sources import list_sources
-from ccrawl_dask.formats.writers import PARTIAL
 from ccrawl_dask.index.options import Selection
 
 

@@ -17,7 +17,7 @@ from ccrawl_dask.archive.config import redact
 from ccrawl_dask.compute.engine import DEFAULT_MAX_BUFFER, store
 from ccrawl_dask.compute.progress import showing_progress
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.datasets import read_json
+from ccrawl_dask.formats.datasets import read_json, wrong_row_count
 from ccrawl_dask.formats.fields import DIGESTS, URLS
 from ccrawl_dask.formats.read import read_urls
 from ccrawl_dask.formats.reading import keeps_skipped_lines
@@ -27,7 +27,6 @@ from ccrawl_dask.reduce.columns import Columns, as_dask
 from ccrawl_dask.reduce.notice import ScratchNotice
 from ccrawl_dask.reduce.without import without
 from ccrawl_dask.schema import TEXT
-from ccrawl_dask.spellings import counted
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -107,10 +106,7 @@ def _data_files(dataset: str, storage_options: dict[str, Any] | None) -> list[st
     if not files and documents != 0:
         raise UsageError(f"--missing-from found no dataset: {problem}")
     if documents and (found := sum(map(_count_rows, files))) != documents:
-        raise UsageError(
-            f"--missing-from: the parts of {redact(dataset)} hold {counted(found, 'document')}, but its "
-            f"report.json says {documents:,}. {_REMEDY}"
-        )
+        raise UsageError(f"--missing-from: {wrong_row_count(redact(dataset), 'data', found, documents)}")
     return [file.name for file in files]
 
 

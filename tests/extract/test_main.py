@@ -11,7 +11,7 @@ import pytest
 
 from ccrawl_dask.errors import CcrawlError
 from ccrawl_dask.extract.convert import html_to_markdown
-from ccrawl_dask.extract.html.page import parse
+from ccrawl_dask.extract.html.tree import parse
 from ccrawl_dask.extract.model.features import regions_of
 from ccrawl_dask.extract.model.stems import stems_of
 from ccrawl_dask.extract.model.visible import read_visible

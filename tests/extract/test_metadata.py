@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ccrawl_dask.extract.convert import Conversion, convert
-from ccrawl_dask.extract.html import page as page_module
+from ccrawl_dask.extract.html import tree as tree_module
 from ccrawl_dask.extract.metadata import Metadata, with_header_opt_outs
 from ccrawl_dask.extract.metadata.dates import date_in_url, parse_date
 from ccrawl_dask.extract.metadata.names import MAX_AUTHOR, names_in
@@ -39,8 +39,8 @@ def meta(name, content):
 
 @pytest.mark.parametrize("extractor", ["main", "raw", "resiliparse", lambda html, url: "text"])
 def test_every_extractor_gives_the_same_metadata_from_one_parse(extractor, monkeypatch):
-    parses, parse = [], page_module.parse
-    monkeypatch.setattr(page_module, "parse", lambda html: parses.append(html) or parse(html))
+    parses, parse = [], tree_module.parse
+    monkeypatch.setattr(tree_module, "parse", lambda html: parses.append(html) or parse(html))
     head = (
         meta("Description", " Water &amp;amp; <b>mud</b>\n everywhere")
         + meta("robots", "noindex, noai")

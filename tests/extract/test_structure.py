@@ -5,8 +5,9 @@ import pytest
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.convert import html_to_markdown
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.page import parse, read_page
+from ccrawl_dask.extract.html.page import read_page
 from ccrawl_dask.extract.html.render import render
+from ccrawl_dask.extract.html.tree import parse
 
 XHTML = '<html xmlns="http://www.w3.org/1999/xhtml">'
 

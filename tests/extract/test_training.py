@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ccrawl_dask.extract.html.page import parse
+from ccrawl_dask.extract.html.tree import parse
 from ccrawl_dask.extract.model.content import extract
 from ccrawl_dask.extract.model.network import Operations, graph_of, logits
 from ccrawl_dask.extract.model.weights import load_model

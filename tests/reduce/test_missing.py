@@ -100,7 +100,7 @@ def test_several_datasets_leave_out_what_any_of_them_has(budget, tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (Path.unlink, "documents, but its report.json says 11"),
+        (Path.unlink, "rows, and report.json counts 11"),
         (lambda part: part.write_bytes(b""), "part-00001.parquet is empty"),
         (lambda part: part.write_bytes(part.read_bytes()[:900]), "part-00001.parquet cannot be read"),
     ],
@@ -110,7 +110,7 @@ def test_a_dataset_with_a_missing_or_cut_part_is_refused(damage, message, inside
     assert len(cc.missing_from(captures_of([1]), dataset / inside)) == 1
     assert not caplog.text
     damage(dataset / "data/part-00001.parquet")
-    with pytest.raises(UsageError, match=f"{message}.*run its export again"):
+    with pytest.raises(UsageError, match=f"{message}.*again to re(pair|build)"):
         cc.missing_from(captures_of([1]), dataset / inside)
 
 

@@ -91,7 +91,7 @@ def rows_per_task(tables: Sequence[StoredTable], max_buffer: int) -> int:
     most = min(
         _MAX_INPUT_ROWS,
         _MAX_INPUT_BYTES // max(map(_row_bytes, tables)),
-        _MAX_COMPRESSED_INPUT_BYTES // max(map(_compressed_row_bytes, tables)),
+        _MAX_COMPRESSED_INPUT_BYTES // max(_row_bytes(table, compressed=True) for table in tables),
     )
     share = max_buffer // (2 * threads)  # a task holds its input and its output
     return max(1, min(most, max(least, share)))
@@ -246,12 +246,9 @@ def _merge(
     )
 
 
-def _row_bytes(table: StoredTable) -> int:
-    return 1 + sum(info.table_bytes for info in table.infos) // max(1, table.num_rows)
-
-
-def _compressed_row_bytes(table: StoredTable) -> int:
-    return 1 + sum(info.compressed_bytes for info in table.infos) // max(1, table.num_rows)
+def _row_bytes(table: StoredTable, *, compressed: bool = False) -> int:
+    total = sum(info.compressed_bytes if compressed else info.table_bytes for info in table.infos)
+    return 1 + total // max(1, table.num_rows)
 
 
 def _sample(share: float, seed: int, keys: pa.Table) -> pa.Table:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from ccrawl_dask.extract.html.blocks import Gate, Page
 from ccrawl_dask.extract.html.code import code_text, is_code_block, is_gutter
@@ -55,10 +53,8 @@ from ccrawl_dask.extract.html.traits import (
     TAG_TRAITS,
     Traits,
 )
-from ccrawl_dask.extract.html.xhtml import close_empty_tags
 from ccrawl_dask.extract.limits import MAX_DEPTH, too_deep
 
-_FRAME_TAGS = re.compile(rb"</?(?:frameset|noframes)", re.I)
 # The kind, name and traits of each tag, by its number.
 _NODES = {
     number: (kind, "pre" if kind == PRE else TAGS.get(number, ""), TAG_TRAITS.get(TAGS.get(number, ""), 0))
@@ -71,29 +67,6 @@ _MAX_REWRITTEN_RUNS = 50  # a longer struck-out passage is left to resiliparse, 
 _OpenElement = tuple[LexborNode, int, int, int, int, str | None]
 # Looking into an element reads all that it holds. The limit keeps nested ones from doing so over and over.
 _MAX_LOOK_DEPTH = 100
-
-
-def parse(html: bytes) -> LexborHTMLParser:
-    """The DOM of UTF-8 markup that has passed the limits."""
-    html = close_empty_tags(html)
-    tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
-    if tree.body is None and tree.css_first("noframes") is not None:
-        # The only text of a page of frames is in <noframes>, whose markup the parser does not read.
-        return LexborHTMLParser(_FRAME_TAGS.sub(b"<x", html), options=LexborDocumentOptions.WO_EVENTS)
-    return tree
-
-
-def title_of(tree: LexborHTMLParser) -> str:
-    """The text of the document's `<title>`. An SVG image may have one too, which does not count."""
-    node = tree.head.css_first("title") if tree.head else None
-    node = node or tree.css_first("title:not(svg title)")
-    return node.text() if node else ""
-
-
-def base_of(tree: LexborHTMLParser, page: Page) -> str:
-    """The `href` of the page's first `<base>`, or an empty string. Sloppy markup puts it in the body."""
-    bases = (tree.head.css("base") if tree.head else []) + page.bases
-    return next(filter(None, (node.attributes.get("href") for node in bases)), "")
 
 
 def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = None) -> Page:

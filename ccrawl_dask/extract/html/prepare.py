@@ -10,9 +10,10 @@ import re
 
 from ccrawl_dask.extract.html.inline import Inline
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.page import parse, read_page
+from ccrawl_dask.extract.html.page import read_page
 from ccrawl_dask.extract.html.runs import unwrap_cjk
 from ccrawl_dask.extract.html.traits import BOLD, ITALIC
+from ccrawl_dask.extract.html.tree import parse
 
 # Pages with none of these go to resiliparse as they are, which saves a second parse.
 NEEDS_REWRITING = (

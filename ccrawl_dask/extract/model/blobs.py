@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import string
 
-from ccrawl_dask.extract.html.page import Page
+from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.traits import CODE
 
 _MIN_BLOB = 200  # characters; hashes, keys and most tokens are shorter

@@ -6,7 +6,7 @@ import re
 
 from selectolax.lexbor import LexborNode
 
-from ccrawl_dask.extract.html.page import Page
+from ccrawl_dask.extract.html.blocks import Page
 
 # Consent management platforms, and the names that sites give to banners of their own.
 _BANNER_NAME = re.compile(

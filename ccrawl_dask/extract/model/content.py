@@ -6,10 +6,11 @@ from html import escape
 
 from selectolax.lexbor import LexborHTMLParser
 
+from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.links import Targets
 from ccrawl_dask.extract.html.nesting import check_markup
-from ccrawl_dask.extract.html.page import Page, base_of, parse
 from ccrawl_dask.extract.html.render import render
+from ccrawl_dask.extract.html.tree import base_of, parse
 from ccrawl_dask.extract.model.embedded import embedded_article
 from ccrawl_dask.extract.model.features import regions_of
 from ccrawl_dask.extract.model.head import Head, read_head

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ccrawl_dask.extract.html.page import Page
+from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.model.measures import (
     TITLED,
     TOP_HEADING,

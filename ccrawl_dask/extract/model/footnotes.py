@@ -8,7 +8,7 @@ from bisect import bisect_right
 import numpy as np
 from numpy.typing import NDArray
 
-from ccrawl_dask.extract.html.page import Page
+from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.traits import LINK_SHIFT
 
 _MARK = re.compile(

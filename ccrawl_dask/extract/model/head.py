@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from selectolax.lexbor import LexborHTMLParser
 
-from ccrawl_dask.extract.html.page import title_of
+from ccrawl_dask.extract.html.tree import title_of
 
 _FIELDS = frozenset({"description", "og:description", "og:type", "og:url", "article:published_time"})
 # The path of the canonical URL. That of the request is not used, so the same HTML gives the same text.

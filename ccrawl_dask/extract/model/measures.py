@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ccrawl_dask.extract.html.page import Page
+from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.traits import BOLD, BREAK, CODE, INHERITED, ITALIC, LINK_SHIFT
 from ccrawl_dask.extract.model.characters import (
     CLASSES,

@@ -7,7 +7,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from ccrawl_dask.extract.html.page import Page
+from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.model.consent import unnamed_banners
 from ccrawl_dask.extract.model.footnotes import keep_footnotes
 from ccrawl_dask.extract.model.measures import ALL_LINKED, SUBHEADING, TOP_HEADING, Floats, Measures

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from ccrawl_dask.extract.html.page import Page, read_page
+from ccrawl_dask.extract.html.blocks import Page
+from ccrawl_dask.extract.html.page import read_page
 from ccrawl_dask.extract.model.blobs import remove_blobs
 from ccrawl_dask.extract.model.consent import BANNER_HINTS, asks_for_consent, is_named_banner
 from ccrawl_dask.extract.model.hidden import (

@@ -9,8 +9,9 @@ from html import escape
 from itertools import pairwise
 
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.page import parse, read_page
+from ccrawl_dask.extract.html.page import read_page
 from ccrawl_dask.extract.html.render import render
+from ccrawl_dask.extract.html.tree import parse
 from ccrawl_dask.extract.pdf.lines import Line
 
 _BULLET = re.compile(r"[•◦▪■●‣·] ?|[-–*] ")

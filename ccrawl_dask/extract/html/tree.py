@@ -1,0 +1,35 @@
+"""Parsing a page, and finding its title and its base URL."""
+
+from __future__ import annotations
+
+import re
+
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
+
+from ccrawl_dask.extract.html.blocks import Page
+from ccrawl_dask.extract.html.xhtml import close_empty_tags
+
+_FRAME_TAGS = re.compile(rb"</?(?:frameset|noframes)", re.I)
+
+
+def parse(html: bytes) -> LexborHTMLParser:
+    """The DOM of UTF-8 markup that has passed the limits."""
+    html = close_empty_tags(html)
+    tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+    if tree.body is None and tree.css_first("noframes") is not None:
+        # The only text of a page of frames is in <noframes>, whose markup the parser does not read.
+        return LexborHTMLParser(_FRAME_TAGS.sub(b"<x", html), options=LexborDocumentOptions.WO_EVENTS)
+    return tree
+
+
+def title_of(tree: LexborHTMLParser) -> str:
+    """The text of the document's `<title>`. An SVG image may have one too, which does not count."""
+    node = tree.head.css_first("title") if tree.head else None
+    node = node or tree.css_first("title:not(svg title)")
+    return node.text() if node else ""
+
+
+def base_of(tree: LexborHTMLParser, page: Page) -> str:
+    """The `href` of the page's first `<base>`, or an empty string. Sloppy markup puts it in the body."""
+    bases = (tree.head.css("base") if tree.head else []) + page.bases
+    return next(filter(None, (node.attributes.get("href") for node in bases)), "")
