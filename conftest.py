@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import signal
@@ -17,6 +18,20 @@ settings.load_profile("seeded")
 
 # A shell's background job starts with SIGINT ignored and passes that on, which would hang the tests of Ctrl-C.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# By default every Dask process watches itself many times a second, even while it is idle.
+os.environ.update(
+    DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED="False",
+    DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL="2s",
+    DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL="500ms",
+    DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL="5s",
+    DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED="False",
+)
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from going through the imported libraries again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

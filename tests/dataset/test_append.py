@@ -9,6 +9,8 @@ from ccrawl_dask.errors import DamagedError
 from ccrawl_dask.sample import Status, build_archive, matching
 from tests.archives import numbered, page, requested, rows, write_files
 
+pytestmark = pytest.mark.usefixtures("client")
+
 
 @pytest.fixture
 def add(server, out):
@@ -29,7 +31,7 @@ def urls(out):
     return [row["url"] for row in rows(out)]
 
 
-def test_an_append_adds_only_what_is_new_and_only_once(server, export, add, out, client):
+def test_an_append_adds_only_what_is_new_and_only_once(server, export, add, out):
     locations = numbered(server.root, 3, 4)
     export(locations[:6], part_size=4)
     with pytest.raises(cc.UsageError, match="--append"):
@@ -135,7 +137,7 @@ def test_whole_files_and_locations_can_be_mixed(server, add, out, tmp_path):
 
 
 @pytest.mark.parametrize("keep_records", [False, True])
-def test_whole_files_are_appended_to_whole_files(server, out, client, keep_records):
+def test_whole_files_are_appended_to_whole_files(server, out, keep_records):
     locations = numbered(server.root, 3, 2)
     names = sorted({server.root / one["filename"] for one in locations})
     for count in (1, 3, 3):
@@ -143,7 +145,7 @@ def test_whole_files_are_appended_to_whole_files(server, out, client, keep_recor
         assert urls(out) == [one["url"] for one in locations[: 2 * count]]
 
 
-def test_a_file_that_was_replaced_is_not_taken_for_the_one_that_was_read(server, out, client):
+def test_a_file_that_was_replaced_is_not_taken_for_the_one_that_was_read(server, out):
     first, second = sorted({server.root / one["filename"] for one in numbered(server.root, 2, 1)})
     cc.export_markdown(warc=first, out=out)
     first.write_bytes(first.read_bytes() + second.read_bytes())
@@ -151,7 +153,7 @@ def test_a_file_that_was_replaced_is_not_taken_for_the_one_that_was_read(server,
         cc.export_markdown(warc=first, out=out, append=True)
 
 
-def test_a_dry_run_prices_the_retries_of_earlier_additions(server, add, out, client):
+def test_a_dry_run_prices_the_retries_of_earlier_additions(server, add, out):
     locations = numbered(server.root, 3, 1)
     server.fault = matching("001", Status(404))
     add(locations[:2])
@@ -163,7 +165,7 @@ def test_a_dry_run_prices_the_retries_of_earlier_additions(server, add, out, cli
     assert add(locations[1:], dry_run=True).requests == 1
 
 
-def test_a_curated_dataset_does_not_grow_and_the_job_says_what_to_do(server, add, out, tmp_path, client):
+def test_a_curated_dataset_does_not_grow_and_the_job_says_what_to_do(server, add, out, tmp_path):
     locations, curated = numbered(server.root, 2, 1), tmp_path / "curated"
     section = {"out": str(curated), "quality": "off", "dedup": "off"}
     (job := tmp_path / "job.yaml").write_text(

@@ -12,6 +12,8 @@ from ccrawl_dask.sample import Status, matching
 from tests import commands
 from tests.archives import VIETNAMESE, numbered, page, parts, requested, rows, save, write_files
 
+pytestmark = pytest.mark.usefixtures("client")
+
 
 @pytest.fixture
 def mixed(server):
@@ -43,7 +45,7 @@ def assert_same(one, other):
 
 
 @pytest.mark.parametrize("first", [False, True])
-def test_kept_records_give_the_rows_of_a_direct_export(server, export, mixed, out, tmp_path, client, first):
+def test_kept_records_give_the_rows_of_a_direct_export(server, export, mixed, out, tmp_path, first):
     forecast = export(mixed, keep_records=True, dry_run=True, dedup_digest=first)
     report = export(mixed, keep_records=True, lang="vie", part_size=3, dedup_digest=first)
     assert len(kept_urls(out)) == (5 if first else 7) and "https://site.example/3" in kept_urls(out)
@@ -147,7 +149,7 @@ def test_deleting_the_records_does_not_fetch_them_again(server, export, out):
     assert export(locations).complete and not server.log
 
 
-def test_the_flags_and_readers_of_a_dataset(server, client, tmp_path, out):
+def test_the_flags_and_readers_of_a_dataset(server, tmp_path, out):
     listed = save(tmp_path / "list.jsonl", numbered(server.root, 2, 2))
     export = ("markdown", "export", *commands.flags(server), "--out")
     assert commands.run(*export, out, "--locations", listed, "--keep-records").code == 0
