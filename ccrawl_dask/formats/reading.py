@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import os
+import pickle
 import threading
 import time
 import uuid
@@ -125,9 +126,11 @@ def _readings_behind(frame: Any) -> set[str]:
     """The readings that a Dask frame is made from.
 
     Optimising a frame renames its tasks and hides some inside others, so their keys do not tell. Pickling
-    visits every argument of every task.
+    visits every argument of every task. A frame that is persisted, or cannot be pickled, may be made from
+    any reading.
     """
     import pandas as pd
+    from distributed import Future
 
     found = set()
 
@@ -135,10 +138,15 @@ def _readings_behind(frame: Any) -> set[str]:
         def persistent_id(self, value: Any) -> str | None:
             if isinstance(value, Address):
                 found.add(value.reading)
+            elif isinstance(value, Future):
+                raise pickle.PicklingError("its tasks are on the scheduler")
             return "left out" if isinstance(value, Address | pd.DataFrame | pd.Series | pa.Table) else None
 
     with open(os.devnull, "wb") as nowhere:
-        Finder(nowhere).dump(frame)
+        try:
+            Finder(nowhere).dump(frame)
+        except Exception:
+            return set(_readings.copy())
     return found
 
 

@@ -72,8 +72,11 @@ def search(
         >>> set(captures["status"].tolist())
         {200}
     """
+    from ccrawl_dask.formats.reading import keeps_skipped_lines
+
     selection = Selection.of(pattern=pattern, crawls=crawls, via=via, urls=urls, **options)
-    return search_frame(open_route(selection, archive or Archive(), storage_options))
+    route = open_route(selection, archive or Archive(), storage_options)
+    return keeps_skipped_lines(lambda urls: search_frame(route))(urls)
 
 
 def open_route(

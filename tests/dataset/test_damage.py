@@ -163,6 +163,20 @@ def test_a_cut_line_is_still_counted_after_other_steps_in_python(server, out, tm
         cc.export_markdown(frame, out, strict=True, archive=cc.Archive(server.data_url))
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"limit": 10}, {"sort": "newest"}, {"latest_only": True, "drop_gone": True}], ids=str
+)
+def test_a_cut_line_is_still_counted_after_a_search_of_the_file(server, out, tmp_path, options):
+    first, second, third = (
+        {**row, "timestamp": "20240101000000", "status": 200} for row in numbered(server.root, 1, 3)
+    )
+    (tmp_path / "l.jsonl").write_bytes(lines([first]) + lines([second])[:30] + b"\n" + lines([third]))
+    archive = cc.Archive(server.data_url, server.index_url)
+    frame = cc.search(input=[tmp_path / "l.jsonl"], archive=archive, **options)
+    with pytest.raises(cc.CcrawlError, match="strict: 1 line"):
+        cc.export_markdown(frame, out, strict=True, archive=archive)
+
+
 def test_the_report_cannot_overwrite_an_input_or_the_dataset(server, out, tmp_path):
     path = save(tmp_path / "l.jsonl", numbered(server.root, 1, 1))
     before, job = path.read_bytes(), tmp_path / "job.yaml"

@@ -1,7 +1,9 @@
 import csv
 import io
 import json
+import threading
 
+import dask
 import dask.dataframe as dd
 import pandas as pd
 import pytest
@@ -107,9 +109,12 @@ def cut_frame(tmp_path):
         lambda frame: frame,
         lambda frame: frame[["offset"]].optimize(),
         lambda frame: dd.from_delayed(frame.to_delayed(), meta=frame),
+        lambda frame: dd.from_delayed(
+            [dask.delayed(lambda rows, lock: rows)(frame.to_delayed()[0], threading.Lock())], meta=frame
+        ),
         lambda frame: frame.merge(pd.DataFrame({"offset": [10000, 15000]})),
     ],
-    ids=["lazy", "optimised", "delayed", "merged"],
+    ids=["lazy", "optimised", "delayed", "cannot be pickled", "merged"],
 )
 def test_a_block_counts_the_older_frame_that_it_is_given(cut_frame, step, tmp_path, caplog):
     filtered = step(cut_frame[cut_frame["offset"] > 0])

@@ -4,7 +4,7 @@ import json
 import threading
 
 import pytest
-from distributed import Client
+from distributed import Client, Event, fire_and_forget
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats import reading, text
@@ -15,6 +15,8 @@ from ccrawl_dask.formats.reading import reading_inputs
 @pytest.fixture
 def locations(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_LINES", 10)
+    # Tasks that fail or are cancelled here may still report to their reading during a later test.
+    monkeypatch.setattr(reading, "_readings", {})
     lines = [
         json.dumps({"filename": "a.gz", "offset": n, "length": 1}) if n % 8 else "note" for n in range(40)
     ]
@@ -79,6 +81,17 @@ def test_counts_are_in_before_the_client_closes(locations, shared_cluster):
     with reading_inputs(frame) as inputs, Client(shared_cluster):
         assert len(frame.compute()) == 34
     assert (inputs.skipped_lines, inputs.damaged_lines) == (6, 1)
+
+
+def test_a_frame_that_is_being_persisted_is_counted(locations, client):
+    gate = Event()
+    for worker in client.nthreads():
+        fire_and_forget(client.submit(gate.wait, workers=[worker], priority=1, pure=False))
+    frame = read_locations(locations).persist()
+    with reading_inputs(frame) as inputs:
+        gate.set()
+        assert len(frame.compute()) == 35
+    assert inputs.skipped_lines == 5
 
 
 def test_a_graph_is_served_after_its_frame_is_gone(locations, distant_client):

@@ -1,6 +1,7 @@
 import _thread
 import gc
 import os
+import re
 import signal
 import tempfile
 import threading
@@ -77,6 +78,7 @@ def test_ctrl_c_while_the_cluster_starts_prints_no_traceback(served, tmp_path, r
     started = family()
     os.killpg(process.pid, signal.SIGINT)
     errors = process.communicate(timeout=120)[1].decode()
-    assert (process.returncode, errors.strip()) == (130, "interrupted")
+    # On a busy machine the cluster can be up before the signal arrives.
+    assert (process.returncode, re.sub("^dashboard: .*", "", errors).strip()) == (130, "interrupted")
     commands.wait_until(lambda: commands.all_ended(started))
     assert not os.listdir(temporary.name)

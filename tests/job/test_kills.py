@@ -78,7 +78,7 @@ def test_records_that_have_arrived_are_saved_while_another_request_waits(tmp_pat
             commands.wait_until(lambda: '"saved": 20' in commands.run("status", out).text, process, 60)
         else:
             commands.wait_until(lambda: sum(bool(request.sent) for request in server.log) == 2, process)
-            time.sleep(1)  # for the replies to cross loopback
+            time.sleep(3)  # for the replies to cross loopback
         os.killpg(process.pid, ending)
         assert b"Traceback" not in process.communicate(timeout=60)[1]
     finally:
