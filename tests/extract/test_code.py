@@ -117,3 +117,24 @@ def test_an_escaped_carriage_return_adds_no_line():
 def test_a_highlighter_that_found_no_language_names_none():
     page = '<pre><code class="hljs language-undefined">a = 1\nb = 2</code></pre>'
     assert html_to_markdown(page, extractor="raw") == "```\na = 1\nb = 2\n```"
+
+
+@pytest.mark.parametrize(
+    ("markup", "code"),
+    [
+        ("n &lt; 2<sup>31</sup> - 1\nk = 2<sup>-n</sup>x", "n < 2^31 - 1\nk = 2^{-n}x"),
+        ("log<sub>2</sub>8\nthe 2<sup>nd</sup>", "log₂8\nthe 2nd"),
+        ("size = <del>10</del><ins>20</ins>\nrun()", "size = ~~10~~20\nrun()"),
+        ("<code>if a:</code><code>  b()</code>", "if a:\n  b()"),
+        ("<span>41</span>if a:\n<span>42</span>  b()", "if a:\n  b()"),
+        ("<span>2019</span>年 12\n<span>2020</span>年 15", "2019年 12\n2020年 15"),
+        ("<span>1</span> apple\n<span>2</span> pear", "1 apple\n2 pear"),
+    ],
+)
+def test_numbers_in_code_neither_fuse_nor_vanish(markup, code):
+    assert html_to_markdown(f"<pre>{markup}</pre>", extractor="raw") == f"```\n{code}\n```"
+
+
+def test_numbers_with_a_space_after_them_go_where_the_site_is_known_to_write_them():
+    page = "<div class=cnblogs_code><pre><span> 9</span> if a:\n<span>10</span>   b()</pre></div>"
+    assert html_to_markdown(page, extractor="raw") == "```\nif a:\n  b()\n```"

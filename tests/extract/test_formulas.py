@@ -172,3 +172,44 @@ def test_scripts_do_not_fuse_with_their_base(markup, markdown, extractor):
 def test_a_raised_e_ends_an_ordinal_only_in_french():
     assert raw("<html lang=fr><p>le 2<sup>e</sup>") == "le 2e"
     assert raw("<html lang=en><p>2<sup>e</sup>") == "2^e"
+
+
+def svg(name, *children, y=0):
+    return f'<g data-mml-node={name} transform="translate(9,{y})">{"".join(children)}</g>'
+
+
+SUM = svg("mo", "<use data-c=2211></use>")
+LOWER, UPPER = svg("mn", "<use data-c=31></use>", y=-285), svg("mn", "<use data-c=39></use>", y=477)
+
+
+@pytest.mark.parametrize(
+    ("markup", "markdown"),
+    [
+        (r"<span class=arithmatex>\(Loss(x)\)</span>", "$Loss(x)$"),
+        ("<span class=math-container>$ speed $</span>", "$speed$"),
+        ("<span class=math-container>Algebra</span>", "Algebra"),
+        ("If $ a * b = c $ then", "If $a * b = c$ then"),
+        ("5 $ x 2 = 10 $ in all", "5 $ x 2 = 10 $ in all"),
+        ("<math><menclose notation=radical><mn>25</mn></menclose></math>", r"$\sqrt{25}$"),
+        ("<math><mn>5</mn><menclose><mn>125</mn></menclose></math>", r"$5\overline{)125}$"),
+        (
+            "<math><mstack><mn>4</mn><msline/><mn>7</mn></mstack></math>",
+            r"$\begin{array}{r}4 \\ 7\end{array}$",
+        ),
+        *(
+            (f"<mjx-container class=MathJax><svg>{svg('munderover', SUM, *limits)}</svg>", r"$\sum_{1}^{9}$")
+            for limits in ((LOWER, UPPER), (UPPER, LOWER))
+        ),
+        (
+            "<span class=katex><span class=katex-html><span>1</span>"
+            "<span class=mspace style='margin-right:1em'></span><span>2</span></span></span>",
+            r"$1\,2$",
+        ),
+        (
+            f"<span class=katex><span class=katex-html><span class=munder>{stack((-1.5, 2), (-3, 11))}",
+            r"$\underset{2}{11}$",
+        ),
+    ],
+)
+def test_less_common_markup_gives_no_false_formula(markup, markdown):
+    assert raw(markup) == markdown

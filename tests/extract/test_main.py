@@ -337,3 +337,47 @@ def test_an_unclosed_paragraph_in_noscript_does_not_take_the_article_with_it():
 def test_the_name_of_the_site_is_not_a_title():
     page = article(before="<h1 class=logo><a href=/>Gazette</a></h1>", heading="")
     assert html_to_markdown(page) == "\n\n".join(STORY)
+
+
+def amid_prose(markup):
+    before, after = ("".join(f"<p>{side}{n} {SENTENCES['eng'] * 2}</p>" for n in range(2)) for side in "AB")
+    return html_to_markdown(f"<main><article><h1>The bridge</h1>{before}{markup}{after}</article></main>")
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<dl><dt>Length</dt><dd>120</dd><dt>Width</dt><dd>14</dd></dl>",
+        "<div role=table>"
+        + "<div role=row><div role=cell>Width</div><div role=cell>14</div></div>" * 3
+        + "</div>",
+        "<div class='admonition warning'><p class=admonition-title>Width</p><p>14</p></div>",
+        "<div class='math notranslate'><span class=eqno>(14)</span>\\[Width = x^2\\]</div>",
+        "<p style='backface-visibility:hidden'>Width: the deck of the bridge is 14 metres across.</p>",
+        "<p class=cookie-bars>Width: cut the cookie bars into 14 pieces while they are warm.</p>",
+    ],
+)
+def test_short_or_oddly_named_blocks_in_an_article_stay(markup):
+    markdown = amid_prose(markup)
+    assert "Width" in markdown and "14" in markdown
+
+
+@pytest.mark.parametrize("style", ["overflow:hidden;height:1px", "position:absolute;left:-4523px"])
+def test_text_that_is_given_no_room_goes(style):
+    text = "Buy the best pills online at our pharmacy, with free shipping."
+    assert text in amid_prose(f"<p>{text}</p>") and text not in amid_prose(f"<p style='{style}'>{text}</p>")
+
+
+def test_rich_text_in_json_keeps_its_lists_and_exponents():
+    raised = [
+        {"type": "text", "text": "10"},
+        {"type": "text", "text": "6", "marks": [{"type": "superscript"}]},
+    ]
+    blocks = [
+        {"type": "paragraph", "text": SENTENCES["eng"] * 3},
+        {"type": "paragraph", "content": raised},
+        {"type": "list", "data": {"items": ["steel", "stone"]}},
+    ]
+    state = json.dumps(json.dumps({"title": "The bridge", "content": {"root": {"children": blocks}}}))
+    markdown = html_to_markdown(f"<title>The bridge</title><script>state = JSON.parse({state})</script>")
+    assert markdown.endswith("build.\n\n10^6\n\nsteel\n\nstone")

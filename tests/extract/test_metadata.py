@@ -314,3 +314,59 @@ def test_odd_json_ld_never_costs_the_page(entity):
         + "</script>"
     )
     assert all(value.encode().decode() == value for value in vars(found).values())
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "<p><span>Updated:</span> <time>5 March 2024</time></p>",
+        "<dl><dt>Updated</dt>\n<dd><time>5 March 2024</time></dd></dl>",
+        "<p>5 March 2024 (updated)</p>",
+        "<p>Version 3.10.12</p>",
+        "<p>Registration closes 5 March 2024</p>",
+        "<table><tr><th>Born<td>4 May 1998</table>",
+        "<p>The bridge will shut on <time>5 March 2024</time> for good, the council said.</p>",
+    ],
+)
+def test_another_date_near_the_headline_is_not_the_publication(line):
+    assert metadata(byline=line).published == ""
+
+
+@pytest.mark.parametrize(
+    ("lang", "text", "day"),
+    [
+        ("ja", "24.03.05", DAY),
+        ("de", "05.03.24", DAY),
+        ("hr", "5. listopada 2023", "2023-10-05"),
+        ("pl", "5 listopada 2023", "2023-11-05"),
+    ],
+)
+def test_the_language_decides_how_a_date_is_read(lang, text, day):
+    assert metadata(byline=f"<p>{text}</p>", lang=lang).published == day
+
+
+@pytest.mark.parametrize(
+    "name", ["Centre for Rivers and Lakes", "Samir el Hadi", "Joris op de Dijk", "Von Carter", "Di Chen"]
+)
+def test_a_declared_name_stays_whole(name):
+    assert metadata(meta("author", name)).author == name
+    assert metadata(json_ld({"@type": "Article", "author": {"name": name}})).author == name
+
+
+def test_a_citation_tag_holds_one_author():
+    names = ["van den Dijk, Jan Piet", "Ruiz Soto, Ana"]
+    assert metadata("".join(meta("citation_author", name) for name in names)).author == "; ".join(names)
+
+
+@pytest.mark.parametrize(
+    ("byline", "author"),
+    [
+        ("<p class=byline>By Ada Okafor, Senior Correspondent, Valley News</p>", "Ada Okafor"),
+        ("<div class=author-box><p>Ada writes about rivers.</p></div>", ""),
+        ("<div class=byline>Share this</div>", ""),
+        ("<p>Von Berlin nach Hamburg</p>", ""),
+        ("<p>Von Anna von Berg</p>", "Anna von Berg"),
+    ],
+)
+def test_titles_and_phrases_are_not_authors(byline, author):
+    assert metadata(byline=byline).author == author

@@ -180,3 +180,12 @@ def test_real_pdfs(real_data):
         found = convert((folder / f"docling/{name}.pdf").read_bytes(), "", "", WITH_PDF).markdown
         expected = set((folder / f"docling/{name}.md").read_text().split())
         assert len(expected & set(found.split())) > 0.9 * len(expected), name
+
+
+@pytest.mark.parametrize(
+    ("base", "rise", "script", "expected"),
+    [("log", -2, "2", "log₂"), ("1011", -2, "2", "1011₂"), ("2", 4, "n", "2^n"), ("4.5%", 4, "3", "4.5%^3")],
+)
+def test_small_raised_and_lowered_type_is_marked(base, rise, script, expected):
+    line = f"BT /F 10 Tf 50 700 Td (We take {base}) Tj /F 7 Tf {rise} Ts ({script}) Tj /F 10 Tf 0 Ts ( as given.) Tj ET"
+    assert markdown([line]) == f"We take {expected} as given."

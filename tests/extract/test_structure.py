@@ -181,3 +181,48 @@ def test_code_beside_a_gutter_gains_no_blank_lines():
     code = "".join(f"<span class=line>{line}</span><br>" for line in ("if a:", "  b()", "", "c()"))
     page = f"<table><tr><td class=gutter><pre>1<br>2<br>3<br>4</pre><td class=code><pre>{code}</pre></table>"
     assert raw(page) == "```\nif a:\n  b()\n\nc()\n```"
+
+
+@pytest.mark.parametrize(
+    ("markup", "markdown"),
+    [
+        ("3 × 10<sup>−</sup><sup>6</sup> and Ca<sup>2</sup><sup>+</sup>", "3 × 10^−6 and Ca^2+"),
+        ("by 10<sup>.25</sup>, for $10<sup>.25</sup>", "by 10^{.25}, for $10.25"),
+        ("10<span class=align-super>6</span>", "10^6"),
+        ("10<span style='font-variant-position:super'>6</span>", "10^6"),
+        ("10<span style='vertical-align:top;font-size:70%'>6</span>", "10^6"),
+        ("10<span style='vertical-align:top;font-size:14px'>6</span>", "106"),
+        ("10<span style='position:relative;bottom:1ex;font-size:80%'>6</span>", "10^6"),
+        ("<style>" + ".a{}" * 2000 + ".c5{vertical-align:super}</style>10<span class=c5>6</span>", "10^6"),
+        ("45<span class=footnote-ref>3</span>, 46<span class=footnote-ref><sup>4</sup></span>", "45^3, 46^4"),
+        ("Cost:<s>40.</s>30", "Cost: ~~40.~~ 30"),
+    ],
+)
+def test_a_raised_or_struck_number_stays_apart_from_its_neighbour(markup, markdown):
+    assert raw(markup) == markdown
+
+
+@pytest.mark.parametrize(
+    ("markup", "rows"),
+    [
+        ("<thead><tr><th rowspan=2>a<th>b<tbody><tr><td>1<td>2", ["1 | 2"]),
+        ("<tr><th>a<th>b<tfoot><tr><td>sum<td>3<tbody><tr><td>1<td>2", ["1 | 2", "sum | 3"]),
+        ("<tr><th>a<th>b<tr><td><td><pre>x = 2</pre>", [" | `x = 2`"]),
+        ("<tr><th>a<th>b<tr><td>1<td><img alt=Yes><tr><td>2<td><img alt=spacer>", ["1 | Yes", "2 | "]),
+        (r"<tr><th>a<th>b<tr><td>$|x|$<td>$\|x\|$", [r"$\|x\|$ | $\Vert{}x\Vert{}$"]),
+    ],
+)
+def test_each_cell_stands_under_its_heading(markup, rows):
+    assert raw(f"<table>{markup}</table>").split("\n") == [
+        f"| {row} |" for row in ["a | b", "--- | ---", *rows]
+    ]
+
+
+@pytest.mark.parametrize("tag", ["div", "span"])
+def test_elements_with_the_roles_of_a_table_are_one(tag):
+    rows = "".join(
+        "<div role=row>" + "".join(f"<{tag} role={role}>{text}</{tag}>" for text in texts) + "</div>"
+        for role, texts in (("columnheader", "ab"), ("cell", ["", "2"]))
+    )
+    assert raw(f"<div role=table>{rows}</div>") == "| a | b |\n| --- | --- |\n|  | 2 |"
+    assert "A note" in raw(f"<div role=table>{rows}<p>A note</p></div>")

@@ -10,6 +10,8 @@ from ccrawl_dask.extract.html.mathml import Element, check_depth, to_tex
 
 _CODE_POINT = re.compile(r"(?:^|mjx-c)([0-9A-F]{2,5})\b")
 _TOKENS = frozenset({"mi", "mn", "mo", "mtext", "ms"})
+_LOWERED = re.compile(r"translate\([^,]*,\s*-")
+_WIDE_SPACE = re.compile(r"margin-right:\s*[1-9]")  # \quad or more
 _TOP = re.compile(r"top:\s*(-?\d{1,4}(?:\.\d+)?)em")
 # KaTeX puts the baseline of a stack 3em below its top, and moves a superscript up from there.
 _BASELINE = -2.8
@@ -49,7 +51,9 @@ def _in_mathml_order(name: str, children: list[Element], node: LexborNode) -> li
     if is_svg and name in ("msqrt", "mroot"):
         return [child for child in children if child.text != "√"]
     if name in ("msubsup", "munderover") and len(children) == 3:
-        is_stacked = name == "munderover" and (is_svg or node.attributes.get("limits") != "false")
+        # In a line of text, the limits are drawn as scripts, the upper one first.
+        is_inline = _is_last_lowered(node) if is_svg else node.attributes.get("limits") == "false"
+        is_stacked = name == "munderover" and not is_inline
         return children if is_stacked else [children[0], children[2], children[1]]
     if not is_svg and len(children) == 2:
         if name == "munderover":  # the upper limit, then a <munder>
@@ -57,6 +61,11 @@ def _in_mathml_order(name: str, children: list[Element], node: LexborNode) -> li
         if name == "mroot" or (name == "mover" and node.attributes.get("limits") != "false"):
             return children[::-1]
     return children
+
+
+def _is_last_lowered(group: LexborNode) -> bool:
+    *_, last = group.iter()
+    return bool(_LOWERED.match(last.attributes.get("transform") or "")) if last.is_element_node else False
 
 
 def _glyphs(token: LexborNode) -> str:
@@ -83,7 +92,10 @@ def _katex_row(node: LexborNode, depth: int) -> Element:
         if child.is_text_node:
             if text := (child.text_content or "").strip("\u200b"):
                 row.append(Element("mo", text=text))
-        elif child.tag == "span" and child.first_child is not None:
+        elif child.first_child is None:
+            if child.is_element_node and _WIDE_SPACE.search(child.attributes.get("style") or ""):
+                row.append(Element("mspace"))
+        elif child.tag == "span":
             # Newer versions put "katex-" before some of the classes.
             names = (child.attributes.get("class") or "").replace("katex-", "").split()
             if "msupsub" in names:
@@ -110,6 +122,10 @@ def _katex_element(node: LexborNode, names: list[str], depth: int) -> Element:
             for top, cell in column:
                 rows.setdefault(round(top, 1), []).append(cell)
         return Element("mtable", [Element("mtr", rows[top]) for top in sorted(rows)])
+    if "munder" in names or "mover" in names:  # a brace, which is an image, or the label beside it
+        filled = [element for _, element in _stack(node, depth) if element.text or element.children]
+        if len(filled) == 2:
+            return Element("munder", filled[::-1]) if "munder" in names else Element("mover", filled)
     if not {"mfrac", "sqrt", "op-limits", "accent", "overline"}.intersection(names):
         return _katex_row(node, depth)
     stack = _stack(node, depth)

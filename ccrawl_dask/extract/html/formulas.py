@@ -87,6 +87,8 @@ def _from_content(node: LexborNode, names: list[str], display: bool) -> str | No
         return None
     if (text.count("$") > 2 and not text.startswith("$$")) or text.count("\\(") > 1:
         return None  # several formulas, which the renderer finds
+    if "math-container" in names and not text.startswith(("$", "\\")):
+        return None
     # The class "math" alone may just name a school subject.
     if names != ["math"] and ("math" not in names or "inline" in names or "display" in names):
         return delimited_formula(text, display)

@@ -206,7 +206,12 @@ def _marked(
             elif not mark & _LINK:
                 marked = _emphasis(core, mark, lead or before, trail or after, nested)
                 splits_price = marked[0] != "~" and unicodedata.category(core[0]) == "Sc"
-                if mark == STRUCK and (marked == core or splits_price) and any(map(str.isalnum, core)):
+                splits_number = marked[-1] != "~" and after.isdigit()
+                if (
+                    mark == STRUCK
+                    and (marked == core or splits_price or splits_number)
+                    and any(map(str.isalnum, core))
+                ):
                     # Without delimiters it would read as current. With spaces around them they always work.
                     lead, marked, trail = " ", f"~~{core}~~", " "
                 core = marked

@@ -104,7 +104,7 @@ def _children(node: LexborNode, depth: int) -> list[Element]:
                 children.append(Element(name, text=child.text(), attributes=child.attributes))
             elif name in _UNSEEN:
                 children.append(Element("mrow"))  # it still takes its place among a parent's arguments
-            elif name in ("mspace", "none", "mprescripts"):
+            elif name in ("mspace", "none", "mprescripts", "msline"):
                 # The HTML parser does not close <mml:none/>, so its siblings arrive as its children.
                 children += [Element(name), *_children(child, depth + 1)]
             else:
@@ -158,6 +158,14 @@ def _tex(element: Element) -> str:
             return rf"\cancel{{{row}}}"
         case "menclose" if attributes.get("notation") == "top":
             return rf"\overline{{{row}}}"
+        case "menclose" if attributes.get("notation") == "radical":
+            return rf"\sqrt{{{row}}}"
+        case "menclose" if attributes.get("notation", "longdiv") == "longdiv":
+            return rf"\overline{{){row}}}"
+        case "menclose" if "box" in (attributes.get("notation") or ""):
+            return rf"\boxed{{{row}}}"
+        case "mstack" | "mlongdiv":
+            return r"\begin{array}{r}" + r" \\ ".join(filter(None, arguments)) + r"\end{array}"
         case "mspace":
             return r"\,"
         case "maction":

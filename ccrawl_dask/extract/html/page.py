@@ -5,7 +5,8 @@ from __future__ import annotations
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from ccrawl_dask.extract.html.blocks import Gate, Page
-from ccrawl_dask.extract.html.code import code_text, is_code_block, is_gutter
+from ccrawl_dask.extract.html.code import is_code_block, is_gutter
+from ccrawl_dask.extract.html.code_lines import code_text
 from ccrawl_dask.extract.html.formulas import element_formula, image_formula, script_formula
 from ccrawl_dask.extract.html.links import is_anchor_sign, is_note_number
 from ccrawl_dask.extract.html.scripts import mark_script
@@ -26,6 +27,7 @@ from ccrawl_dask.extract.html.tags import (
     SCRIPT,
     SKIP,
     SPAN,
+    TABLE_ROLES,
     TAGS,
     TEXT,
 )
@@ -175,7 +177,12 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                 styles.append(style)
         elif kind >= BLOCK:
             child = node.first_child
-            if child is None and (kind > PRE or (tag == "div" and mark == len(texts))) and kind != SPAN:
+            if (
+                child is None
+                and (kind > PRE or (tag == "div" and mark == len(texts)))
+                and kind != SPAN
+                and tags[element] != "tr"  # an empty cell still takes its column
+            ):
                 node = node.next
                 continue
             classes = formula = None
@@ -184,6 +191,8 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                     traits |= class_traits[classes] if classes in class_traits else lookup.of_classes(classes)
                 if "style" in attributes:
                     traits |= lookup.of_style(attributes["style"])
+                if "role" in attributes and attributes["role"] in TABLE_ROLES and tag in ("div", "span"):
+                    kind, tag = BLOCK, TABLE_ROLES[attributes["role"]]
             if traits >= KEEPS_SPACES and kind != PRE and (len(stack) < _MAX_LOOK_DEPTH or tag == "math"):
                 if traits & MAYBE_FORMULA:
                     formula = element_formula(node, attributes)

@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import re
 
+from selectolax.lexbor import LexborNode
+
 from ccrawl_dask.extract.html.blocks import Page
-from ccrawl_dask.extract.html.inline import Inline, escape_start
+from ccrawl_dask.extract.html.inline import Inline, escape, escape_start, one_line
 from ccrawl_dask.extract.html.tables import Grid
+from ccrawl_dask.extract.html.tex import find_formulas
 
 _MAX_LABEL = 200  # characters of a cell that are repeated above a nested table
+_MAX_ICON_LABEL = 20
+_LABELLED = 'img[alt]:not([alt=""]),:is(svg,i,span)[aria-label],.sr-only,.visually-hidden,.screen-reader-text'
+_NO_MEANING = re.compile(r"spacer|pixel|image|picture|photo|icon|\.(?:gif|png|jpe?g|svg)$", re.I)
 _UNESCAPED_PIPE = re.compile(r"\\.|\|")
 
 
@@ -54,8 +60,23 @@ def _cell(page: Page, inline: Inline, cell: int, grid: Grid) -> str:
         blocks += [figure for figure in figures if cell in (figure[0], page.parents[figure[0]])]
         blocks.sort(key=lambda block: block[1])
     text = " ".join([line for _, first, last in blocks for line in inline.lines(first, last)])
+    if not text and grid.has_header and cell not in grid.inner:
+        return _icon_label(page.nodes[cell])
+    if "$" in text and "\\|" in text:
+        # In TeX this is a double bar, but in a table it would be read as a single one.
+        for first, last, tex in reversed(list(find_formulas(text))):
+            text = text[:first] + tex.replace("\\|", "\\Vert{}") + text[last:]
     # A table is cut into cells before code spans and formulas are read, so their pipes need escaping too.
     return _UNESCAPED_PIPE.sub(_escape_pipe, text) if "`" in text or "$" in text else text
+
+
+def _icon_label(cell: LexborNode) -> str:
+    """What a screen reader says for a cell that shows only an icon, such as "Yes" for a tick."""
+    icon = cell.css_first(_LABELLED)
+    if icon is None or cell.css_first("a,button,input") is not None:
+        return ""
+    label = one_line(icon.attributes.get("alt") or icon.attributes.get("aria-label") or icon.text())
+    return escape(label) if len(label) <= _MAX_ICON_LABEL and not _NO_MEANING.search(label) else ""
 
 
 def _escape_pipe(match: re.Match[str]) -> str:

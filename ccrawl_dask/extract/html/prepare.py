@@ -20,7 +20,8 @@ NEEDS_REWRITING = (
     "math,sup,sub,s,del,strike,pre,code br,td.gutter,td.blob-num,script[type^=math],.math,.katex,.MathJax,"
     ".headerlink,img[class*=latex],img.tex,img[src*=latex],img[src*=equation],[style*=line-through],"
     "code[style*=pre],div[style*=white-space],div[style*=monospace],span[style*=block]+span,span[style*=super],.line-through,"
-    "div.line,.ztext-math,.mwe-math-element,img.math"
+    "div.line,.ztext-math,.mwe-math-element,img.math,.arithmatex,.math-container,span.super,.align-super,"
+    "span.footnote-ref"
 )
 # Unicode keeps these two code points for a program's own use.
 PLACEHOLDER = re.compile("\ufdd0(\\d{1,9})\ufdd1")

@@ -14,6 +14,8 @@ _ORDINAL_ENDING = re.compile("st|nd|rd|th|ers?|res?|ère|[èe]mes?|nde|ste|de|te
 # These are exponents in most languages, but end ordinal numbers and abbreviations in the Romance ones.
 _ROMANCE_ENDING = re.compile("[eoa]s?|mes?|lle|r")
 _WORDS = re.compile(r"[^\W\d_]{3} [^\W\d_]{3}")
+_SIGNS = ("+", "-", "−", "–")
+_BASE_OF_POWER = re.compile(r"[^\d$€£][ ×]10$")
 _CENTS = re.compile(r"[.,]\d\d")
 _ROMANCE_LANGUAGES = ("fr", "es", "pt", "it", "ca", "gl")
 
@@ -27,7 +29,9 @@ def mark_script(texts: list[str], first: int, opens_block: bool, node: LexborNod
     before = "" if opens_block else texts[first - 1][-1:]
     following = node.next
     after = _first_character(following) if whole[-1:] == script[-1:] else " "
-    if not script or (opens_block and not after.isalnum()):
+    if not script or (opens_block and not after.isalnum()) or (raised and script[0] == "^"):
+        return
+    if not opens_block and _continues_script(texts[first - 1], script, node):
         return
     if len(script) > _MAX_LENGTH or _WORDS.search(script):
         if before.isalnum():
@@ -37,14 +41,35 @@ def mark_script(texts: list[str], first: int, opens_block: bool, node: LexborNod
             texts[first] = " " + texts[first]
     elif not raised and script.isascii() and script.isdigit():
         texts[first:] = [text.translate(_LOWERED) for text in texts[first:]]
-    elif _needs_mark(script, before, node):
+    elif _needs_mark(script, "" if opens_block else texts[first - 1], node):
         filled = [run for run in range(first, len(texts)) if texts[run].strip()]
         opening = "^" if raised else "_"
-        if (after.isascii() and after.isalnum()) or not _NEEDS_NO_BRACES.fullmatch(script):
+        # Braces would open in one footnote's link and close in another's.
+        if _needs_braces(script, after) and not (len(filled) > 1 and len(node.css("a")) > 1):
             opening += "{"
             last = texts[filled[-1]]
             texts[filled[-1]] = last.rstrip() + "}" + last[len(last.rstrip()) :]
         texts[filled[0]] = opening + texts[filled[0]].lstrip()
+
+
+def marked_script(script: str, raised: bool, before: str, after: str) -> str:
+    """A superscript or subscript in plain text, marked as `mark_script` does, given the characters around it."""
+    if not raised and script.isascii() and script.isdigit():
+        return script.translate(_LOWERED)
+    if not any(map(str.isalnum, script)) or (before.isdigit() and _ORDINAL_ENDING.fullmatch(script)):
+        return script
+    return ("^" if raised else "_") + (f"{{{script}}}" if _needs_braces(script, after) else script)
+
+
+def _needs_braces(script: str, after: str) -> bool:
+    return (after.isascii() and after.isalnum()) or not _NEEDS_NO_BRACES.fullmatch(script)
+
+
+def _continues_script(previous: str, script: str, node: LexborNode) -> bool:
+    """Word processors put the sign of an exponent or a charge into an element of its own."""
+    if not previous.startswith("^") or node.prev is None or node.prev.tag != node.tag:
+        return False
+    return previous[1:] in _SIGNS or script in _SIGNS
 
 
 def _first_character(node: LexborNode | None) -> str:
@@ -68,12 +93,14 @@ def _is_in_fraction(node: LexborNode, raised: bool) -> bool:
 
 def _needs_mark(script: str, before: str, node: LexborNode) -> bool:
     """Brackets, signs such as ® and the endings of ordinal numbers are clear without a mark."""
-    if script in ("+", "-", "−"):
+    if script in _SIGNS:
         return True
     if script[0] in "[$" or script in ("TM", "SM") or not any(map(str.isalnum, script)):
         return False
-    if before.isdigit() and (_ORDINAL_ENDING.fullmatch(script) or _CENTS.fullmatch(script)):
+    if before[-1:].isdigit() and _ORDINAL_ENDING.fullmatch(script):
         return False
+    if before[-1:].isdigit() and _CENTS.fullmatch(script):
+        return bool(_BASE_OF_POWER.search(before[-4:]))
     if _ROMANCE_ENDING.fullmatch(script) or _ORDINAL_ENDING.fullmatch(script):
         root = node.parser.root
         language = (root.attributes.get("lang") or "") if root is not None else ""

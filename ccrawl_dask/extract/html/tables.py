@@ -21,6 +21,7 @@ class Grid:
 
     rows: list[dict[int, int]]  # for each row, the cell elements by column
     inner: dict[int, list[tuple[int, Grid]]]  # the tables of data inside each cell, with their elements
+    has_header: bool
 
 
 def grid_of(page: Page, table: int, depth: int = 0) -> Grid | None:
@@ -39,6 +40,14 @@ def grid_of(page: Page, table: int, depth: int = 0) -> Grid | None:
                 return None
             continue
         tag = page.tags[element]
+        if (
+            tag == "pre"
+            and rows
+            and rows[0]
+            and page.tags[rows[0][0]] == "th"
+            and _is_one_line(page, element)
+        ):
+            continue
         if tag in _LAYOUT_TAGS and page.ends[element] > page.starts[element]:
             if tag != "table" or not rows or not rows[-1]:
                 return None
@@ -51,7 +60,7 @@ def grid_of(page: Page, table: int, depth: int = 0) -> Grid | None:
             rows[-1].append(element)
         has_heading |= tag in ("h2", "h3")
     holders = {cell for cell, _ in nested}
-    if not _holds_data(page, rows, holders, has_heading):
+    if not _holds_data(page, rows, holders, has_heading) or _has_text_outside_cells(page, table, rows):
         return None
     inner: dict[int, list[tuple[int, Grid]]] = {}
     for cell, element in nested:
@@ -65,8 +74,25 @@ def grid_of(page: Page, table: int, depth: int = 0) -> Grid | None:
             not in_tables and _holds_prose(page, cell)
         ):
             return None
+    rows.sort(key=lambda row: bool(row) and page.tags[_row_group(page, row)] == "tfoot")
     placed = _place(page, rows)
-    return Grid(placed, inner) if placed else None
+    has_header = any(page.tags[cell] == "th" for row in rows for cell in row)
+    return Grid(placed, inner, has_header) if placed else None
+
+
+def _is_one_line(page: Page, code: int) -> bool:
+    return all("\n" not in page.text(block).strip() for block in range(page.starts[code], page.ends[code]))
+
+
+def _has_text_outside_cells(page: Page, table: int, rows: list[list[int]]) -> bool:
+    """The parser moves such text out of a `<table>`, but not out of an element whose role is a table."""
+    in_cells = sum(page.ends[cell] - page.starts[cell] for row in rows for cell in row)
+    return page.nodes[table].tag != "table" and in_cells != page.ends[table] - page.starts[table]
+
+
+def _row_group(page: Page, row: list[int]) -> int:
+    """The `<thead>`, `<tbody>` or `<tfoot>` of a row that has cells."""
+    return page.parents[page.parents[row[0]]]
 
 
 def _holds_data(page: Page, rows: list[list[int]], holders: set[int], has_heading: bool) -> bool:
@@ -101,7 +127,10 @@ def _holds_prose(page: Page, cell: int) -> bool:
 def _place(page: Page, rows: list[list[int]]) -> list[dict[int, int]] | None:
     placed = []
     taken_until: dict[int, int] = {}
+    group = 0
     for number, row in enumerate(rows):
+        if row and group != (group := _row_group(page, row)):
+            taken_until.clear()  # a cell spans no further than its group of rows
         cells = {}
         column = 0
         for cell in row:

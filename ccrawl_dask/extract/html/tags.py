@@ -8,6 +8,14 @@ from selectolax.lexbor import LexborHTMLParser
 TEXT, SKIP, SCRIPT, BR, IMG, HR, CONTROL, EMBED, BASE, BLOCK, PRE, LINK, SPAN, INLINE = range(14)
 
 HEADINGS = {f"h{level}": level for level in range(1, 7)}
+# The tags that these values of `role` stand for.
+TABLE_ROLES: dict[str | None, str] = {
+    "table": "table",
+    "row": "tr",
+    "cell": "td",
+    "columnheader": "th",
+    "rowheader": "th",
+}
 
 _NAMES = {
     SKIP: "datalist head link meta noembed noframes rp rt source style svg template title",

@@ -30,6 +30,7 @@ _FORMULA = re.compile(
 )
 _CERTAIN = re.compile(r"\\[a-zA-Z]{2}|[\^_]\{")
 _OPERATOR = re.compile(r"[\\^_=+<>]")
+_RELATION = re.compile(r"\s*+(?:[a-zA-Z](?![a-zA-Z])|\\\|)[^=<>_]*+[=<>_]")  # it starts with a variable
 _WORDS = re.compile(r"(?<![\\{\w])[^\W\d_]{3,}+[,.]?\s+[^\W\d_]{2}")
 _WORD = re.compile(r"[^\W\d_]{4}")
 _PRICE = re.compile(r"\d[\d.,]*+[kKmM]?(?:\s+[^\W\d_]{2}|[,.;]?\s*$)")
@@ -87,14 +88,16 @@ def find_formulas(text: str) -> Iterator[tuple[int, int, str]]:
         tex = match[kind]
         if kind == "dollar" and tex.startswith("latex "):  # WordPress
             tex = tex.removeprefix("latex ")
-        elif not _is_tex(kind, tex, text[position : position + 1]):
+        elif not _is_tex(
+            kind, tex, text[max(0, match.start() - 2) : match.start()], text[position : position + 1]
+        ):
             position = match.start() + (1 if kind == "dollar" else 2)
             continue
         if markdown := formula(tex, kind in ("display", "bracket", "environment")):
             yield match.start(), position, markdown
 
 
-def _is_tex(kind: str, tex: str, following: str) -> bool:
+def _is_tex(kind: str, tex: str, before: str, following: str) -> bool:
     """Tell a formula from the text between two prices, shell variables or escaped brackets."""
     if kind in ("environment", "shortcode"):
         return True
@@ -104,7 +107,9 @@ def _is_tex(kind: str, tex: str, following: str) -> bool:
         if _CERTAIN.search(tex):
             return not (tex[-1].isspace() and _WORDS.search(tex) and following.isalpha())
         if tex[0].isspace() or tex[-1].isspace():
-            return tex[0].isspace() and tex[-1].isspace() and "^" in tex and not _WORD.search(tex)
+            if not (tex[0].isspace() and tex[-1].isspace()) or _WORD.search(tex):
+                return False
+            return "^" in tex or (not before.rstrip()[-1:].isdigit() and bool(_RELATION.match(tex)))
         return not (following.isascii() and following.isalpha() and _WORD.search(tex)) and not _WORDS.search(
             tex
         )

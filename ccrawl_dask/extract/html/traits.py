@@ -55,8 +55,8 @@ _CLASS_TRAITS = _by_name(
         OWN_LINE: "block d-block",
         OWN_BOX: "inline-block d-inline-block sidenote marginnote",
         BOXES_CHILDREN: "flex d-flex inline-flex d-inline-flex grid d-grid",
-        SUPERSCRIPT: "superscript sup",
-        SUBSCRIPT: "subscript",
+        SUPERSCRIPT: "superscript sup super align-super ltx_sup footnote-ref",
+        SUBSCRIPT: "subscript align-sub ltx_sub",
         KEEPS_SPACES: "whitespace-pre",
         KEEPS_LINES: "whitespace-pre-wrap whitespace-pre-line",
         MAYBE_CODE: "code codeblock code-block code_block codeBlock sourceCode sourcecode source-code highlight "
@@ -65,16 +65,17 @@ _CLASS_TRAITS = _by_name(
         MAYBE_GUTTER: "line-numbers line-numbers-wrapper linenos linenodiv gutter pre-numbering cm-gutters",
         MAYBE_FORMULA: "math katex katex-display katex-eq mwe-math-element MathJax MathJax_Preview "
         "MathJax_Display MathJax_SVG MathJax_SVG_Display MathJax_CHTML MathJax_MathML MathJax_PHTML mjx-chtml "
-        "ztext-math ql-formula math-inline math-display math-block sfrac wp-katex-eq",
+        "ztext-math ql-formula math-inline math-display math-block sfrac wp-katex-eq arithmatex math-container",
     }
 )
 _DECLARATION = re.compile(
     r"display\s*:\s*(block|list-item|table(?:-row)?(?!-)|inline-block|table-cell|(?:inline-)?(?:flex|grid))"
     r"|text-decoration(?:-line)?\s*:[a-z ]{0,30}(line-through)"
-    r"|vertical-align\s*:\s*(super|sub)"
+    r"|(?:vertical-align|font-variant-position)\s*:\s*(super|sub)"
     r"|font-family\s*:[^;]{0,100}?(monospace|courier|consolas)"
     r"|white-space\s*:\s*(pre(?:-wrap|-line)?|break-spaces)"
 )
+_HAS_DECLARATION = re.compile("display|-through|vertical-|white-|font-(?:family|variant)").search
 _VALUE_TRAITS = _by_name(
     {
         OWN_LINE: "block list-item table table-row",
@@ -90,10 +91,14 @@ _VALUE_TRAITS = _by_name(
     }
 )
 # Word processors raise an exponent by moving it up. A shift of a pixel or two only aligns text.
-_MOVED_UP = re.compile(r"(?<![\w-])top\s*:\s*-(?:[3-9](?:\.\d+)?p[tx]|0?\.[3-9]\d*em)")
+_MOVED_UP = re.compile(
+    r"(?<![\w-])(?:top\s*:\s*-|(?:bottom|vertical-align)\s*:\s*)(?:[3-9](?:\.\d+)?p[tx]|0?\.[3-9]\d*e[mx]|1ex)"
+    r"|^(?=.*font-size\s*:\s*(?:[5-7]\d%|0?\.[5-7]\d*em|smaller)).*vertical-align\s*:\s*(?:text-)?top"
+)
 # Larger style sheets come from frameworks. They are slow to read, and their common classes are listed above.
 _MAX_STYLE_SHEETS = 4_000  # characters
 _CSS_COMMENT_OR_AT_RULE = re.compile(r"/\*.*?(?:\*/|\Z)|@[^{};]*+(?:\{(?:[^{}]++|\{[^{}]*+\})*+\}?)?", re.S)
+_NUMBERED_CLASS = re.compile(r"\}\.(c\d{1,4})\{([^{}]*+)(?=\})")
 _CLASS_SELECTOR = re.compile(r"[a-z]*\.([\w-]+)")
 
 
@@ -101,11 +106,11 @@ def style_traits(declarations: str) -> int:
     """The traits that the CSS declarations of one element or one rule give."""
     traits = 0
     css = declarations.lower()
-    if "display" in css or "-through" in css or "vertical-" in css or "white-" in css or "-family" in css:
+    if _HAS_DECLARATION(css):
         for values in _DECLARATION.findall(css):
             traits |= _VALUE_TRAITS["".join(values)]
     if (
-        "relative" in css
+        ("relative" in css or "vertical-" in css)
         and "font-size" in css
         and not traits & (OWN_LINE | OWN_BOX)
         and _MOVED_UP.search(css)
@@ -129,6 +134,7 @@ class Traits:
         for node in tree.head.css("style")[:3] if tree.head else ():
             sheet = node.text()
             if (room := room - len(sheet)) < 0:
+                self._read_scripts(sheet)
                 break
             self._read_style_sheet(sheet)
 
@@ -156,6 +162,12 @@ class Traits:
             if "." in selectors and (traits := style_traits(declarations)):
                 for selector in selectors.split(","):
                     self._note_rule(selector.replace(">", " ").split(), traits)
+
+    def _read_scripts(self, sheet: str) -> None:
+        """Google Docs writes a long style sheet, in which only a class such as `c5` marks an exponent."""
+        if "vertical-align:su" in sheet:
+            for name, declarations in _NUMBERED_CLASS.findall(sheet):
+                self._by_name[name] = style_traits(declarations) & (SUPERSCRIPT | SUBSCRIPT | STRUCK)
 
     def _note_rule(self, selector: list[str], traits: int) -> None:
         if len(selector) > 1:

@@ -24,6 +24,11 @@ _MAYBE_AUTHOR = (
 _AUTHOR_MARK = re.compile(r"auth?or(?!i[tzs])|auteur|byline", re.I)
 _NAME_INSIDE = '[itemprop~="name"],[rel~="author"],.fn,[class*="name" i]'
 _BYLINE = re.compile(rf"(?:^|[\d|•·,–—-] |\W(?=\w+ ?[:：]))(?i:{INTRODUCTION}) ?(?=[^\W\d])")
+_SURNAME_FIRST = re.compile(r"[\w .'’-]{1,40}, [\w .'’-]{1,40}")
+# The words in lower case that names have.
+_PARTICLES = re.compile(
+    r"v[ao]n|zu[mr]?|d[aeiou]s?|de[lnr]|della|te[nr]|l[ae]|[ae]l|bin|ibn|[dl]['’].+|[ae]l-.+"
+)
 _MAX_AUTHORS = 50
 _MAX_LINES = 11
 
@@ -48,15 +53,22 @@ def _candidates(declared: Declared, headline: Headline) -> Iterator[list[str]]:
     """Yield lists of names from the most reliable source to the least."""
     for subject in declared.subjects:
         authors = as_list(subject.get("author") or subject.get("creator"))[:_MAX_AUTHORS]
-        yield [name for author in authors for name in names_in(_name_of(author, declared))]
+        yield [name for author in authors for name in names_in(_name_of(author, declared), is_field=True)]
     for key in _AUTHOR_META:
         if key in declared.meta:
-            yield [name for content in declared.meta[key][:_MAX_AUTHORS] for name in names_in(content)]
+            contents = declared.meta[key][:_MAX_AUTHORS]
+            yield [name for content in contents for name in _names_in_tag(key, content)]
     for node in headline.nearest(filter(_is_marked_as_author, headline.search(_MAYBE_AUTHOR))):
         yield _names_of(node)
     for line in islice(headline.lines(), _MAX_LINES):
         if len(line) <= MAX_LINE and (byline := _BYLINE.search(line)):
             yield [name for name in names_in(line[byline.end() :]) if _is_capitalised(name)]
+
+
+def _names_in_tag(key: str, content: str) -> list[str]:
+    if key == "citation_author" and _SURNAME_FIRST.fullmatch(name := " ".join(content.split())):
+        return [name]
+    return names_in(content, is_field=True)
 
 
 def _is_marked_as_author(node: LexborNode) -> bool:
@@ -91,7 +103,8 @@ def _names_of(node: LexborNode) -> list[str]:
         if len(line) > MAX_LINE:
             break
         byline = _BYLINE.search(line)
-        if names := names_in(line[byline.end() :] if byline else line):
+        names = names_in(line[byline.end() :] if byline else line)
+        if names := [name for name in names if byline or not _is_phrase(name)]:
             return names
     return []
 
@@ -99,4 +112,12 @@ def _names_of(node: LexborNode) -> list[str]:
 def _is_capitalised(name: str) -> bool:
     """Tell a name from the rest of a sentence that happens to start with "By" or "Von"."""
     words = name.split()
-    return len(words) <= 4 and not words[0][0].islower() and not words[-1][0].islower()
+    if len(words) > 4 or words[0][0].islower() or words[-1][0].islower():
+        return False
+    return all(_PARTICLES.fullmatch(word) for word in words if word[0].islower())
+
+
+def _is_phrase(name: str) -> bool:
+    """Whether the text of an author's box is a sentence or a button's label, such as "Share this"."""
+    first, *others = name.split()
+    return first[0].isupper() and bool(others) and all(word.islower() for word in others)

@@ -42,7 +42,7 @@ _FORMS = [
     # 5.3.2024, 05/03/2024; which number is the month is decided later
     rf"(?P<d>\d\d?) ?(?P<separator>[-/.]) ?(?P<m>\d\d?) ?(?P=separator) ?(?P<y>{_YEAR})",
     # 05.03.24
-    r"(?<![\w.])(?P<d>\d\d?)\.(?P<m>\d\d)\.(?P<y>[0-3]\d)(?!\.\d)",
+    r"(?<![\w.])(?<!version )(?<!release )(?<!build )(?<!\bv )(?P<d>\d\d?)\.(?P<m>\d\d)\.(?P<y>[0-3]\d)(?!\.\d)",
     # 5 March 2024, 5. März 2024, 5 de marzo de 2024, 05-Mar-2024
     rf"(?P<d>\d\d?){_ORDINAL}[ /-]?(?:de |of |d['’]|ב)?(?P<m>{_WORD})\.?[,،]?[ /-](?:del? )?(?P<y>{_YEAR})",
     # 5 tháng 3 năm 2024
@@ -56,6 +56,10 @@ _MACHINE_DATE = re.compile(rf"(?:D:)?({_YEAR})-?([01]\d)-?([0-3]\d)(?:\d{{4}}|\d
 _URL_DATE = re.compile(
     rf"[/_=-](?:({_YEAR})[/_-](\d\d?|[a-z]{{3}})[/_-](\d\d?)|({_YEAR})[/-]?(\d\d)/?(\d\d))(?=[/_.&-]|$)"
 )
+# Croatian shares these names with Polish, Czech and Ukrainian, where they mean other months.
+_CROATIAN_MONTHS = "sij velj ožu tra svi lip srp kol ruj lis stu pro".split()  # noqa: SIM905
+_DAY_FIRST_ENGLISH = ("en-gb", "en-au", "en-nz", "en-ie", "en-in", "en-za")
+_YEAR_FIRST = ("zh", "ja", "ko", "hu")
 # What software writes when it has no date.
 _PLACEHOLDERS = ("1900-01-01", "1969-12-31", "1970-01-01")
 
@@ -75,7 +79,7 @@ def _months() -> dict[str, int]:
 _MONTHS = _months()
 
 
-def parse_date(value: str, day_first: bool = False) -> str:
+def parse_date(value: str, language: str = "") -> str:
     """The date in a field that should hold one, as YYYY-MM-DD, or an empty string. Time zones are not converted.
 
     >>> parse_date("2024-03-05T23:30:00-08:00"), parse_date("5 de marzo de 2024"), parse_date("05/03/2024")
@@ -83,20 +87,21 @@ def parse_date(value: str, day_first: bool = False) -> str:
     """
     if match := _MACHINE_DATE.match(value):
         return _checked(*match.groups())
-    return next((found for found, _, _ in find_dates(" ".join(value[:200].split()), day_first)), "")
+    return next((found for found, _, _ in find_dates(" ".join(value[:200].split()), language)), "")
 
 
-def find_dates(text: str, day_first: bool = False) -> Iterator[tuple[str, int, int]]:
+def find_dates(text: str, language: str = "") -> Iterator[tuple[str, int, int]]:
     """Yield each date in a short text with single spaces, as (YYYY-MM-DD, start, end).
 
-    A date such as 05/03/2024 can be read in two ways, and is left out unless `day_first` is true.
+    A date such as 05/03/2024 can be read in two ways, and is left out unless `language`, a page's `lang` in
+    lower case, puts the day first.
     """
     if not _HAS_YEAR.search(text):
         return
     matches = [match for pattern in _PATTERNS for match in pattern.finditer(text)]
     end = 0
     for match in sorted(matches, key=re.Match.start):
-        if match.start() >= end and (found := _date_of(match, day_first)):
+        if match.start() >= end and (found := _date_of(match, language)):
             end = match.end()
             yield found, match.start(), end
 
@@ -113,14 +118,24 @@ def date_in_url(url: str) -> str:
     return ""
 
 
-def _date_of(match: re.Match[str], day_first: bool) -> str:
+def _date_of(match: re.Match[str], language: str) -> str:
     year, month, day = match["y"], match["m"], match["d"]
     if separator := match.groupdict().get("separator"):
         if int(month) > 12:
             month, day = day, month
-        elif separator != "." and not day_first and int(month) != int(day) <= 12:
+        elif separator != "." and not _writes_day_first(language) and int(month) != int(day) <= 12:
             return ""
-    return _checked(year if len(year) == 4 else f"20{year}", month, day)
+    elif len(year) == 2 and language.startswith(_YEAR_FIRST):
+        year, day = day, year
+    elif language.startswith("hr"):
+        numbers = (n for n, name in enumerate(_CROATIAN_MONTHS, 1) if month.lower().startswith(name))
+        month = str(next(numbers, month))
+    return _checked(year if len(year) == 4 else f"20{year:0>2}", month, day)
+
+
+def _writes_day_first(language: str) -> bool:
+    """Whether 5 March is written as 05/03."""
+    return language in _DAY_FIRST_ENGLISH or language[:2] not in ("", "en", "zh", "ja", "ko", "tl", "fi")
 
 
 def _checked(year: str, month: str, day: str) -> str:

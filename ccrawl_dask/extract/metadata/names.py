@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from itertools import takewhile
 
 from ccrawl_dask.extract.metadata.dates import find_dates
 from ccrawl_dask.extract.metadata.values import plain_text
@@ -28,8 +29,17 @@ _LEADING = re.compile(
     rf"|{INTRODUCTION}|{_ROLES} |(?:about the|über d(?:en|ie)) {_ROLES}\b|(?-i:di |da )))+",
     re.I,
 )
+_PREPOSITIONS = "on|am|le|el|il|op|in|at|um|vom|für|for"
+# In a byline, a date, a section or an employer follows. In an author field, these are parts of names.
+_PREPOSITION = re.compile(rf"\s(?:{_PREPOSITIONS})(?:\s|$)")
+_PREPOSITION_AT_END = re.compile(rf"\s(?:{_PREPOSITIONS})\s*$")
+_PARTICLE_AND_SURNAME = re.compile(r"(?:Von|Di|Da|Av|Af|Por|Par) [^\W\d]+")
+_JOB_TITLE = re.compile(
+    r"\b(?:correspondent|editor|reporter|writer|columnist|contributor|analyst|producer|director|manager)s?\b",
+    re.I,
+)
 _AFTER_NAMES = re.compile(
-    r"\s[-–—/]\s|[|•·(\[©]|\S*[@]|https?:|\s\d|\s(?:on|am|le|el|il|op|in|at|um|vom|für|for)(?:\s|$)"
+    r"\s[-–—/]\s|[|•·(\[©]|\S*[@]|https?:|\s\d"
     r"|\b(?i:updated|published|posted|veröffentlicht|aktualisiert|follow|fotos?|photos?|фото|from)\b|来源|來源"
 )
 _AND = re.compile(r" (?:and|und|et|y|e|en|i|и|och|og|&) |, ?|、")
@@ -40,8 +50,10 @@ _NOT_A_NAME = re.compile(
 )
 
 
-def names_in(text: str) -> list[str]:
+def names_in(text: str, is_field: bool = False) -> list[str]:
     """The names in a byline. Empty if it holds a URL, a placeholder or a sentence instead.
+
+    `is_field` says that the text is from a field for the author alone, where less of it is cut away.
 
     >>> names_in("By Ada Okafor and Li Wei | 5 March 2024")
     ['Ada Okafor', 'Li Wei']
@@ -50,8 +62,10 @@ def names_in(text: str) -> list[str]:
     for _, start, end in find_dates(text[:200]):
         text = text[:start] if text[:start].strip(" ,-–|") else text[end:]
         break
-    text = _LEADING.sub("", text).strip(" :")
+    if not (is_field and _PARTICLE_AND_SURNAME.fullmatch(text)):
+        text = _LEADING.sub("", text).strip(" :")
     text = _AFTER_NAMES.split(text, maxsplit=1)[0]
+    text = (_PREPOSITION_AT_END if is_field else _PREPOSITION).split(text, maxsplit=1)[0]
     names = [name.strip(" ,:-–—/") for group in text.split(";") for name in _split(group.strip(" ,"))]
     return [name for name in names if _is_name(name)]
 
@@ -71,7 +85,11 @@ def join_names(names: Iterable[str]) -> str:
 
 def _split(text: str) -> list[str]:
     """Split a list of full names. "Okafor, Ada" and "Black and Decker" stay whole."""
+    if " for " in text or " für " in text:
+        return [text]  # an institution
     parts = [part.strip() for part in _AND.split(text.replace(", and ", ", ")) if part.strip()]
+    if len(parts) > 1 and " " in parts[0] and _JOB_TITLE.search(text, len(parts[0])):
+        return list(takewhile(lambda part: not _JOB_TITLE.search(part), parts)) or parts[:1]
     if "、" in text or all(" " in part for part in parts):
         return parts
     if len(parts) > 1 and " " in parts[0] and text.startswith(f"{parts[0]},"):

@@ -35,13 +35,14 @@ _CHANGED = (
     r"|registriert|joined|mise? à jour|actualiz"
     r"|atualiz|aggiorna|bijgewerkt|gewijzigd|aktualiz|uppdater|güncel|обновл|оновл|ενημερ|更新|修改|수정|cập nhật"
 )
-_CHANGED_BEFORE = re.compile(rf"(?:{_CHANGED})\D{{0,25}}(?:\d\d?[:.]\d\d\D{{0,10}})?$", re.I)
+_OTHER_EVENT = r"\b(?:born|died|closes|deadline|expires?|until|geboren|gestorben|anmeldeschluss)\b"
+_CHANGED_AFTER = re.compile(rf" ?\((?:last )?(?:{_CHANGED})\w{{0,8}}\)", re.I)
+_CHANGED_BEFORE = re.compile(rf"(?:{_CHANGED}|{_OTHER_EVENT})\D{{0,25}}(?:\d\d?[:.]\d\d\D{{0,10}})?$", re.I)
 _CHANGED_NAME = re.compile(r"updat|modif|edited", re.I)
 _PUBLISHED_NAME = re.compile(r"publi|pubdate|entry-date|created", re.I)
 _PUBLISHED_WORD = re.compile(
     r"publi|post|öffentlicht|erschienen|erstellt|geschrieben|written|pubblic|публик", re.I
 )
-_DAY_FIRST_ENGLISH = ("en-gb", "en-au", "en-nz", "en-ie", "en-in", "en-za")
 _PLACE = re.compile(r"(?:[^\d,]{2,25}(?:, (?:den |le )?|\())?")
 _DATELINE_END = re.compile(r"\)? ?[-–—|.:/(]")
 _MAX_TIMES = 20
@@ -60,36 +61,33 @@ def published_of(tree: LexborHTMLParser, declared: Declared, headline: Headline,
 
 def _candidates(tree: LexborHTMLParser, declared: Declared, headline: Headline, in_url: str) -> Iterator[str]:
     """Yield dates from the most reliable source to the least, so that slow searches run only when needed."""
-    day_first = _writes_day_first(tree)
+    language = ((tree.root.attributes.get("lang") if tree.root else "") or "").lower().replace("_", "-")
     for value in (*declared.values("datePublished"), *declared.contents(*_PUBLISHED_META)):
-        yield parse_date(value, day_first)
+        yield parse_date(value, language)
     for node in headline.nearest(headline.search('[itemprop~="datePublished" i]')):
-        yield _date_of(node, day_first)
+        yield _date_of(node, language)
     yield in_url
     for node in headline.nearest(filter(_is_marked_as_published, declared.times[:_MAX_TIMES])):
-        yield _date_of(node, day_first)
+        yield _date_of(node, language)
+    label = ""  # in a table or a list of definitions, it is the line before the date
     for line in headline.lines():
-        yield _date_in_line(line, day_first) or _dateline(line, day_first)
+        if not _CHANGED_BEFORE.fullmatch(label):
+            yield _date_in_line(line, language) or _dateline(line, language)
+        label = line
     for node in headline.nearest(declared.times):
-        yield _date_of(node, day_first)
+        yield "" if _is_in_sentence(node) else _date_of(node, language)
     for value in (*declared.values("dateCreated"), *declared.contents(*_VAGUE_META)):
-        yield parse_date(value, day_first)
+        yield parse_date(value, language)
     for node in headline.nearest(headline.search(_NAMED_AS_DATE)):
-        yield _date_of(node, day_first)
+        yield _date_of(node, language)
 
 
-def _dateline(line: str, day_first: bool) -> str:
+def _dateline(line: str, language: str) -> str:
     """The date that opens a news report, as in "Berlin, 5 March 2024 - The council has ..."."""
-    for found, start, end in find_dates(line[:50], day_first):
+    for found, start, end in find_dates(line[:50], language):
         opens = _PLACE.fullmatch(line, 0, start) and _DATELINE_END.match(line, end)
-        return found if opens and found >= "1995" else ""
+        return found if opens and found >= "1995" and not _CHANGED_AFTER.match(line, end) else ""
     return ""
-
-
-def _writes_day_first(tree: LexborHTMLParser) -> bool:
-    """Whether the page's declared language writes 5 March as 05/03."""
-    language = ((tree.root.attributes.get("lang") if tree.root else "") or "").lower().replace("_", "-")
-    return language in _DAY_FIRST_ENGLISH or language[:2] not in ("", "en", "zh", "ja", "ko", "tl", "fi")
 
 
 def _is_marked_as_published(time: LexborNode) -> bool:
@@ -97,28 +95,46 @@ def _is_marked_as_published(time: LexborNode) -> bool:
     return "pubdate" in attributes or "publi" in (attributes.get("class") or "")
 
 
-def _date_of(node: LexborNode, day_first: bool) -> str:
+def _date_of(node: LexborNode, language: str) -> str:
     """The date in an element's attributes or text, unless it is marked as the date of a change."""
     get = node.attributes.get
     name = f"{get('class')} {get('itemprop')}"
     if _CHANGED_NAME.search(name) and not _PUBLISHED_NAME.search(name):
         return ""
     text = text_of(node)
-    label = text_of(node.prev)[-60:] if node.prev is not None else ""
-    if _CHANGED_BEFORE.search(label + " " + re.split(r"\d", text, maxsplit=1)[0][:60]):
+    if _CHANGED_BEFORE.search(_label_of(node) + " " + re.split(r"\d", text, maxsplit=1)[0][:60]):
         return ""
-    stated = parse_date(get("datetime") or get("content") or get("title") or "", day_first)
-    return _date_in_line(text, day_first) or stated
+    stated = parse_date(get("datetime") or get("content") or get("title") or "", language)
+    return _date_in_line(text, language) or stated
 
 
-def _date_in_line(line: str, day_first: bool) -> str:
+def _label_of(node: LexborNode) -> str:
+    """The text just before an element, or before the cell or definition that starts with it."""
+    before = node.prev
+    if before is not None and before.is_empty_text_node:
+        before = before.prev
+    if before is None and (parent := node.parent) is not None and parent.tag in ("dd", "td"):
+        return _label_of(parent)
+    return text_of(before)[-60:] if before is not None else ""
+
+
+def _is_in_sentence(time: LexborNode) -> bool:
+    """Whether a `<time>` is a date that the text mentions."""
+    before, after = (
+        text_of(one) if one is not None and one.is_text_node else "" for one in (time.prev, time.next)
+    )
+    return len(before.split()) > 3 and len(after.split()) > 3 and not _PUBLISHED_WORD.search(before)
+
+
+def _date_in_line(line: str, language: str) -> str:
     if len(line) > MAX_LINE:
         return ""
-    for found, start, end in find_dates(line, day_first):
+    for found, start, end in find_dates(line, language):
         before = len(line[:start].split())
         around = before + len(line[end:].split())
         if before > 3 and line.endswith(".") and not _PUBLISHED_WORD.search(line):
             break  # a sentence that mentions a date
-        if found >= "1995" and around <= _MAX_WORDS_AROUND and not _CHANGED_BEFORE.search(line, 0, start):
+        is_other_date = _CHANGED_BEFORE.search(line, 0, start) or _CHANGED_AFTER.match(line, end)
+        if found >= "1995" and around <= _MAX_WORDS_AROUND and not is_other_date:
             return found
     return ""

@@ -12,7 +12,7 @@ from ccrawl_dask.extract.html.blocks import Page
 _BANNER_NAME = re.compile(
     r"onetrust|cookiebot|didomi|usercentrics|qc-cmp|truste[-_]|osano-cm|iubenda-cs|cmplz-cookieb|cmpbox|sp_message"
     r"|borlabs-?cookie|cky-(?:consent|modal)|cc-(?:window|banner)|moove[-_]gdpr|fc-consent|cli-modal|klaro"
-    r"|(?:cookies?|consent|gdpr)[-_]*(?:banner|bar|consent|notice|notif|law|popup|modal|dialog|overlay|layer|wall"
+    r"|(?:cookies?|consent|gdpr)[-_]*(?:banner|bar(?!s)|consent|notice|notif|law|popup|modal|dialog|overlay|layer|wall"
     r"|message|warning|alert|hinweis|disclaimer|prompt|manager|settings|preferences)"
 )
 # Every name above has one of these in it, and they are much quicker to look for.

@@ -19,10 +19,23 @@ _BODY_KEYS = _ARTICLE_KEYS | {
 }
 _TITLE_KEYS = ("headline", "title", "name", "headlines")
 # In rich text: the keys that hold text or further nodes, and the node types that are inside a paragraph.
-_INNER_KEYS = ("rendered", "html", "content", "children", "blocks", "json", "text", "value", "data")
+_INNER_KEYS = (
+    "rendered",
+    "html",
+    "content",
+    "children",
+    "blocks",
+    "json",
+    "text",
+    "value",
+    "data",
+    "items",
+    "root",
+)
 _TYPE_KEYS = ("nodeType", "_type", "type")
 _INLINE_TYPES = frozenset({"text", "span", "hyperlink", "link", "a", "strong", "em", "b", "i", ""})
-_ASSIGNMENT = re.compile(r"=\s*(?=\{\s*\")")
+_SCRIPT_MARK = re.compile(r"'(su[pb])(?:erscript|script)?'")
+_ASSIGNMENT = re.compile(r"=\s*(?:(?=\{\s*\")|JSON\.parse\((?=\"\{))")
 _MARKUP = re.compile(r"</(?:p|div|a|li|h\d|b|i|em|strong|span)>|<(?:p|br ?/?)>", re.I)
 _MIN_ARTICLE = 200  # characters
 _MAX_ASSIGNMENTS = 5  # tried in one script
@@ -89,6 +102,8 @@ def _json_values(script: str) -> Iterator[Any]:
             start = assignment.end()
         try:
             value, start = decoder.raw_decode(script, start)
+            if isinstance(value, str):  # the argument of JSON.parse
+                value = decoder.decode(value)
         except (ValueError, RecursionError):
             continue  # JavaScript, or JSON that the crawler cut short
         yield value
@@ -121,8 +136,13 @@ def _as_html(value: Any, depth: int, inline: bool = False) -> str:
         ]
         return "".join([html if in_line else f"<div>{html}</div>" for html, in_line in pieces])
     if depth and isinstance(value, dict):
-        inner = (_as_html(value[key], depth - 1, inline) for key in _INNER_KEYS if key in value)
+        inner = (
+            _as_html(value[key], depth - 1, inline and key != "items") for key in _INNER_KEYS if key in value
+        )
         html = next(filter(None, inner), "")
+        marks = str(value.get("marks", ""))
+        if _type(value) in ("text", "span") and (script := _SCRIPT_MARK.search(marks)):
+            return f"<{script[1]}>{html}</{script[1]}>"
         return f"<h2>{html}</h2>" if _type(value).startswith(("heading", "header")) else html
     return ""
 

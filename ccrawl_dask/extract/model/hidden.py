@@ -14,7 +14,7 @@ _NEVER_SHOWN_CLASSES = frozenset(
     {
         *("sr-only", "u-sr-only", "is-sr-only", "show-for-sr", "screen-reader-text", "screen-reader-only"),
         *("visually-hidden", "visuallyhidden", "u-visually-hidden", "element-invisible", "offscreen"),
-        *("mw-editsection", "headerlink", "katex-html", "linenos", "a-offscreen"),
+        *("mw-editsection", "mw-cite-backlink", "headerlink", "katex-html", "linenos", "a-offscreen"),
     }
 )
 # What Bootstrap, Tailwind, Bulma, Foundation and others call `display: none`.
@@ -27,8 +27,11 @@ _SHOWN_ON_WIDE_SCREENS = re.compile(
     r"|\b(?:show|visible)[-@]"
 )
 _HIDING_STYLE = re.compile(
-    r"display\s*:\s*none|visibility\s*:\s*hidden|(?:left|top|text-indent)\s*:\s*-(?:999|\d+000)"
+    r"display\s*:\s*none|(?<!-)visibility\s*:\s*hidden|(?<!-)(?:left|top|text-indent)\s*:\s*-(?:999|\d{4})"
+    r"|margin-(?:left|top)\s*:\s*-(?:999|\d+000)(?![^{}]{0,200}padding)"
 )
+_CLIPPED = re.compile(r"overflow\s*:\s*hidden")
+_NO_HEIGHT = re.compile(r"(?<!-)height\s*:\s*(?:0|[012]px)(?![\w.%])")
 _PANEL_NAME = re.compile(
     r"(?<![a-z])(?:tabs?(?![a-z])|tabb|tabc|faq|more|rest(?![a-z])|fold)|tabpane|accordi|collaps|answer|spoiler"
     r"|solution|expand|readmore|toggle|paywall|transcript"
@@ -80,9 +83,18 @@ def _style_sheets(tree: LexborHTMLParser) -> Iterator[str]:
 
 def _hides(css: str) -> bool:
     css = css.lower()
-    if "none" in css or "hidden" in css or "-9" in css or "000" in css:
+    if "none" in css or "hidden" in css or ":-" in css or ": -" in css:
         return _HIDING_STYLE.search(css) is not None
     return False
+
+
+def _is_collapsed(style: str) -> bool:
+    """Whether a `style` attribute leaves no room for the text. Padding makes room, as around a video."""
+    return (
+        "hidden" in style
+        and "padding" not in style
+        and bool(_CLIPPED.search(style) and _NO_HEIGHT.search(style))
+    )
 
 
 def hidden_by_class(classes: str, hiding: frozenset[str]) -> bool:
@@ -94,7 +106,8 @@ def hidden_by_attribute(attributes: Attributes) -> bool:
     """Whether a `hidden` or `style` attribute hides its element."""
     if "hidden" in attributes:
         return not _STREAMED_ID.fullmatch(attributes.get("id") or "")
-    return _hides(attributes.get("style") or "")
+    style = attributes.get("style") or ""
+    return _hides(style) or _is_collapsed(style)
 
 
 def is_panel(node: LexborNode, attributes: Attributes) -> bool:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.model.consent import unnamed_banners
 from ccrawl_dask.extract.model.footnotes import keep_footnotes
+from ccrawl_dask.extract.model.holes import fill_holes
 from ccrawl_dask.extract.model.measures import ALL_LINKED, SUBHEADING, TOP_HEADING, Floats, Measures
 from ccrawl_dask.extract.model.visible import Visible
 
@@ -24,7 +25,9 @@ _MAX_CONNECTIVE = 40  # the size of a "where" or an "and so" between two formula
 _PANEL_REACH = 3  # blocks; the labels of the tabs lie between the text and the first tab
 _MAX_PANEL = 12  # blocks
 _PANEL_CLIMB = 4  # elements
-_FORMULA = re.compile(r"(?:\$.+\$|\\[\[(].+\\[\])]|\\begin\{.+\})[\s.,;]{0,9}(?:\([\d.]+\))?", re.S)
+_FORMULA = re.compile(
+    r"(?:\([\d.]+\)\W?\s*)?(?:\$.+\$|\\[\[(].+\\[\])]|\\begin\{.+\})[\s.,;]{0,9}(?:\([\d.]+\))?", re.S
+)
 
 
 def choose(visible: Visible, chances: Floats, measures: Measures) -> Mask:
@@ -44,6 +47,7 @@ def choose(visible: Visible, chances: Floats, measures: Measures) -> Mask:
     plausible = chances > _PLAUSIBLE
     keep[:-1] |= headings[:-1] & keep[1:] & plausible[:-1]
     keep[1:-1] |= keep[:-2] & keep[2:] & plausible[1:-1]
+    fill_holes(page, measures, keep)
     keep_footnotes(page, keep)
     return keep & allowed
 
@@ -126,7 +130,7 @@ def _amid_kept(page: Page, element: int, keep: Mask, sizes: Floats) -> bool:
 
 def _keep_formulas_and_code(page: Page, measures: Measures, keep: Mask) -> None:
     """Keep displayed formulas and code beside kept text, and the few words between two of them."""
-    formulas = np.array([text[:1] in "$\\" and bool(_FORMULA.fullmatch(text)) for text in measures.texts])
+    formulas = np.array([text[:1] in "$\\(" and bool(_FORMULA.fullmatch(text)) for text in measures.texts])
     blocks = (formulas | measures.is_code).nonzero()[0].tolist()
     for block in blocks:
         if (

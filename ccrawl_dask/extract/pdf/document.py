@@ -89,5 +89,5 @@ def _properties(document: pdfium.PdfDocument) -> tuple[str, Metadata]:
         "" if _NOT_A_TITLE.fullmatch(text) else text for text in map(value, ("Title", "Subject"))
     )
     return title, Metadata(
-        PDF, parse_date(value("CreationDate")), join_names(names_in(value("Author"))), subject
+        PDF, parse_date(value("CreationDate")), join_names(names_in(value("Author"), is_field=True)), subject
     )

@@ -9,9 +9,12 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import groupby
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as pdfium_api
+
+from ccrawl_dask.extract.html.scripts import marked_script
 
 # PDFium puts this in place of a hyphen at the end of a line, and leaves out the line break.
 _LINE_END_HYPHEN = "\x02\ufffe"
@@ -23,7 +26,9 @@ _ALEF_LAM = re.compile("[\u0622\u0623\u0625\u0627]\u0644")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufefc]")
 _SPACE = re.compile(r"\s+")
 _COLUMN_GAP = 1.8  # in units of the type size, including the character before the gap
-_AFTER_DIGIT = re.compile(r"(?<=\d)[\d−-]")
+_WORD = re.compile(rf"[^\s{_LINE_END_HYPHEN}]+")
+_DIGIT = re.compile(r"\d")
+_STARTS_EXPONENT = re.compile(r"[\d−-]")
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,7 @@ class _Characters:
         for index in (start, end - 1):
             left, bottom, right, top = self._layer.get_charbox(index, loose=True)
             edges += [left * cos + bottom * sin, right * cos + top * sin]
-        text = _cleaned(self._with_exponents(start, end, cos, sin, size))
+        text = _cleaned(self._with_scripts(start, end, cos, sin, size))
         return Line(text, min(edges), max(edges), self._baseline(typical, cos, sin), size)
 
     def _size_and_direction(self, index: int) -> tuple[float, float, float]:
@@ -120,15 +125,43 @@ class _Characters:
         pdfium_api.FPDFText_GetCharOrigin(self._layer, index, self._x, self._y)
         return self._x.value * sin - self._y.value * cos
 
-    def _with_exponents(self, start: int, end: int, cos: float, sin: float, size: float) -> str:
-        """Put ^ before a raised digit that follows a digit, or 10⁶ would read 106."""
-        pieces, done = [], start
-        for digit in _AFTER_DIGIT.finditer(self.text, start, end):
-            index = digit.start()
-            if self._baseline(index - 1, cos, sin) - self._baseline(index, cos, sin) > 0.2 * size:
-                pieces.append(self.text[done:index])
-                done = index
-        return "^".join([*pieces, self.text[done:end]])
+    def _with_scripts(self, start: int, end: int, cos: float, sin: float, size: float) -> str:
+        """Mark raised and lowered characters in the words that have a digit, or 10⁶ would read 106."""
+        text = self.text
+        pieces: list[str] = []
+        done = start
+        for word in _WORD.finditer(text, start, end):
+            if len(word[0]) > 1 and _DIGIT.search(word[0]):
+                for first, last, raised in self._scripts(*word.span(), cos, sin, size):
+                    after = text[last : last + 1]
+                    pieces += (
+                        text[done:first],
+                        marked_script(text[first:last], raised, text[first - 1], after),
+                    )
+                    done = last
+        return "".join([*pieces, text[done:end]])
+
+    def _scripts(
+        self, start: int, end: int, cos: float, sin: float, size: float
+    ) -> Iterator[tuple[int, int, bool]]:
+        """Yield each range of a word that leaves the baseline of its first character, and whether it is raised."""
+        baseline = self._baseline(start, cos, sin)
+
+        def level(index: int) -> int:
+            rise = (baseline - self._baseline(index, cos, sin)) / size
+            return (rise > 0.2) - (rise < -0.1)
+
+        for shift, group in groupby(range(start + 1, end), level):
+            indices = list(group)
+            first = indices[0]
+            is_exponent = (
+                shift > 0 and self.text[first - 1].isdigit() and _STARTS_EXPONENT.match(self.text, first)
+            )
+            # Scanned text wavers, so other shifts count only in smaller type.
+            if shift and (
+                is_exponent or self._size_and_direction(first)[0] < 0.9 * self._size_and_direction(start)[0]
+            ):
+                yield first, indices[-1] + 1, shift > 0
 
 
 def _continues(line: Line, following: Line) -> bool:
@@ -139,10 +172,13 @@ def _continues(line: Line, following: Line) -> bool:
 
 def _joined(line: Line, following: Line) -> Line:
     longer = max(line, following, key=lambda piece: len(piece.text))
+    is_small_number = following.text[:1].isdigit() and following.size < 0.9 * line.size
     if following.left - line.right > 0.15 * longer.size:
         joint = " "
-    elif line.text[-1].isdigit() and line.y - following.y > 0.2 * line.size:
+    elif line.y - following.y > 0.2 * line.size and (line.text[-1].isdigit() or is_small_number):
         joint = "^"
+    elif following.y - line.y > 0.1 * line.size and is_small_number:
+        joint = "_"
     else:
         joint = ""
     return Line(line.text + joint + following.text, line.left, following.right, longer.y, longer.size)
