@@ -362,6 +362,69 @@ def test_short_or_oddly_named_blocks_in_an_article_stay(markup):
     assert "Width" in markdown and "14" in markdown
 
 
+FACTS = {"Length": "420 m", "Width": "14 m", "Opened": "1932", "Material": "Steel"}
+
+
+@pytest.mark.parametrize(
+    ("around", "row"),
+    [
+        ("<div class=facts>{}</div>", "<div class=row><div class=k>{}</div><div class=v>{}</div></div>"),
+        ("{}", "<div>{}: {}</div>"),
+        ("<ul class=meta>{}</ul>", "<li><b>{}</b> {}</li>"),
+    ],
+)
+def test_rows_of_figures_in_an_article_stay(around, row):
+    markdown = amid_prose(around.format("".join(row.format(*fact) for fact in FACTS.items())))
+    assert all(name in markdown and value in markdown for name, value in FACTS.items())
+
+
+def test_rows_of_share_counts_in_an_article_go():
+    rows = "".join(
+        f"<div class=share><a href=/{name}>{name}</a> 12</div>" for name in ("Tweet", "Pin", "Mail")
+    )
+    assert "Tweet" not in amid_prose(rows)
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        "<font class=jammer>x7 Qz</font>",
+        "<i style='display:none'>x7 Qz</i>",
+        "<b hidden>x7 Qz</b>",
+        "<span style='font-size:0px'>x7 Qz</span>",
+    ],
+)
+def test_hidden_characters_in_a_sentence_go(hidden):
+    assert "The deck is 140 metres long" in amid_prose(f"<p>The deck is 14{hidden}0 metres long.</p>")
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<div style='font-size:0'><p style='font-size:16px'>{}</p></div>",
+        "<p><span style='font-size:0.9em'>{}</span></p>",
+    ],
+)
+def test_text_with_a_font_size_stays(markup):
+    text = "The deck of the bridge is 14 metres across, and carries two tracks."
+    assert text in amid_prose(markup.format(text))
+
+
+@pytest.mark.parametrize(
+    "hiding", ["hidden", "style='display:none'", "style='position:absolute;left:-9999px'"]
+)
+def test_hidden_text_in_code_goes_except_from_raw(hiding):
+    code = f"<pre><span class=hidden>make</span> <span {hiding}>clean; make </span>install</pre>"
+    assert "```\nmake install\n```" in amid_prose(code)
+    assert "make clean; make install" in html_to_markdown(code, extractor="raw")
+
+
+def test_a_dialog_in_the_content_goes_if_it_asks_for_an_address():
+    text = "Our letter tells you about the bridges of the world, and about the people who built them."
+    assert text in amid_prose(f"<div class=modal><p>{text}</p></div>")
+    assert text not in amid_prose(f"<div class=modal><p>{text}</p><input type=email></div>")
+
+
 @pytest.mark.parametrize("style", ["overflow:hidden;height:1px", "position:absolute;left:-4523px"])
 def test_text_that_is_given_no_room_goes(style):
     text = "Buy the best pills online at our pharmacy, with free shipping."

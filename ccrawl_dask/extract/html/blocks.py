@@ -51,7 +51,7 @@ class Page:
 class Gate(Protocol):
     """Says which elements the walk reads.
 
-    It is asked about every block-level element, and about the spans and links that may be hidden.
+    It is asked about every block-level element, and about the inline ones that may be hidden.
     """
 
     hiding: frozenset[str]  # the classes that may hide an element

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
 
+from ccrawl_dask.extract.html.blocks import Gate
 from ccrawl_dask.extract.html.scripts import marked_script
 from ccrawl_dask.extract.html.tags import BLOCK, BR, INLINE, KINDS, PRE, TAGS, TEXT
 from ccrawl_dask.extract.html.traits import OWN_LINE, style_traits
@@ -18,6 +19,7 @@ NUMBER_CLASS = re.compile(
 )
 # With inline styles in place of classes, a line number is unselectable or has space around it.
 _NUMBER_STYLE = re.compile(r"user-select\s*:\s*none|padding|margin-right|text-align\s*:\s*right")
+_MAY_HIDE = re.compile(r"display|visibility|position|font-size\s*:\s*0")
 NUMBERS = re.compile(r"[\d\s.:|]*")
 # Highlighters nest a few levels. The limit keeps deeper markup from being read once for every level.
 _MAX_NESTING = 10
@@ -28,7 +30,7 @@ _LINE_CLASS = re.compile(r"(?:^| )(?:(?:[\w-]{1,30}[-_])?line|code-?line|giallo-
 _TOOLBAR_CLASS = re.compile(r"(?:^| )(?:toolbar|tools|copy-?(?:button|btn|code)|hljs-button)(?: |$)")
 
 
-def code_text(root: LexborNode) -> str:
+def code_text(root: LexborNode, gate: Gate | None = None) -> str:
     """The text of a block of code. Its lines may end in a line feed or `<br>`, or each be an element."""
     pieces: list[str] = []
     # For each open element: the element, whether it is a line, and the place of its first piece.
@@ -72,6 +74,8 @@ def code_text(root: LexborNode) -> str:
                     continue
                 if text := child.text_content or "":
                     pieces.append(text)
+            elif gate and kind > PRE and _is_hidden(node, attributes, gate):
+                pass
             elif not _is_decoration(node, kind, attributes, at_line_start, len(stack)):
                 is_line = _is_line(node, kind, attributes)
                 if kind <= PRE and not at_line_start:
@@ -118,7 +122,7 @@ def _is_code_line(node: LexborNode) -> bool:
 
 def _is_token(attributes: dict[str, str | None]) -> bool:
     """Whether an inline element only colours its text, as most in highlighted code do."""
-    if "data-line" in attributes or "aria-hidden" in attributes:
+    if "data-line" in attributes or "aria-hidden" in attributes or "hidden" in attributes:
         return False
     classes, style = attributes.get("class") or "", attributes.get("style") or ""
     return len(classes) + len(style) < _MAX_TOKEN_MARKUP and _only_colours(classes, style)
@@ -127,7 +131,14 @@ def _is_token(attributes: dict[str, str | None]) -> bool:
 @lru_cache(maxsize=1024)
 def _only_colours(classes: str, style: str) -> bool:
     named = _LINE_CLASS.search(classes) or _TOOLBAR_CLASS.search(classes) or NUMBER_CLASS.search(classes)
-    return not (named or "display" in style or _NUMBER_STYLE.search(style))
+    return not (named or _MAY_HIDE.search(style) or _NUMBER_STYLE.search(style))
+
+
+def _is_hidden(node: LexborNode, attributes: dict[str, str | None], gate: Gate) -> bool:
+    """Whether an inline element hides its text. Classes do not count: `hidden` may name a kind of token."""
+    if "hidden" not in attributes and not _MAY_HIDE.search(attributes.get("style") or ""):
+        return False
+    return not gate.enters_inline(node, attributes)
 
 
 def _drop_line_numbers(root: LexborNode, pieces: list[str], numbers: list[tuple[int, int]]) -> None:

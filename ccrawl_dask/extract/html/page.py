@@ -224,7 +224,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                     raise too_deep()
                 if kind == PRE:
                     child = None
-                    if (text := code_text(node)).strip():
+                    if (text := code_text(node, gate)).strip():
                         add_run(text, CODE)
                 elif formula is not None:
                     child = None
@@ -236,8 +236,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
             if formula is not None:
                 add_formula(node, formula)
             elif child is not None and (
-                kind > SPAN
-                or not (traits & MAYBE_HIDDEN or "style" in attributes or "hidden" in attributes)
+                not (traits & MAYBE_HIDDEN or "style" in attributes or "hidden" in attributes)
                 or not gate
                 or gate.enters_inline(node, attributes)
             ):

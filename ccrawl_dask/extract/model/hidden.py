@@ -9,12 +9,14 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 Attributes = Mapping[str, str | None]
 
-# Text for screen readers, and the controls that wikis and documentation generators add.
+# Text for screen readers, the controls that wikis and documentation generators add, and the random
+# characters that Discuz forums scatter through a post.
 _NEVER_SHOWN_CLASSES = frozenset(
     {
         *("sr-only", "u-sr-only", "is-sr-only", "show-for-sr", "screen-reader-text", "screen-reader-only"),
         *("visually-hidden", "visuallyhidden", "u-visually-hidden", "element-invisible", "offscreen"),
         *("mw-editsection", "mw-cite-backlink", "headerlink", "katex-html", "linenos", "a-offscreen"),
+        "jammer",
     }
 )
 # What Bootstrap, Tailwind, Bulma, Foundation and others call `display: none`.
@@ -32,6 +34,7 @@ _HIDING_STYLE = re.compile(
 )
 _CLIPPED = re.compile(r"overflow\s*:\s*hidden")
 _NO_HEIGHT = re.compile(r"(?<!-)height\s*:\s*(?:0|[012]px)(?![\w.%])")
+_NO_FONT_SIZE = re.compile(r"font-size\s*:\s*0(?:px|pt|r?em|%)?\s*(?:;|!|$)")
 _PANEL_NAME = re.compile(
     r"(?<![a-z])(?:tabs?(?![a-z])|tabb|tabc|faq|more|rest(?![a-z])|fold)|tabpane|accordi|collaps|answer|spoiler"
     r"|solution|expand|readmore|toggle|paywall|transcript"
@@ -97,17 +100,24 @@ def _is_collapsed(style: str) -> bool:
     )
 
 
+def _has_no_font_size(node: LexborNode, style: str) -> bool:
+    """Layouts also set a size of 0, to close the gaps between child elements that have their own size."""
+    if "font-size" not in style or not _NO_FONT_SIZE.search(style):
+        return False
+    return not any(child.is_element_node for child in node.iter())
+
+
 def hidden_by_class(classes: str, hiding: frozenset[str]) -> bool:
     """Whether a `class` attribute hides its element on a desktop screen."""
     return not hiding.isdisjoint(classes.split()) and not _SHOWN_ON_WIDE_SCREENS.search(classes)
 
 
-def hidden_by_attribute(attributes: Attributes) -> bool:
+def hidden_by_attribute(node: LexborNode, attributes: Attributes) -> bool:
     """Whether a `hidden` or `style` attribute hides its element."""
     if "hidden" in attributes:
         return not _STREAMED_ID.fullmatch(attributes.get("id") or "")
     style = attributes.get("style") or ""
-    return _hides(style) or _is_collapsed(style)
+    return _hides(style) or _is_collapsed(style) or _has_no_font_size(node, style)
 
 
 def is_panel(node: LexborNode, attributes: Attributes) -> bool:

@@ -25,6 +25,7 @@ from ccrawl_dask.extract.model.hidden import (
 _MENU_NAME = re.compile("nav|menu|footer|sidebar|dropdown")
 _ANY_HINT = re.compile(f"{_MENU_NAME.pattern}|dialog|modal|{BANNER_HINTS}")
 _DIALOG_NAME = re.compile(r"(?:^| )(?:modal|dialog|alertdialog)(?: |$)")
+_SIGN_UP_FIELD = "input[type=email],input[type=password]"
 _SHORT_HIDDEN = 200  # bytes; longer hidden text can be the whole article, waiting for a script to show it
 _SHORT_INLINE = 30
 _MAX_NOTICE = 800  # the length of a banner that has no button, or of a request for JavaScript
@@ -106,7 +107,7 @@ class _Reader:
             suspicion = max(suspicion, _suspicion(names))
             panel = panel or get("role") == "tabpanel"
         if "style" in attributes or "hidden" in attributes:
-            hidden = hidden or hidden_by_attribute(attributes)
+            hidden = hidden or hidden_by_attribute(node, attributes)
         if tag != "body":
             if suspicion and self._is_boilerplate(node, suspicion):
                 return False
@@ -125,7 +126,8 @@ class _Reader:
         return True
 
     def enters_inline(self, node: LexborNode, attributes: dict[str, str | None]) -> bool:
-        if hidden_by_class(attributes.get("class") or "", self.hiding) or hidden_by_attribute(attributes):
+        classes = attributes.get("class") or ""
+        if hidden_by_class(classes, self.hiding) or hidden_by_attribute(node, attributes):
             if not (self._checks and self._skip_hidden):
                 return True
             if _size(node) < _SHORT_INLINE:
@@ -172,7 +174,7 @@ class _Reader:
         elif suspicion == _MENU:
             found = _is_menu(node)
         else:
-            found = not _in_main(node) or asks_for_consent(node)
+            found = not _in_main(node) or asks_for_consent(node) or node.css_first(_SIGN_UP_FIELD) is not None
         if not found:
             self._checks -= 1
         return found
