@@ -125,7 +125,13 @@ def test_a_highlighter_that_found_no_language_names_none():
         ("n &lt; 2<sup>31</sup> - 1\nk = 2<sup>-n</sup>x", "n < 2^31 - 1\nk = 2^{-n}x"),
         ("log<sub>2</sub>8\nthe 2<sup>nd</sup>", "log₂8\nthe 2nd"),
         ("size = <del>10</del><ins>20</ins>\nrun()", "size = ~~10~~20\nrun()"),
-        ("<code>if a:</code><code>  b()</code>", "if a:\n  b()"),
+        ("<b>10</b>/3\n<b>11</b>%3", "10/3\n11%3"),
+        ("<b>1</b>+2\n<b>2</b>*3", "1+2\n2*3"),
+        ("<b>1</b>st May\n<b>2</b>nd May", "1st May\n2nd May"),
+        ("<b>1</b>月 12\n<b>2</b>月 15", "1月 12\n2月 15"),
+        ("<b>10</b>kB\n<b>11</b>MB", "10kB\n11MB"),
+        ("<b>41</b>-  before\n<b>42</b>:  match", "41-  before\n42:  match"),
+        ("f(y)<sup>[1]</sup>\nAcme<sup>TM</sup>", "f(y)[1]\nAcmeTM"),
         ("<span>41</span>if a:\n<span>42</span>  b()", "if a:\n  b()"),
         ("<span>2019</span>年 12\n<span>2020</span>年 15", "2019年 12\n2020年 15"),
         ("<span>1</span> apple\n<span>2</span> pear", "1 apple\n2 pear"),
@@ -138,3 +144,20 @@ def test_numbers_in_code_neither_fuse_nor_vanish(markup, code):
 def test_numbers_with_a_space_after_them_go_where_the_site_is_known_to_write_them():
     page = "<div class=cnblogs_code><pre><span> 9</span> if a:\n<span>10</span>   b()</pre></div>"
     assert html_to_markdown(page, extractor="raw") == "```\nif a:\n  b()\n```"
+
+
+TOKENS = "<code class=nb>print</code><code class=p>(</code><code>x</code><code class=p>)</code>"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        f"<pre>{TOKENS}\n{TOKENS}</pre>",
+        "<div class=syntaxhighlighter><table><tr><td class=gutter><div class=line>1</div><div class=line>2</div>"
+        f"<td class=code><div class=line>{TOKENS}</div><div class=line>{TOKENS}</div></table></div>",
+        "<pre class=code-snippet__js><code>print(x)</code><code>print(x)</code></pre>",
+        "<pre>" + "<code><span class=code-snippet_outer>print(x)</span></code>" * 2 + "</pre>",
+    ],
+)
+def test_a_code_element_is_a_token_unless_its_markup_makes_it_a_line(page):
+    assert html_to_markdown(page, extractor="raw") == "```\nprint(x)\nprint(x)\n```"

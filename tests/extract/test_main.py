@@ -403,9 +403,12 @@ def test_hidden_characters_in_a_sentence_go(hidden):
     [
         "<div style='font-size:0'><p style='font-size:16px'>{}</p></div>",
         "<p><span style='font-size:0.9em'>{}</span></p>",
+        "<p style='font-size:0;font-size:14px'>{}</p>",
+        "<p style='height:1px;min-height:200px;overflow:hidden'>{}</p>",
+        "<p class=jammer>{}</p>",
     ],
 )
-def test_text_with_a_font_size_stays(markup):
+def test_text_that_only_seems_hidden_stays(markup):
     text = "The deck of the bridge is 14 metres across, and carries two tracks."
     assert text in amid_prose(markup.format(text))
 

@@ -370,3 +370,39 @@ def test_a_citation_tag_holds_one_author():
 )
 def test_titles_and_phrases_are_not_authors(byline, author):
     assert metadata(byline=byline).author == author
+
+
+@pytest.mark.parametrize(
+    ("content", "author"),
+    [
+        ("Ada Okafor for Valley News", "Ada Okafor"),
+        ("Ada Okafor and Li Wei for The Valley News", "Ada Okafor; Li Wei"),
+        ("Posted by Ada Okafor in News", "Ada Okafor"),
+        ("Ada Okafor at the Centre for Rivers", "Ada Okafor"),
+        ("Ada Okafor, Senior Editor, and Li Wei", "Ada Okafor; Li Wei"),
+        ("Bundesamt für Wasser und Boden", "Bundesamt für Wasser und Boden"),
+    ],
+)
+def test_a_declared_author_loses_its_employer_section_and_title(content, author):
+    assert metadata(meta("author", content)).author == author
+
+
+@pytest.mark.parametrize("name", ["Samir ben Ali", "Nur binti Hassan", "Ana Ruiz y Soto"])
+def test_a_name_in_a_byline_may_have_a_particle(name):
+    assert metadata(byline=f"<p>By {name}</p>").author == name
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "<p><a href=/news>Product update</a> <time datetime=2024-03-05>Mar 5</time></p>",
+        "<p>Updates</p><p>5 March 2024</p>",
+        "<p>Reviewed by Li Wei, MD</p><p>March 5, 2024 -- The bridge has opened.</p>",
+        "<p>By Ada Okafor and Li Wei on <time datetime=2024-03-05>Tuesday</time> in News, Roads and Rail</p>",
+        "<p>By Ada Born, 5 March 2024</p>",
+        "<p>Deadline | 5 March 2024</p>",
+        "<p>Press release 05.03.24</p>",
+    ],
+)
+def test_a_section_or_a_name_before_the_date_does_not_hide_it(line):
+    assert metadata(byline=line).published == DAY

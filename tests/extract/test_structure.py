@@ -195,6 +195,7 @@ def test_code_beside_a_gutter_gains_no_blank_lines():
         ("10<span style='position:relative;bottom:1ex;font-size:80%'>6</span>", "10^6"),
         ("<style>" + ".a{}" * 2000 + ".c5{vertical-align:super}</style>10<span class=c5>6</span>", "10^6"),
         ("45<span class=footnote-ref>3</span>, 46<span class=footnote-ref><sup>4</sup></span>", "45^3, 46^4"),
+        ("Call <span style='font-size:14px;vertical-align:3px'>today</span>", "Call today"),
         ("Cost:<s>40.</s>30", "Cost: ~~40.~~ 30"),
     ],
 )
@@ -209,6 +210,10 @@ def test_a_raised_or_struck_number_stays_apart_from_its_neighbour(markup, markdo
         ("<tr><th>a<th>b<tfoot><tr><td>sum<td>3<tbody><tr><td>1<td>2", ["1 | 2", "sum | 3"]),
         ("<tr><th>a<th>b<tr><td><td><pre>x = 2</pre>", [" | `x = 2`"]),
         ("<tr><th>a<th>b<tr><td>1<td><img alt=Yes><tr><td>2<td><img alt=spacer>", ["1 | Yes", "2 | "]),
+        ("<tr><th>a<th>b<tr><td>1<td><img alt=Yes style='display:none'><img alt=No>", ["1 | No"]),
+        (r"<tr><th>a<th>b<tr><td>1<td><code>a$\|b$</code>", [r"1 | `a$\|b$`"]),
+        ("<tr><th><span role=columnheader>a</span><th>b<tr><td><div role=cell>1</div><td>2", ["1 | 2"]),
+        ("<tr><th>a<th>b<tr><td><div role=row><div role=cell>1</div></div><td>2", ["1 | 2"]),
         (r"<tr><th>a<th>b<tr><td>$|x|$<td>$\|x\|$", [r"$\|x\|$ | $\Vert{}x\Vert{}$"]),
     ],
 )
@@ -226,3 +231,7 @@ def test_elements_with_the_roles_of_a_table_are_one(tag):
     )
     assert raw(f"<div role=table>{rows}</div>") == "| a | b |\n| --- | --- |\n|  | 2 |"
     assert "A note" in raw(f"<div role=table>{rows}<p>A note</p></div>")
+
+
+def test_code_in_a_cell_keeps_its_repeated_spaces():
+    assert "cut -d '  '" in raw("<table><tr><th>a<th>b<tr><td>1<td><pre>cut -d '  '</pre></table>")

@@ -21,6 +21,8 @@ NUMBER_CLASS = re.compile(
 _NUMBER_STYLE = re.compile(r"user-select\s*:\s*none|padding|margin-right|text-align\s*:\s*right")
 _MAY_HIDE = re.compile(r"display|visibility|position|font-size\s*:\s*0")
 NUMBERS = re.compile(r"[\d\s.:|]*")
+# What follows a number that belongs to its line: a separator, an operator, an ordinal's ending or a unit such as 月.
+_AFTER_DATA = re.compile(r"[\s,.:;|)+*/%^=-]|(?:st|nd|rd|th)\b|[^\x00-\x7f]")
 # Highlighters nest a few levels. The limit keeps deeper markup from being read once for every level.
 _MAX_NESTING = 10
 _MAX_MARKED = 40  # characters
@@ -114,10 +116,13 @@ def _marked(node: LexborNode, before: str) -> str:
 
 
 def _is_code_line(node: LexborNode) -> bool:
-    """Whether this is one of several `<code>` elements that touch, each of which is a line."""
-    return node.tag_id == _CODE_TAG and any(
-        one is not None and one.tag == "code" for one in (node.prev, node.next)
-    )
+    """Whether this `<code>` is a line, as WeChat writes them. Other highlighters use one for each token."""
+    if node.tag_id != _CODE_TAG:
+        return False
+    return any(
+        one is not None and one.is_element_node and "code-snippet_" in (one.attributes.get("class") or "")
+        for one in (node.parent, node.first_child)
+    ) and any(one is not None and one.tag == "code" for one in (node.prev, node.next))
 
 
 def _is_token(attributes: dict[str, str | None]) -> bool:
@@ -145,12 +150,12 @@ def _drop_line_numbers(root: LexborNode, pieces: list[str], numbers: list[tuple[
     """Remove line numbers that no class names: they count up, one a line, and touch the code."""
     dropped = {place for start, end in numbers for place in range(start, end)}
     rest = ["" if place in dropped else piece for place, piece in enumerate(pieces)]
-    following = "".join([pieces[end][0] for _, end in numbers if end < len(pieces)])
+    following = [pieces[end] for _, end in numbers if end < len(pieces)]
     if not len(numbers) - 1 <= "".join(rest).count("\n") <= len(numbers):
         return
-    # Numbered data has a space or a separator after every number, and years or sizes have the same unit.
-    touching = set(following) - set(" \t\n,.:;|)")
-    if touching and (int(pieces[numbers[0][0]]) == 1 or len(set(following)) > 1):
+    # An excerpt starts at any number, so it must also look like code in having indented lines.
+    may_be_code = int(pieces[numbers[0][0]]) == 1 or any(text[0] in " \t\xa0" for text in following)
+    if may_be_code and not all(map(_AFTER_DATA.match, following)):
         pieces[:] = rest
     elif root.parent is not None and "cnblogs_code" in (root.parent.attributes.get("class") or ""):
         pieces[:] = [re.sub("(?m)^ ", "", "".join(rest))]  # this site puts a space after each number

@@ -9,7 +9,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from ccrawl_dask.extract.html.drawn import katex_to_tex, mathjax_to_tex
 from ccrawl_dask.extract.html.mathml import mathml_to_tex
-from ccrawl_dask.extract.html.tex import delimited_formula, formula
+from ccrawl_dask.extract.html.tex import delimited_formula, formula, goes_on_after_formula
 
 _TEX_ATTRIBUTES = ("data-tex", "data-latex", "data-math", "data-formula", "data-expr")
 _DISPLAY_CLASS = re.compile(r"display(?!-?false)|block", re.I)
@@ -87,6 +87,8 @@ def _from_content(node: LexborNode, names: list[str], display: bool) -> str | No
         return None
     if (text.count("$") > 2 and not text.startswith("$$")) or text.count("\\(") > 1:
         return None  # several formulas, which the renderer finds
+    if goes_on_after_formula(text):
+        return None
     if "math-container" in names and not text.startswith(("$", "\\")):
         return None
     # The class "math" alone may just name a school subject.

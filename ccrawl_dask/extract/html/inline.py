@@ -94,7 +94,7 @@ class Inline:
         self._targets = targets
         self._links = links
 
-    def lines(self, start: int, end: int, without: int = 0) -> list[str]:
+    def lines(self, start: int, end: int, without: int = 0, in_table: bool = False) -> list[str]:
         """The lines of a block, as `<br>` divides them. The styles in `without` are not written."""
         texts, styles = self._page.texts[start:end], self._page.styles[start:end]
         whole = "".join(texts)
@@ -109,6 +109,10 @@ class Inline:
         if may_hold_tex(whole):
             texts, styles = with_formulas(texts, styles)
             present = reduce(or_, styles)
+        if in_table and present & MATH:
+            for run, style in enumerate(styles):
+                if style & MATH:  # in TeX \| is a double bar, but a table would read it as a single one
+                    texts[run] = texts[run].replace("\\|", "\\Vert{}")
         if may_wrap_cjk(whole):
             texts, styles = without_cjk_wraps(texts, styles)
         if not present & (BREAK | MATH):

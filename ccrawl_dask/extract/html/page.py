@@ -11,6 +11,7 @@ from ccrawl_dask.extract.html.formulas import element_formula, image_formula, sc
 from ccrawl_dask.extract.html.links import is_anchor_sign, is_note_number
 from ccrawl_dask.extract.html.scripts import mark_script
 from ccrawl_dask.extract.html.spacing import gap_between
+from ccrawl_dask.extract.html.tables import tag_of_role
 from ccrawl_dask.extract.html.tags import (
     BASE,
     BLOCK,
@@ -192,7 +193,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                 if "style" in attributes:
                     traits |= lookup.of_style(attributes["style"])
                 if "role" in attributes and attributes["role"] in TABLE_ROLES and tag in ("div", "span"):
-                    kind, tag = BLOCK, TABLE_ROLES[attributes["role"]]
+                    kind, tag = BLOCK, tag_of_role(page, element, attributes["role"])
             if traits >= KEEPS_SPACES and kind != PRE and (len(stack) < _MAX_LOOK_DEPTH or tag == "math"):
                 if traits & MAYBE_FORMULA:
                     formula = element_formula(node, attributes)

@@ -9,11 +9,13 @@ from selectolax.lexbor import LexborNode
 from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.inline import Inline, escape, escape_start, one_line
 from ccrawl_dask.extract.html.tables import Grid
-from ccrawl_dask.extract.html.tex import find_formulas
 
 _MAX_LABEL = 200  # characters of a cell that are repeated above a nested table
 _MAX_ICON_LABEL = 20
-_LABELLED = 'img[alt]:not([alt=""]),:is(svg,i,span)[aria-label],.sr-only,.visually-hidden,.screen-reader-text'
+_LABELLED = (
+    ':is(img[alt]:not([alt=""]),:is(svg,i,span)[aria-label],.sr-only,.visually-hidden,.screen-reader-text)'
+    ':not([hidden],[style*="display:none"],[style*="display: none"],.hidden,.hide,.d-none)'
+)
 _NO_MEANING = re.compile(r"spacer|pixel|image|picture|photo|icon|\.(?:gif|png|jpe?g|svg)$", re.I)
 _UNESCAPED_PIPE = re.compile(r"\\.|\|")
 
@@ -59,13 +61,9 @@ def _cell(page: Page, inline: Inline, cell: int, grid: Grid) -> str:
         figures = (figure for block in range(start, end + 1) for figure in page.figures.get(block, ()))
         blocks += [figure for figure in figures if cell in (figure[0], page.parents[figure[0]])]
         blocks.sort(key=lambda block: block[1])
-    text = " ".join([line for _, first, last in blocks for line in inline.lines(first, last)])
+    text = " ".join([line for _, first, last in blocks for line in inline.lines(first, last, in_table=True)])
     if not text and grid.has_header and cell not in grid.inner:
         return _icon_label(page.nodes[cell])
-    if "$" in text and "\\|" in text:
-        # In TeX this is a double bar, but in a table it would be read as a single one.
-        for first, last, tex in reversed(list(find_formulas(text))):
-            text = text[:first] + tex.replace("\\|", "\\Vert{}") + text[last:]
     # A table is cut into cells before code spans and formulas are read, so their pipes need escaping too.
     return _UNESCAPED_PIPE.sub(_escape_pipe, text) if "`" in text or "$" in text else text
 

@@ -56,9 +56,13 @@ def marked_script(script: str, raised: bool, before: str, after: str) -> str:
     """A superscript or subscript in plain text, marked as `mark_script` does, given the characters around it."""
     if not raised and script.isascii() and script.isdigit():
         return script.translate(_LOWERED)
-    if not any(map(str.isalnum, script)) or (before.isdigit() and _ORDINAL_ENDING.fullmatch(script)):
+    if _is_clear_unmarked(script) or (before.isdigit() and _ORDINAL_ENDING.fullmatch(script)):
         return script
     return ("^" if raised else "_") + (f"{{{script}}}" if _needs_braces(script, after) else script)
+
+
+def _is_clear_unmarked(script: str) -> bool:
+    return script.startswith(("[", "$")) or script in ("TM", "SM") or not any(map(str.isalnum, script))
 
 
 def _needs_braces(script: str, after: str) -> bool:
@@ -95,8 +99,10 @@ def _needs_mark(script: str, before: str, node: LexborNode) -> bool:
     """Brackets, signs such as ® and the endings of ordinal numbers are clear without a mark."""
     if script in _SIGNS:
         return True
-    if script[0] in "[$" or script in ("TM", "SM") or not any(map(str.isalnum, script)):
+    if _is_clear_unmarked(script):
         return False
+    if node.tag not in ("sup", "sub") and len(script) > 3 and script.isalpha() and not before[-1:].strip():
+        return False  # a word of its own that CSS has moved
     if before[-1:].isdigit() and _ORDINAL_ENDING.fullmatch(script):
         return False
     if before[-1:].isdigit() and _CENTS.fullmatch(script):

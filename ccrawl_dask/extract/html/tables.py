@@ -6,8 +6,10 @@ import re
 from dataclasses import dataclass
 
 from ccrawl_dask.extract.html.blocks import Page
+from ccrawl_dask.extract.html.tags import TABLE_ROLES
 
 MAX_COLUMNS = 200  # wider tables come out as plain blocks
+_MAX_WRAPPERS = 8  # elements between a row and its table, or a cell and its row
 _MAX_NESTING = 3
 _MAX_INNER_ELEMENTS = 2_000  # a larger table inside a cell is the content, and the outer one its frame
 _MAX_BLOCKS_IN_A_CELL = 6
@@ -45,7 +47,7 @@ def grid_of(page: Page, table: int, depth: int = 0) -> Grid | None:
             and rows
             and rows[0]
             and page.tags[rows[0][0]] == "th"
-            and _is_one_line(page, element)
+            and _fits_code_span(page, element)
         ):
             continue
         if tag in _LAYOUT_TAGS and page.ends[element] > page.starts[element]:
@@ -80,8 +82,22 @@ def grid_of(page: Page, table: int, depth: int = 0) -> Grid | None:
     return Grid(placed, inner, has_header) if placed else None
 
 
-def _is_one_line(page: Page, code: int) -> bool:
-    return all("\n" not in page.text(block).strip() for block in range(page.starts[code], page.ends[code]))
+def tag_of_role(page: Page, parent: int, role: str | None) -> str:
+    """The tag that a table role stands for. A row counts only in a table, and a cell only in a row."""
+    tag = TABLE_ROLES[role]
+    if tag == "table":
+        return tag
+    for _ in range(_MAX_WRAPPERS):
+        if not parent or page.tags[parent] in ("table", "tr", "td", "th"):
+            break
+        parent = page.parents[parent]
+    return tag if page.tags[parent] == ("table" if tag == "tr" else "tr") else "div"
+
+
+def _fits_code_span(page: Page, code: int) -> bool:
+    """Whether a block of code is one line with single spaces."""
+    texts = [page.text(block).strip() for block in range(page.starts[code], page.ends[code])]
+    return not any("\n" in text or "  " in text or "\t" in text for text in texts)
 
 
 def _has_text_outside_cells(page: Page, table: int, rows: list[list[int]]) -> bool:

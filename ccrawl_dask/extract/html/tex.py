@@ -33,6 +33,7 @@ _OPERATOR = re.compile(r"[\\^_=+<>]")
 _RELATION = re.compile(r"\s*+(?:[a-zA-Z](?![a-zA-Z])|\\\|)[^=<>_]*+[=<>_]")  # it starts with a variable
 _WORDS = re.compile(r"(?<![\\{\w])[^\W\d_]{3,}+[,.]?\s+[^\W\d_]{2}")
 _WORD = re.compile(r"[^\W\d_]{4}")
+_SHORT_WORD = re.compile(r"\w [a-z]{2,3} ")
 _PRICE = re.compile(r"\d[\d.,]*+[kKmM]?(?:\s+[^\W\d_]{2}|[,.;]?\s*$)")
 
 
@@ -72,6 +73,11 @@ def delimited_formula(tex: str, display: bool) -> str:
     return formula(tex, display)
 
 
+def goes_on_after_formula(text: str) -> bool:
+    """Whether text starts with a delimiter of TeX, but does not end with the closing one."""
+    return any(text.startswith(opening) and not text.endswith(closing) for opening, closing in _DELIMITERS)
+
+
 def may_hold_tex(text: str) -> bool:
     """A quick test that spares nearly all text the search for formulas."""
     return "$" in text or "\\" in text or "[/" in text
@@ -109,7 +115,8 @@ def _is_tex(kind: str, tex: str, before: str, following: str) -> bool:
         if tex[0].isspace() or tex[-1].isspace():
             if not (tex[0].isspace() and tex[-1].isspace()) or _WORD.search(tex):
                 return False
-            return "^" in tex or (not before.rstrip()[-1:].isdigit() and bool(_RELATION.match(tex)))
+            is_relation = _RELATION.match(tex) and not _SHORT_WORD.search(tex)
+            return "^" in tex or (bool(is_relation) and not before.rstrip()[-1:].isdigit())
         return not (following.isascii() and following.isalpha() and _WORD.search(tex)) and not _WORDS.search(
             tex
         )

@@ -27,7 +27,8 @@ _BYLINE = re.compile(rf"(?:^|[\d|•·,–—-] |\W(?=\w+ ?[:：]))(?i:{INTRODUC
 _SURNAME_FIRST = re.compile(r"[\w .'’-]{1,40}, [\w .'’-]{1,40}")
 # The words in lower case that names have.
 _PARTICLES = re.compile(
-    r"v[ao]n|zu[mr]?|d[aeiou]s?|de[lnr]|della|te[nr]|l[ae]|[ae]l|bin|ibn|[dl]['’].+|[ae]l-.+"
+    r"v[ao]n|zu[mr]?|d[aeiou]s?|de[lnr]|della|te[nr]?|l[aeo]s?|[ae]l|b[ei]n|bint[ei]?|ibn|ould|a[fpv]|het|[eiy]"
+    r"|[dl]?['’].+|[ae]l-.+"
 )
 _MAX_AUTHORS = 50
 _MAX_LINES = 11

@@ -42,7 +42,8 @@ _FORMS = [
     # 5.3.2024, 05/03/2024; which number is the month is decided later
     rf"(?P<d>\d\d?) ?(?P<separator>[-/.]) ?(?P<m>\d\d?) ?(?P=separator) ?(?P<y>{_YEAR})",
     # 05.03.24
-    r"(?<![\w.])(?<!version )(?<!release )(?<!build )(?<!\bv )(?P<d>\d\d?)\.(?P<m>\d\d)\.(?P<y>[0-3]\d)(?!\.\d)",
+    r"(?<![\w.])(?<!version )(?<!(?<!press )(?<!news )release )(?<!build )(?<!\bv )"
+    r"(?P<d>\d\d?)\.(?P<m>\d\d)\.(?P<y>[0-3]\d)(?!\.\d)",
     # 5 March 2024, 5. März 2024, 5 de marzo de 2024, 05-Mar-2024
     rf"(?P<d>\d\d?){_ORDINAL}[ /-]?(?:de |of |d['’]|ב)?(?P<m>{_WORD})\.?[,،]?[ /-](?:del? )?(?P<y>{_YEAR})",
     # 5 tháng 3 năm 2024

@@ -30,9 +30,19 @@ _LEADING = re.compile(
     re.I,
 )
 _PREPOSITIONS = "on|am|le|el|il|op|in|at|um|vom|für|for"
-# In a byline, a date, a section or an employer follows. In an author field, these are parts of names.
+# A date, a section or an employer follows.
 _PREPOSITION = re.compile(rf"\s(?:{_PREPOSITIONS})(?:\s|$)")
-_PREPOSITION_AT_END = re.compile(rf"\s(?:{_PREPOSITIONS})\s*$")
+# In an author field, the others are parts of names: "el Hadi", "op de Dijk", "in 't Veld".
+_PREPOSITION_IN_FIELD = re.compile(
+    rf"\s(?:(?:on|in(?! (?:'t|het|de[nr]?) )|at|um|für|for)\s|(?:{_PREPOSITIONS})\s*$)"
+)
+# The name of an institution goes on after "for".
+_INSTITUTION = re.compile(
+    r"(?:cent(?:er|re)|institute?|organi[sz]ation|association|society|council|commi(?:ssion|ttee)|foundation"
+    r"|agency|office|bureau|departe?ment|minist(?:ry|erium)|school|college|academy|alliance|coalition|campaign"
+    r"|fund|network|union|anstalt|amt|zentrum|verein|verband|gesellschaft|stiftung|schule)s? (?:for|für) ",
+    re.I,
+)
 _PARTICLE_AND_SURNAME = re.compile(r"(?:Von|Di|Da|Av|Af|Por|Par) [^\W\d]+")
 _JOB_TITLE = re.compile(
     r"\b(?:correspondent|editor|reporter|writer|columnist|contributor|analyst|producer|director|manager)s?\b",
@@ -65,7 +75,10 @@ def names_in(text: str, is_field: bool = False) -> list[str]:
     if not (is_field and _PARTICLE_AND_SURNAME.fullmatch(text)):
         text = _LEADING.sub("", text).strip(" :")
     text = _AFTER_NAMES.split(text, maxsplit=1)[0]
-    text = (_PREPOSITION_AT_END if is_field else _PREPOSITION).split(text, maxsplit=1)[0]
+    cut = (_PREPOSITION_IN_FIELD if is_field else _PREPOSITION).split(text, maxsplit=1)[0]
+    institution = _INSTITUTION.search(text) if is_field else None
+    if institution is None or institution.start() > len(cut):
+        text = cut
     names = [name.strip(" ,:-–—/") for group in text.split(";") for name in _split(group.strip(" ,"))]
     return [name for name in names if _is_name(name)]
 
@@ -87,6 +100,8 @@ def _split(text: str) -> list[str]:
     """Split a list of full names. "Okafor, Ada" and "Black and Decker" stay whole."""
     if " for " in text or " für " in text:
         return [text]  # an institution
+    if ", and " in text and _JOB_TITLE.search(text.rpartition(", and ")[0]):  # the title ends at the comma
+        return [name for group in text.split(", and ") for name in _split(group)]
     parts = [part.strip() for part in _AND.split(text.replace(", and ", ", ")) if part.strip()]
     if len(parts) > 1 and " " in parts[0] and _JOB_TITLE.search(text, len(parts[0])):
         return list(takewhile(lambda part: not _JOB_TITLE.search(part), parts)) or parts[:1]

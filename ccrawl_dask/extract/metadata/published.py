@@ -11,6 +11,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from ccrawl_dask.extract.metadata.dates import date_in_url, find_dates, parse_date
 from ccrawl_dask.extract.metadata.declared import Declared
 from ccrawl_dask.extract.metadata.headline import MAX_LINE, Headline, text_of
+from ccrawl_dask.extract.metadata.names import INTRODUCTION
 
 _PUBLISHED_META = """
     article:published_time og:article:published_time og:published_time article:published article.published
@@ -31,11 +32,18 @@ _VAGUE_META = (
 )
 _NAMED_AS_DATE = ",".join(f'[class*="{word}" i]' for word in ("date", "datum", "meta"))
 _CHANGED = (
-    r"updat|modif|edited|revised|reviewed|aktualis|geändert|bearbeitet|änderung|\bstand\b"
+    r"updat(?!es)|modif|edited|revised|reviewed|aktualis|geändert|bearbeitet|änderung|\bstand\b"
     r"|registriert|joined|mise? à jour|actualiz"
     r"|atualiz|aggiorna|bijgewerkt|gewijzigd|aktualiz|uppdater|güncel|обновл|оновл|ενημερ|更新|修改|수정|cập nhật"
 )
-_OTHER_EVENT = r"\b(?:born|died|closes|deadline|expires?|until|geboren|gestorben|anmeldeschluss)\b"
+# "Born" after another word is a surname. A bar or a bullet ends the phrase.
+_OTHER_EVENT = (
+    r"\b(?:(?-i:born)|(?<!\w )born|died|closes|deadline|expires?|until|geboren|gestorben|anmeldeschluss)\b"
+    r"(?![^\d|•·]{0,25}[|•·])"
+)
+_OTHER_LABEL = re.compile(
+    rf"(?:last |zuletzt )?(?:{_CHANGED}|{_OTHER_EVENT})\w{{0,8}}(?: \w{{1,4}})? ?[:：]?", re.I
+)
 _CHANGED_AFTER = re.compile(rf" ?\((?:last )?(?:{_CHANGED})\w{{0,8}}\)", re.I)
 _CHANGED_BEFORE = re.compile(rf"(?:{_CHANGED}|{_OTHER_EVENT})\D{{0,25}}(?:\d\d?[:.]\d\d\D{{0,10}})?$", re.I)
 _CHANGED_NAME = re.compile(r"updat|modif|edited", re.I)
@@ -71,7 +79,7 @@ def _candidates(tree: LexborHTMLParser, declared: Declared, headline: Headline, 
         yield _date_of(node, language)
     label = ""  # in a table or a list of definitions, it is the line before the date
     for line in headline.lines():
-        if not _CHANGED_BEFORE.fullmatch(label):
+        if not _OTHER_LABEL.fullmatch(label):
             yield _date_in_line(line, language) or _dateline(line, language)
         label = line
     for node in headline.nearest(declared.times):
@@ -115,7 +123,9 @@ def _label_of(node: LexborNode) -> str:
         before = before.prev
     if before is None and (parent := node.parent) is not None and parent.tag in ("dd", "td"):
         return _label_of(parent)
-    return text_of(before)[-60:] if before is not None else ""
+    if before is None or before.tag in ("a", "h1"):  # a link to a section, or the headline
+        return ""
+    return text_of(before)[-60:]
 
 
 def _is_in_sentence(time: LexborNode) -> bool:
@@ -123,7 +133,8 @@ def _is_in_sentence(time: LexborNode) -> bool:
     before, after = (
         text_of(one) if one is not None and one.is_text_node else "" for one in (time.prev, time.next)
     )
-    return len(before.split()) > 3 and len(after.split()) > 3 and not _PUBLISHED_WORD.search(before)
+    is_byline = _PUBLISHED_WORD.search(before) or re.match(INTRODUCTION, before, re.I)
+    return len(before.split()) > 3 and len(after.split()) > 3 and not is_byline
 
 
 def _date_in_line(line: str, language: str) -> str:

@@ -34,7 +34,7 @@ _HIDING_STYLE = re.compile(
 )
 _CLIPPED = re.compile(r"overflow\s*:\s*hidden")
 _NO_HEIGHT = re.compile(r"(?<!-)height\s*:\s*(?:0|[012]px)(?![\w.%])")
-_NO_FONT_SIZE = re.compile(r"font-size\s*:\s*0(?:px|pt|r?em|%)?\s*(?:;|!|$)")
+_NO_FONT_SIZE = re.compile(r"\s*:\s*0(?:px|pt|r?em|%)?\s*(?:;|!|$)")
 _PANEL_NAME = re.compile(
     r"(?<![a-z])(?:tabs?(?![a-z])|tabb|tabc|faq|more|rest(?![a-z])|fold)|tabpane|accordi|collaps|answer|spoiler"
     r"|solution|expand|readmore|toggle|paywall|transcript"
@@ -96,20 +96,24 @@ def _is_collapsed(style: str) -> bool:
     return (
         "hidden" in style
         and "padding" not in style
+        and "min-height" not in style
         and bool(_CLIPPED.search(style) and _NO_HEIGHT.search(style))
     )
 
 
 def _has_no_font_size(node: LexborNode, style: str) -> bool:
     """Layouts also set a size of 0, to close the gaps between child elements that have their own size."""
-    if "font-size" not in style or not _NO_FONT_SIZE.search(style):
+    if "font-size" not in style or not _NO_FONT_SIZE.match(style.rpartition("font-size")[2]):
         return False
     return not any(child.is_element_node for child in node.iter())
 
 
-def hidden_by_class(classes: str, hiding: frozenset[str]) -> bool:
+def hidden_by_class(tag: str | None, classes: str, hiding: frozenset[str]) -> bool:
     """Whether a `class` attribute hides its element on a desktop screen."""
-    return not hiding.isdisjoint(classes.split()) and not _SHOWN_ON_WIDE_SCREENS.search(classes)
+    names = hiding.intersection(classes.split())
+    if names == {"jammer"}:  # an ordinary word, except in the <font> that Discuz writes
+        return tag == "font"
+    return bool(names) and not _SHOWN_ON_WIDE_SCREENS.search(classes)
 
 
 def hidden_by_attribute(node: LexborNode, attributes: Attributes) -> bool:

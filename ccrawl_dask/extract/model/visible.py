@@ -127,7 +127,7 @@ class _Reader:
 
     def enters_inline(self, node: LexborNode, attributes: dict[str, str | None]) -> bool:
         classes = attributes.get("class") or ""
-        if hidden_by_class(classes, self.hiding) or hidden_by_attribute(node, attributes):
+        if hidden_by_class(node.tag, classes, self.hiding) or hidden_by_attribute(node, attributes):
             if not (self._checks and self._skip_hidden):
                 return True
             if _size(node) < _SHORT_INLINE:
@@ -142,7 +142,7 @@ class _Reader:
         markup = f"{tag} {classes[:_MAX_MARKUP]}"
         suspicion = _PLAIN if "footnote" in classes else _suspicion(markup) or _SUSPECT_TAGS.get(tag, _PLAIN)
         number = self._tags.setdefault(markup, len(self._tags))
-        hidden = hidden_by_class(classes, self.hiding)
+        hidden = hidden_by_class(tag, classes, self.hiding)
         is_plain = not (suspicion or hidden or tag == "details" or "tab-pane" in markup)
         self._known[key] = description = len(self._known), number, is_plain, suspicion, hidden, markup
         return description
