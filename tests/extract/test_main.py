@@ -406,6 +406,7 @@ def test_hidden_characters_in_a_sentence_go(hidden):
         "<p style='font-size:0;font-size:14px'>{}</p>",
         "<p style='height:1px;min-height:200px;overflow:hidden'>{}</p>",
         "<p class=jammer>{}</p>",
+        "<p style='position:relative;left:-1200px'>{}</p>",
     ],
 )
 def test_text_that_only_seems_hidden_stays(markup):
@@ -417,7 +418,8 @@ def test_text_that_only_seems_hidden_stays(markup):
     "hiding", ["hidden", "style='display:none'", "style='position:absolute;left:-9999px'"]
 )
 def test_hidden_text_in_code_goes_except_from_raw(hiding):
-    code = f"<pre><span class=hidden>make</span> <span {hiding}>clean; make </span>install</pre>"
+    token = "<span class=hidden style='position:relative'>make</span>"
+    code = f"<pre>{token} <span {hiding}>clean; make </span>install</pre>"
     assert "```\nmake install\n```" in amid_prose(code)
     assert "make clean; make install" in html_to_markdown(code, extractor="raw")
 

@@ -337,6 +337,7 @@ def test_another_date_near_the_headline_is_not_the_publication(line):
     [
         ("ja", "24.03.05", DAY),
         ("de", "05.03.24", DAY),
+        ("kok", "05.03.24", DAY),
         ("hr", "5. listopada 2023", "2023-10-05"),
         ("pl", "5 listopada 2023", "2023-11-05"),
     ],

@@ -223,11 +223,11 @@ def test_each_cell_stands_under_its_heading(markup, rows):
     ]
 
 
-@pytest.mark.parametrize("tag", ["div", "span"])
-def test_elements_with_the_roles_of_a_table_are_one(tag):
+@pytest.mark.parametrize(("tag", "cell"), [("div", "cell"), ("span", "cell"), ("span", "gridcell")])
+def test_elements_with_the_roles_of_a_table_are_one(tag, cell):
     rows = "".join(
         "<div role=row>" + "".join(f"<{tag} role={role}>{text}</{tag}>" for text in texts) + "</div>"
-        for role, texts in (("columnheader", "ab"), ("cell", ["", "2"]))
+        for role, texts in (("columnheader", "ab"), (cell, ["", "2"]))
     )
     assert raw(f"<div role=table>{rows}</div>") == "| a | b |\n| --- | --- |\n|  | 2 |"
     assert "A note" in raw(f"<div role=table>{rows}<p>A note</p></div>")

@@ -143,7 +143,7 @@ def _is_hidden(node: LexborNode, attributes: dict[str, str | None], gate: Gate) 
     """Whether an inline element hides its text. Classes do not count: `hidden` may name a kind of token."""
     if "hidden" not in attributes and not _MAY_HIDE.search(attributes.get("style") or ""):
         return False
-    return not gate.enters_inline(node, attributes)
+    return not gate.enters_inline(node, attributes | {"class": None})
 
 
 def _drop_line_numbers(root: LexborNode, pieces: list[str], numbers: list[tuple[int, int]]) -> None:

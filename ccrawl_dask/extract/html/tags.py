@@ -13,6 +13,7 @@ TABLE_ROLES: dict[str | None, str] = {
     "table": "table",
     "row": "tr",
     "cell": "td",
+    "gridcell": "td",
     "columnheader": "th",
     "rowheader": "th",
 }

@@ -126,7 +126,7 @@ def _date_of(match: re.Match[str], language: str) -> str:
             month, day = day, month
         elif separator != "." and not _writes_day_first(language) and int(month) != int(day) <= 12:
             return ""
-    elif len(year) == 2 and language.startswith(_YEAR_FIRST):
+    elif len(year) == 2 and language.partition("-")[0] in _YEAR_FIRST:
         year, day = day, year
     elif language.startswith("hr"):
         numbers = (n for n, name in enumerate(_CROATIAN_MONTHS, 1) if month.lower().startswith(name))

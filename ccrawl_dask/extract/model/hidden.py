@@ -86,6 +86,8 @@ def _style_sheets(tree: LexborHTMLParser) -> Iterator[str]:
 
 def _hides(css: str) -> bool:
     css = css.lower()
+    if "relative" in css and "-999" not in css:
+        css = css.replace("left", "")  # a carousel moves its slides this way, and shows each in turn
     if "none" in css or "hidden" in css or ":-" in css or ": -" in css:
         return _HIDING_STYLE.search(css) is not None
     return False
