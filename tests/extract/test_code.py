@@ -125,6 +125,7 @@ def test_a_highlighter_that_found_no_language_names_none():
         ("n &lt; 2<sup>31</sup> - 1\nk = 2<sup>-n</sup>x", "n < 2^31 - 1\nk = 2^{-n}x"),
         ("log<sub>2</sub>8\nthe 2<sup>nd</sup>", "log₂8\nthe 2nd"),
         ("size = <del>10</del><ins>20</ins>\nrun()", "size = ~~10~~20\nrun()"),
+        ("<b>1</b>// a\n<b>2</b>// b", "// a\n// b"),
         ("<b>10</b>/3\n<b>11</b>%3", "10/3\n11%3"),
         ("<b>1</b>+2\n<b>2</b>*3", "1+2\n2*3"),
         ("<b>1</b>st May\n<b>2</b>nd May", "1st May\n2nd May"),
@@ -156,7 +157,12 @@ TOKENS = "<code class=nb>print</code><code class=p>(</code><code>x</code><code c
         "<div class=syntaxhighlighter><table><tr><td class=gutter><div class=line>1</div><div class=line>2</div>"
         f"<td class=code><div class=line>{TOKENS}</div><div class=line>{TOKENS}</div></table></div>",
         "<pre class=code-snippet__js><code>print(x)</code><code>print(x)</code></pre>",
-        "<pre>" + "<code><span class=code-snippet_outer>print(x)</span></code>" * 2 + "</pre>",
+        "<pre>" + "<code><span>print(x)</span></code>" * 2 + "</pre>",
+        "<div class=syntaxhighlighter>"
+        + "".join(
+            f"<div class=line><code class=number>0{n}.</code><span class=content>{TOKENS}</span></div>"
+            for n in "12"
+        ),
     ],
 )
 def test_a_code_element_is_a_token_unless_its_markup_makes_it_a_line(page):

@@ -191,6 +191,10 @@ LOWER, UPPER = svg("mn", "<use data-c=31></use>", y=-285), svg("mn", "<use data-
         ("<div class=math-container>$x^2$ is the area</div>", "$x^2$ is the area"),
         ("<div class=math-container>$$a=b$$ for all</div>", "$$a=b$$\n\nfor all"),
         (r"<span class=arithmatex>\(x^2\) is the area</span>", "$x^2$ is the area"),
+        (
+            r"<span class=math-container>\begin{align}a=b\end{align}</span>",
+            r"$$\begin{align}a=b\end{align}$$",
+        ),
         ("Use $ x = 5 and $ y", "Use $ x = 5 and $ y"),
         ("If $ a * b = c $ then", "If $a * b = c$ then"),
         ("5 $ x 2 = 10 $ in all", "5 $ x 2 = 10 $ in all"),

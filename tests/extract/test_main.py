@@ -449,3 +449,15 @@ def test_rich_text_in_json_keeps_its_lists_and_exponents():
     state = json.dumps(json.dumps({"title": "The bridge", "content": {"root": {"children": blocks}}}))
     markdown = html_to_markdown(f"<title>The bridge</title><script>state = JSON.parse({state})</script>")
     assert markdown.endswith("build.\n\n10^6\n\nsteel\n\nstone")
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<div role=grid><div role=row><div role=columnheader>Name</div><div role=columnheader>Span</div></div>"
+        "<div role=rowgroup><div role=row><div role=gridcell>North</div><div role=gridcell>33</div></div></div></div>",
+        "<table><tr><th><div style='height:0;overflow:hidden'>Name</div><th>Span<tr><td>North<td>33</table>",
+    ],
+)
+def test_a_table_that_a_script_drew_keeps_its_headings(markup):
+    assert "| Name | Span |\n| --- | --- |\n| North | 33 |" in amid_prose(markup)

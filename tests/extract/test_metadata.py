@@ -381,6 +381,10 @@ def test_titles_and_phrases_are_not_authors(byline, author):
         ("Posted by Ada Okafor in News", "Ada Okafor"),
         ("Ada Okafor at the Centre for Rivers", "Ada Okafor"),
         ("Ada Okafor, Senior Editor, and Li Wei", "Ada Okafor; Li Wei"),
+        ("Ada Okafor, Writer, Editor, and Senior Producer", "Ada Okafor"),
+        ("Ada Okafor, Director of Roads, Rail, and Rivers", "Ada Okafor"),
+        ("Council on River Crossings", "Council on River Crossings"),
+        ("Engineers for Bridges", "Engineers for Bridges"),
         ("Bundesamt für Wasser und Boden", "Bundesamt für Wasser und Boden"),
     ],
 )
@@ -407,3 +411,19 @@ def test_a_name_in_a_byline_may_have_a_particle(name):
 )
 def test_a_section_or_a_name_before_the_date_does_not_hide_it(line):
     assert metadata(byline=line).published == DAY
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        "Date modified",
+        "Page last reviewed:",
+        "Dernière mise à jour :",
+        "Última actualización",
+        "Letzte Änderung",
+        "最終更新日",
+    ],
+)
+def test_a_date_under_the_label_of_a_change_gives_way_to_the_next(label):
+    rows = f"<dl><dt>{label}<dd>2024-04-01<dt>Published<dd>{DAY}</dl>"
+    assert metadata(byline=rows).published == DAY

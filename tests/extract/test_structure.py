@@ -214,6 +214,7 @@ def test_a_raised_or_struck_number_stays_apart_from_its_neighbour(markup, markdo
         (r"<tr><th>a<th>b<tr><td>1<td><code>a$\|b$</code>", [r"1 | `a$\|b$`"]),
         ("<tr><th><span role=columnheader>a</span><th>b<tr><td><div role=cell>1</div><td>2", ["1 | 2"]),
         ("<tr><th>a<th>b<tr><td><div role=row><div role=cell>1</div></div><td>2", ["1 | 2"]),
+        (r"<tr><th>a<th>b<tr><td>1<td>\(x^2\\|y|\)", [r"1 | $x^2\\\|y\|$"]),
         (r"<tr><th>a<th>b<tr><td>$|x|$<td>$\|x\|$", [r"$\|x\|$ | $\Vert{}x\Vert{}$"]),
     ],
 )

@@ -22,7 +22,7 @@ _NUMBER_STYLE = re.compile(r"user-select\s*:\s*none|padding|margin-right|text-al
 _MAY_HIDE = re.compile(r"display|visibility|position|font-size\s*:\s*0")
 NUMBERS = re.compile(r"[\d\s.:|]*")
 # What follows a number that belongs to its line: a separator, an operator, an ordinal's ending or a unit such as 月.
-_AFTER_DATA = re.compile(r"[\s,.:;|)+*/%^=-]|(?:st|nd|rd|th)\b|[^\x00-\x7f]")
+_AFTER_DATA = re.compile(r"[\s,.:;|)+*%^=-]|/(?![/*])|(?:st|nd|rd|th)\b|[^\x00-\x7f]")
 # Highlighters nest a few levels. The limit keeps deeper markup from being read once for every level.
 _MAX_NESTING = 10
 _MAX_MARKED = 40  # characters
@@ -68,6 +68,8 @@ def code_text(root: LexborNode, gate: Gate | None = None) -> str:
             may_be_marked = kind == INLINE and not at_line_start and len(stack) <= _MAX_NESTING
             if may_be_marked and (marked := _marked(node, pieces[-1][-1])):
                 pieces.append(marked)
+            elif at_line_start and _is_number_before_content(node):
+                pass
             elif kind > PRE and _is_token(attributes) and not _is_code_line(node):
                 child = node.first_child
                 if at_line_start or child is None or child.next is not None or not child.is_text_node:
@@ -119,10 +121,26 @@ def _is_code_line(node: LexborNode) -> bool:
     """Whether this `<code>` is a line, as WeChat writes them. Other highlighters use one for each token."""
     if node.tag_id != _CODE_TAG:
         return False
-    return any(
-        one is not None and one.is_element_node and "code-snippet_" in (one.attributes.get("class") or "")
-        for one in (node.parent, node.first_child)
-    ) and any(one is not None and one.tag == "code" for one in (node.prev, node.next))
+    touching = [one for one in (node.prev, node.next) if one is not None and one.tag == "code"]
+    if (
+        touching
+        and node.parent is not None
+        and "code-snippet_" in (node.parent.attributes.get("class") or "")
+    ):
+        return True
+    return _wraps_spans(node) and any(map(_wraps_spans, touching))
+
+
+def _wraps_spans(code: LexborNode) -> bool:
+    return code.first_child is not None and code.first_child.tag == "span"
+
+
+def _is_number_before_content(node: LexborNode) -> bool:
+    """Whether this is a line number of SyntaxHighlighter 2.0, whose class others give to numbers in the code."""
+    content = node.next
+    if node.tag != "code" or content is None or content.tag != "span":
+        return False
+    return (node.attributes.get("class"), content.attributes.get("class")) == ("number", "content")
 
 
 def _is_token(attributes: dict[str, str | None]) -> bool:

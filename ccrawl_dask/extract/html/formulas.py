@@ -89,7 +89,7 @@ def _from_content(node: LexborNode, names: list[str], display: bool) -> str | No
         return None  # several formulas, which the renderer finds
     if goes_on_after_formula(text):
         return None
-    if "math-container" in names and not text.startswith(("$", "\\")):
+    if "math-container" in names and not text.startswith(("$", "\\(", "\\[")):
         return None
     # The class "math" alone may just name a school subject.
     if names != ["math"] and ("math" not in names or "inline" in names or "display" in names):

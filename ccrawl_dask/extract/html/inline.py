@@ -26,6 +26,7 @@ _SHORT_TEXT = 25
 _LINE_START = re.compile(r"[#>+=:-]|\d{1,9}(?=[.)](?: |$))")
 _BLOCK_MARKER = re.compile(r"#{1,6}(?: |$)|>|[+-](?: |$)|[=:-][ =:-]*$")
 _BACKTICKS = re.compile("`+")
+_DOUBLE_BAR = re.compile(r"(?<!\\)((?:\\\\)*+)\\\|")
 _SPACES = re.compile("  +")
 
 Span = tuple[int, str]  # a style, and escaped text that does not have that style's delimiters yet
@@ -112,7 +113,7 @@ class Inline:
         if in_table and present & MATH:
             for run, style in enumerate(styles):
                 if style & MATH:  # in TeX \| is a double bar, but a table would read it as a single one
-                    texts[run] = texts[run].replace("\\|", "\\Vert{}")
+                    texts[run] = _DOUBLE_BAR.sub(r"\1\\Vert{}", texts[run])
         if may_wrap_cjk(whole):
             texts, styles = without_cjk_wraps(texts, styles)
         if not present & (BREAK | MATH):

@@ -11,6 +11,7 @@ HEADINGS = {f"h{level}": level for level in range(1, 7)}
 # The tags that these values of `role` stand for.
 TABLE_ROLES: dict[str | None, str] = {
     "table": "table",
+    "grid": "table",
     "row": "tr",
     "cell": "td",
     "gridcell": "td",

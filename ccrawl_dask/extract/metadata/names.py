@@ -36,11 +36,12 @@ _PREPOSITION = re.compile(rf"\s(?:{_PREPOSITIONS})(?:\s|$)")
 _PREPOSITION_IN_FIELD = re.compile(
     rf"\s(?:(?:on|in(?! (?:'t|het|de[nr]?) )|at|um|für|for)\s|(?:{_PREPOSITIONS})\s*$)"
 )
-# The name of an institution goes on after "for".
+# The name of an institution goes on after "for" or "on".
 _INSTITUTION = re.compile(
     r"(?:cent(?:er|re)|institute?|organi[sz]ation|association|society|council|commi(?:ssion|ttee)|foundation"
     r"|agency|office|bureau|departe?ment|minist(?:ry|erium)|school|college|academy|alliance|coalition|campaign"
-    r"|fund|network|union|anstalt|amt|zentrum|verein|verband|gesellschaft|stiftung|schule)s? (?:for|für) ",
+    r"|fund|network|union|anstalt|amt|zentrum|verein|verband|gesellschaft|stiftung|schule)s? (?:for|für) "
+    r"|(?:council|commi(?:ssion|ttee)) on |^\w+ for ",
     re.I,
 )
 _PARTICLE_AND_SURNAME = re.compile(r"(?:Von|Di|Da|Av|Af|Por|Par) [^\W\d]+")
@@ -101,7 +102,9 @@ def _split(text: str) -> list[str]:
     if " for " in text or " für " in text:
         return [text]  # an institution
     if ", and " in text and _JOB_TITLE.search(text.rpartition(", and ")[0]):  # the title ends at the comma
-        return [name for group in text.split(", and ") for name in _split(group)]
+        first, *others = text.split(", and ")
+        named = [group for group in others if " " in group and not _JOB_TITLE.search(group.partition(",")[0])]
+        return [name for group in (first, *named) for name in _split(group)]
     parts = [part.strip() for part in _AND.split(text.replace(", and ", ", ")) if part.strip()]
     if len(parts) > 1 and " " in parts[0] and _JOB_TITLE.search(text, len(parts[0])):
         return list(takewhile(lambda part: not _JOB_TITLE.search(part), parts)) or parts[:1]

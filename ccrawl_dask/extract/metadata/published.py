@@ -41,8 +41,11 @@ _OTHER_EVENT = (
     r"\b(?:(?-i:born)|(?<!\w )born|died|closes|deadline|expires?|until|geboren|gestorben|anmeldeschluss)\b"
     r"(?![^\d|•·]{0,25}[|•·])"
 )
+# A whole line that names the date in the next one: "Updated on", "Date modified", "Page last reviewed:".
 _OTHER_LABEL = re.compile(
-    rf"(?:last |zuletzt )?(?:{_CHANGED}|{_OTHER_EVENT})\w{{0,8}}(?: \w{{1,4}})? ?[:：]?", re.I
+    r"(?:last |date |zuletzt |letzte |dernière |[úu]ltim[ao] |最[終后後]|(?=.*[:：]$)(?:\w+ ){1,3})?"
+    rf"(?:{_CHANGED}|{_OTHER_EVENT})\w{{0,8}}(?: \w{{1,4}})? ?[:：]?",
+    re.I,
 )
 _CHANGED_AFTER = re.compile(rf" ?\((?:last )?(?:{_CHANGED})\w{{0,8}}\)", re.I)
 _CHANGED_BEFORE = re.compile(rf"(?:{_CHANGED}|{_OTHER_EVENT})\D{{0,25}}(?:\d\d?[:.]\d\d\D{{0,10}})?$", re.I)

@@ -123,7 +123,10 @@ def hidden_by_attribute(node: LexborNode, attributes: Attributes) -> bool:
     if "hidden" in attributes:
         return not _STREAMED_ID.fullmatch(attributes.get("id") or "")
     style = attributes.get("style") or ""
-    return _hides(style) or _is_collapsed(style) or _has_no_font_size(node, style)
+    if _hides(style) or _has_no_font_size(node, style):
+        return True
+    # A table that scrolls collapses its own headings, and shows a copy of them above it.
+    return _is_collapsed(style) and (node.parent is None or node.parent.tag != "th")
 
 
 def is_panel(node: LexborNode, attributes: Attributes) -> bool:
