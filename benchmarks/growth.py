@@ -23,6 +23,7 @@ from benchmarks.reduce_rows import generated
 from ccrawl_dask.sample import Page, write_warc
 
 _RECORDS_A_FILE = 1_000
+_FETCH_SECONDS = 120  # how long the large export goes on after its plan
 _WORDS = "the river rose in the night and people of a village carried their boats up to one higher road"
 Command = Callable[[int, Path], list[object]]
 
@@ -107,7 +108,7 @@ def table(url: str) -> None:
 
 
 def graph(count: int, url: str) -> None:
-    """Plan `count` locations, none of whose files exist, and watch the scheduler until some parts are done."""
+    """Plan `count` locations, none of whose files exist, and watch the scheduler until it has fetched for a while."""
     import ccrawl_dask as cc
     from ccrawl_dask.job.cluster import open_cluster
 
@@ -118,9 +119,12 @@ def graph(count: int, url: str) -> None:
         started, manifest = time.time(), Path(out, ".state/manifest.json")
 
         def watch() -> None:
-            while not stop.wait(0.1) and not Path(out, "skipped/part-00001.parquet").exists():
-                # The sort's last tasks are forgotten a moment after the plan is frozen.
-                fetching = manifest.exists() and time.time() > manifest.stat().st_mtime + 3
+            since_plan = 0.0
+            while not stop.wait(0.1) and since_plan < _FETCH_SECONDS:
+                since_plan = time.time() - manifest.stat().st_mtime if manifest.exists() else 0.0
+                fetching = (
+                    since_plan > 3
+                )  # the sort's last tasks are forgotten a moment after the plan is frozen
                 most[fetching] = max(most[fetching], len(client.cluster.scheduler.tasks))
                 family = [psutil.Process(), *psutil.Process().children()]
                 with contextlib.suppress(psutil.Error):
