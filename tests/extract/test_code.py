@@ -126,6 +126,8 @@ def test_a_highlighter_that_found_no_language_names_none():
         ("log<sub>2</sub>8\nthe 2<sup>nd</sup>", "log₂8\nthe 2nd"),
         ("size = <del>10</del><ins>20</ins>\nrun()", "size = ~~10~~20\nrun()"),
         ("<b>1</b>// a\n<b>2</b>// b", "// a\n// b"),
+        ("<b>1</b>//2\n<b>2</b>//2", "1//2\n2//2"),
+        ("<b>1</b>/*one*/,\n<b>2</b>/*two*/", "1/*one*/,\n2/*two*/"),
         ("<b>10</b>/3\n<b>11</b>%3", "10/3\n11%3"),
         ("<b>1</b>+2\n<b>2</b>*3", "1+2\n2*3"),
         ("<b>1</b>st May\n<b>2</b>nd May", "1st May\n2nd May"),
@@ -157,6 +159,9 @@ TOKENS = "<code class=nb>print</code><code class=p>(</code><code>x</code><code c
         "<div class=syntaxhighlighter><table><tr><td class=gutter><div class=line>1</div><div class=line>2</div>"
         f"<td class=code><div class=line>{TOKENS}</div><div class=line>{TOKENS}</div></table></div>",
         "<pre class=code-snippet__js><code>print(x)</code><code>print(x)</code></pre>",
+        "<pre><code><span class=code-snippet_outer>print(x)</span></code><code>print(x)</code></pre>",
+        "<div class=syntaxhighlighter>"
+        + "<div class=line><code><span>print</span></code><code><span>(x)</span></code></div>" * 2,
         "<pre>" + "<code><span>print(x)</span></code>" * 2 + "</pre>",
         "<div class=syntaxhighlighter>"
         + "".join(

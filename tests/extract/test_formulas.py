@@ -195,6 +195,8 @@ LOWER, UPPER = svg("mn", "<use data-c=31></use>", y=-285), svg("mn", "<use data-
             r"<span class=math-container>\begin{align}a=b\end{align}</span>",
             r"$$\begin{align}a=b\end{align}$$",
         ),
+        (r"<span class=math-container>\frac{a}{b}</span>", r"$\frac{a}{b}$"),
+        (r"<div class=math-container>\begin{CD}a\end{CD}</div>", r"$$\begin{CD}a\end{CD}$$"),
         ("Use $ x = 5 and $ y", "Use $ x = 5 and $ y"),
         ("If $ a * b = c $ then", "If $a * b = c$ then"),
         ("5 $ x 2 = 10 $ in all", "5 $ x 2 = 10 $ in all"),

@@ -457,7 +457,21 @@ def test_rich_text_in_json_keeps_its_lists_and_exponents():
         "<div role=grid><div role=row><div role=columnheader>Name</div><div role=columnheader>Span</div></div>"
         "<div role=rowgroup><div role=row><div role=gridcell>North</div><div role=gridcell>33</div></div></div></div>",
         "<table><tr><th><div style='height:0;overflow:hidden'>Name</div><th>Span<tr><td>North<td>33</table>",
+        "<table><tr><th>Name<div style='height:0;overflow:hidden'>Sort</div><th>Span<tr><td>North<td>33</table>",
     ],
 )
 def test_a_table_that_a_script_drew_keeps_its_headings(markup):
     assert "| Name | Span |\n| --- | --- |\n| North | 33 |" in amid_prose(markup)
+
+
+@pytest.mark.parametrize(
+    ("rows", "markdown"),
+    [
+        ([["Name", "Span"], ["North", "33"], ["45"]], "Name\n\nSpan\n\nNorth\n\n33\n\n45"),
+        ([["<h4>Kettle</h4>Red", "Pot"], ["Cup", "Jug"]], "#### Kettle\n\nRed\n\nPot\n\nCup\n\nJug"),
+    ],
+)
+def test_a_grid_of_cards_or_with_missing_cells_is_no_table(rows, markdown):
+    cells = ("".join(f"<div role=gridcell>{cell}</div>" for cell in row) for row in rows)
+    page = "<div role=grid>" + "".join(f"<div role=row>{row}</div>" for row in cells)
+    assert html_to_markdown(page, extractor="raw") == markdown

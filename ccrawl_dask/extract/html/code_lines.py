@@ -22,7 +22,7 @@ _NUMBER_STYLE = re.compile(r"user-select\s*:\s*none|padding|margin-right|text-al
 _MAY_HIDE = re.compile(r"display|visibility|position|font-size\s*:\s*0")
 NUMBERS = re.compile(r"[\d\s.:|]*")
 # What follows a number that belongs to its line: a separator, an operator, an ordinal's ending or a unit such as 月.
-_AFTER_DATA = re.compile(r"[\s,.:;|)+*%^=-]|/(?![/*])|(?:st|nd|rd|th)\b|[^\x00-\x7f]")
+_AFTER_DATA = re.compile(r"[\s,.:;|)+*%^=-]|/(?!/\D)|(?:st|nd|rd|th)\b|[^\x00-\x7f]")
 # Highlighters nest a few levels. The limit keeps deeper markup from being read once for every level.
 _MAX_NESTING = 10
 _MAX_MARKED = 40  # characters
@@ -122,13 +122,13 @@ def _is_code_line(node: LexborNode) -> bool:
     if node.tag_id != _CODE_TAG:
         return False
     touching = [one for one in (node.prev, node.next) if one is not None and one.tag == "code"]
-    if (
-        touching
-        and node.parent is not None
-        and "code-snippet_" in (node.parent.attributes.get("class") or "")
-    ):
+    if not touching or (parent := node.parent) is None:
+        return False
+    named = (parent, node.first_child) if _wraps_spans(node) else (parent,)
+    if any(one is not None and "code-snippet_" in (one.attributes.get("class") or "") for one in named):
         return True
-    return _wraps_spans(node) and any(map(_wraps_spans, touching))
+    # Sites that copy such a page strip its classes.
+    return parent.tag == "pre" and _wraps_spans(node) and any(map(_wraps_spans, touching))
 
 
 def _wraps_spans(code: LexborNode) -> bool:

@@ -9,7 +9,12 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from ccrawl_dask.extract.html.drawn import katex_to_tex, mathjax_to_tex
 from ccrawl_dask.extract.html.mathml import mathml_to_tex
-from ccrawl_dask.extract.html.tex import delimited_formula, formula, goes_on_after_formula
+from ccrawl_dask.extract.html.tex import (
+    delimited_formula,
+    formula,
+    goes_on_after_formula,
+    starts_with_environment,
+)
 
 _TEX_ATTRIBUTES = ("data-tex", "data-latex", "data-math", "data-formula", "data-expr")
 _DISPLAY_CLASS = re.compile(r"display(?!-?false)|block", re.I)
@@ -89,8 +94,8 @@ def _from_content(node: LexborNode, names: list[str], display: bool) -> str | No
         return None  # several formulas, which the renderer finds
     if goes_on_after_formula(text):
         return None
-    if "math-container" in names and not text.startswith(("$", "\\(", "\\[")):
-        return None
+    if "math-container" in names and (not text.startswith(("$", "\\")) or starts_with_environment(text)):
+        return None  # the search for formulas in text reads these
     # The class "math" alone may just name a school subject.
     if names != ["math"] and ("math" not in names or "inline" in names or "display" in names):
         return delimited_formula(text, display)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from ccrawl_dask.extract.html.blocks import Page
-from ccrawl_dask.extract.html.tags import TABLE_ROLES
+from ccrawl_dask.extract.html.tags import HEADINGS, TABLE_ROLES
 
 MAX_COLUMNS = 200  # wider tables come out as plain blocks
 _MAX_WRAPPERS = 8  # elements between a row and its table, or a cell and its row
@@ -28,8 +28,11 @@ class Grid:
 
 def grid_of(page: Page, table: int, depth: int = 0) -> Grid | None:
     """The table's cells, or None if it lays out the page and Markdown's one-line cells would mangle it."""
-    if depth > _MAX_NESTING or page.nodes[table].attrs.get("role") in ("presentation", "none"):
+    role = page.nodes[table].attrs.get("role")
+    if depth > _MAX_NESTING or role in ("presentation", "none"):
         return None
+    # Scripts also give the role `grid` to rows of cards, and leave out the cells that are empty or off the screen.
+    is_widget = role == "grid" and page.nodes[table].tag != "table"
     rows: list[list[int]] = []
     nested: list[tuple[int, int]] = []  # (cell, table)
     own = {table}  # the elements that lie in this table and in no table inside it
@@ -60,7 +63,9 @@ def grid_of(page: Page, table: int, depth: int = 0) -> Grid | None:
             rows.append([])
         elif tag in ("td", "th") and rows:
             rows[-1].append(element)
-        has_heading |= tag in ("h2", "h3")
+        has_heading |= tag in ("h2", "h3") or (is_widget and tag in HEADINGS)
+    if is_widget and len({len(row) for row in rows if row}) > 1:
+        return None
     holders = {cell for cell, _ in nested}
     if not _holds_data(page, rows, holders, has_heading) or _has_text_outside_cells(page, table, rows):
         return None

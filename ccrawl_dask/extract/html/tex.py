@@ -78,6 +78,11 @@ def goes_on_after_formula(text: str) -> bool:
     return any(text.startswith(opening) and not text.endswith(closing) for opening, closing in _DELIMITERS)
 
 
+def starts_with_environment(text: str) -> bool:
+    """Whether text starts with an environment, such as `align`, that `find_formulas` knows."""
+    return (match := _FORMULA.match(text)) is not None and match.lastgroup == "environment"
+
+
 def may_hold_tex(text: str) -> bool:
     """A quick test that spares nearly all text the search for formulas."""
     return "$" in text or "\\" in text or "[/" in text

@@ -41,7 +41,7 @@ _INSTITUTION = re.compile(
     r"(?:cent(?:er|re)|institute?|organi[sz]ation|association|society|council|commi(?:ssion|ttee)|foundation"
     r"|agency|office|bureau|departe?ment|minist(?:ry|erium)|school|college|academy|alliance|coalition|campaign"
     r"|fund|network|union|anstalt|amt|zentrum|verein|verband|gesellschaft|stiftung|schule)s? (?:for|für) "
-    r"|(?:council|commi(?:ssion|ttee)) on |^\w+ for ",
+    r"|^[^,;]*(?:council|commi(?:ssion|ttee)) on (?!\w+day\b)\w|^\w+s for (?!the )",
     re.I,
 )
 _PARTICLE_AND_SURNAME = re.compile(r"(?:Von|Di|Da|Av|Af|Por|Par) [^\W\d]+")
@@ -99,12 +99,13 @@ def join_names(names: Iterable[str]) -> str:
 
 def _split(text: str) -> list[str]:
     """Split a list of full names. "Okafor, Ada" and "Black and Decker" stay whole."""
-    if " for " in text or " für " in text:
+    if " for " in text or " für " in text or " on " in text:
         return [text]  # an institution
     if ", and " in text and _JOB_TITLE.search(text.rpartition(", and ")[0]):  # the title ends at the comma
         first, *others = text.split(", and ")
-        named = [group for group in others if " " in group and not _JOB_TITLE.search(group.partition(",")[0])]
-        return [name for group in (first, *named) for name in _split(group)]
+        if first.count(",") > 1:  # "and" may end a list of titles or of subjects
+            others = [one for one in others if " " in one and not _JOB_TITLE.search(one.partition(",")[0])]
+        return [name for group in (first, *others) for name in _split(group)]
     parts = [part.strip() for part in _AND.split(text.replace(", and ", ", ")) if part.strip()]
     if len(parts) > 1 and " " in parts[0] and _JOB_TITLE.search(text, len(parts[0])):
         return list(takewhile(lambda part: not _JOB_TITLE.search(part), parts)) or parts[:1]

@@ -43,7 +43,9 @@ _OTHER_EVENT = (
 )
 # A whole line that names the date in the next one: "Updated on", "Date modified", "Page last reviewed:".
 _OTHER_LABEL = re.compile(
-    r"(?:last |date |zuletzt |letzte |dernière |[úu]ltim[ao] |最[終后後]|(?=.*[:：]$)(?:\w+ ){1,3})?"
+    r"(?!published|posted|written)"
+    r"(?:(?:\w+ )?last |date |zuletzt |letzte |laatst |senast |dernière |[úu]ltim[ao] |最[終后後]"
+    r"|(?=.*[:：]$)(?:\w+ ){1,3})?"
     rf"(?:{_CHANGED}|{_OTHER_EVENT})\w{{0,8}}(?: \w{{1,4}})? ?[:：]?",
     re.I,
 )
@@ -82,7 +84,7 @@ def _candidates(tree: LexborHTMLParser, declared: Declared, headline: Headline, 
         yield _date_of(node, language)
     label = ""  # in a table or a list of definitions, it is the line before the date
     for line in headline.lines():
-        if not _OTHER_LABEL.fullmatch(label):
+        if not _OTHER_LABEL.fullmatch(label) or _PUBLISHED_WORD.search(_before_digits(line)):
             yield _date_in_line(line, language) or _dateline(line, language)
         label = line
     for node in headline.nearest(declared.times):
@@ -113,10 +115,15 @@ def _date_of(node: LexborNode, language: str) -> str:
     if _CHANGED_NAME.search(name) and not _PUBLISHED_NAME.search(name):
         return ""
     text = text_of(node)
-    if _CHANGED_BEFORE.search(_label_of(node) + " " + re.split(r"\d", text, maxsplit=1)[0][:60]):
+    if _CHANGED_BEFORE.search(_label_of(node) + " " + _before_digits(text)):
         return ""
     stated = parse_date(get("datetime") or get("content") or get("title") or "", language)
     return _date_in_line(text, language) or stated
+
+
+def _before_digits(text: str) -> str:
+    """The words that introduce the date in a text."""
+    return re.split(r"\d", text[:60], maxsplit=1)[0]
 
 
 def _label_of(node: LexborNode) -> str:

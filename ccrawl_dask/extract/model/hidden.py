@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
@@ -125,8 +126,15 @@ def hidden_by_attribute(node: LexborNode, attributes: Attributes) -> bool:
     style = attributes.get("style") or ""
     if _hides(style) or _has_no_font_size(node, style):
         return True
-    # A table that scrolls collapses its own headings, and shows a copy of them above it.
-    return _is_collapsed(style) and (node.parent is None or node.parent.tag != "th")
+    return _is_collapsed(style) and not _is_whole_heading(node)
+
+
+def _is_whole_heading(node: LexborNode) -> bool:
+    """A table that scrolls collapses all that its `<th>` cells hold, and shows a copy of them above it."""
+    if node.parent is None or node.parent.tag != "th":
+        return False
+    children = (child for child in node.parent.iter(include_text=True) if not child.is_empty_text_node)
+    return len(list(islice(children, 2))) == 1
 
 
 def is_panel(node: LexborNode, attributes: Attributes) -> bool:
