@@ -16,7 +16,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from ccrawl_dask.compute import engine
-from ccrawl_dask.curation.duplicates import INPUT_SCHEMA, find_duplicates, keys_of
+from ccrawl_dask.passes.duplicates import INPUT_SCHEMA, find_duplicates, keys_of
 
 MIN_RECALL, MAX_FALSE_JOINS = 0.98, 0.01
 MAX_MILLISECONDS = 1.0

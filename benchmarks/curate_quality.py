@@ -21,11 +21,11 @@ from pathlib import Path
 
 import ccrawl_dask as cc
 from benchmarks.measure import CACHE, show
-from ccrawl_dask.curation.prose import prose_of
-from ccrawl_dask.curation.quality import Rules, judge, load_rules
-from ccrawl_dask.curation.text import mask_pii, without_links
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.language import identify
+from ccrawl_dask.stages.quality import Rules, judge, load_rules
+from ccrawl_dask.text.edits import mask_pii, without_links
+from ccrawl_dask.text.prose import prose_of
 
 REQUIREMENTS = (
     "datatrove[processing]==0.10.*",

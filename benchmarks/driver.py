@@ -17,6 +17,8 @@ from unittest import mock
 
 import numpy as np
 import pyarrow as pa
+from ccrawl_dask.dataset.work import Export, TaskResult
+from ccrawl_dask.stages.pipeline import Pipeline
 from distributed import Client, LocalCluster
 from fsspec.implementations.memory import MemoryFileSystem
 
@@ -24,12 +26,10 @@ from benchmarks.measure import show
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.dataset import drive
 from ccrawl_dask.dataset.folder import FRAGMENTS, Folder
-from ccrawl_dask.dataset.fragments import fragment_folder
 from ccrawl_dask.dataset.manifest import Manifest
-from ccrawl_dask.dataset.plan import write_plan
 from ccrawl_dask.dataset.results import PartResult
-from ccrawl_dask.dataset.work import Export, TaskResult
-from ccrawl_dask.stages.pipeline import Pipeline
+from ccrawl_dask.runner.fragments import fragment_folder
+from ccrawl_dask.sources.plan import write_plan
 from ccrawl_dask.warc.plan import Coalescing
 
 _PART = 50_000

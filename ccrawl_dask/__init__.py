@@ -23,14 +23,14 @@ if TYPE_CHECKING:
     from ccrawl_dask.extract.convert import html_to_markdown
     from ccrawl_dask.formats.read import read_locations
     from ccrawl_dask.index.search import search
-    from ccrawl_dask.job.api import curate, export_markdown
+    from ccrawl_dask.job.api import curate, export_markdown, write_dataset
+    from ccrawl_dask.job.frames import to_markdown
     from ccrawl_dask.job.run import run
     from ccrawl_dask.records.estimate import estimate
     from ccrawl_dask.records.frames import fetch
     from ccrawl_dask.reduce.choose import dedup, latest, nearest
     from ccrawl_dask.reduce.missing import missing_from
-    from ccrawl_dask.stages.filter import Drop
-    from ccrawl_dask.stages.frames import to_markdown
+    from ccrawl_dask.stages.own_code import Drop
     from ccrawl_dask.views.charts import preview
 
 __all__ = [
@@ -57,12 +57,13 @@ __all__ = [
     "run",
     "search",
     "to_markdown",
+    "write_dataset",
 ]
 
 # Imported on first use, because `--help` and the conversion child must not pay for Dask.
 _MODULES = {
     "Archive": "archive.config",
-    "Drop": "stages.filter",
+    "Drop": "stages.own_code",
     "Report": "dataset.report",
     "curate": "job.api",
     "dedup": "reduce.choose",
@@ -80,7 +81,8 @@ _MODULES = {
     "read_locations": "formats.read",
     "run": "job.run",
     "search": "index.search",
-    "to_markdown": "stages.frames",
+    "to_markdown": "job.frames",
+    "write_dataset": "job.api",
 }
 
 

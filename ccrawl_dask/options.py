@@ -44,6 +44,8 @@ class Flag:
     aliases: tuple[str, ...] = ()
     # Whether it may be repeated, to give several values.
     several: bool = False
+    # Whether its values are paths, of which a shell's wildcard puts several after one flag.
+    paths: bool = False
     # Whether it is a switch that also has a `--no-` form.
     negatable: bool = False
     # Whether its value may be left out, which then means true.
@@ -53,6 +55,10 @@ class Flag:
 def _text(value: Any) -> str:
     if isinstance(value, os.PathLike):
         return str(os.fspath(value))
+    if hasattr(value, "dtypes"):
+        raise ValueError(
+            "this takes a path, and not a frame. cc.write_dataset(frame, out) makes a dataset of one"
+        )
     if isinstance(value, bool | Mapping) or value is None:
         raise ValueError(f"{value!r} is not a text or a number")
     return str(value)
@@ -62,7 +68,9 @@ def texts(value: Any) -> tuple[str, ...] | None:
     """One value or a list of them, as strings."""
     if value is None:
         return None
-    several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    several = isinstance(value, Iterable) and not (
+        isinstance(value, str | Mapping) or hasattr(value, "columns")
+    )
     found = tuple(map(_text, value if several else [value]))
     if not found:
         raise ValueError("the list is empty; give a value or leave the option out")
@@ -85,6 +93,11 @@ def path_text(value: Any) -> str | None:
     return None if value is None else _text(value)
 
 
+def _count(value: Any) -> Any:
+    return value.replace(",", "") if isinstance(value, str) and value[-4:-3] == "," else value
+
+
+Count = Annotated[int, BeforeValidator(_count), Flag("COUNT")]
 Texts = Annotated[tuple[str, ...] | None, BeforeValidator(texts)]
 Size = Annotated[int, BeforeValidator(parse_size), Flag("SIZE")]
 PathText = Annotated[str, BeforeValidator(path_text), Flag("FILE")]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -69,6 +69,9 @@ METADATA = pa.schema(
     for name in ("media_type", "published", "author", "description", "canonical_url", "license", "opt_out")
 )
 
+# In a dataset these come first, in this order, and any other columns follow.
+STANDARD_COLUMNS = pa.schema([*DOCUMENTS, INPUT_URL.with_type(pa.string()), *METADATA])
+
 SKIPPED = pa.schema(
     [
         ("url", pa.string()),
@@ -81,9 +84,27 @@ SKIPPED = pa.schema(
 )
 
 
-def document_fields(names: str) -> list[pa.Field]:
-    """The fields of `DOCUMENTS` that have these names, which are separated by spaces."""
-    return [DOCUMENTS.field(name) for name in names.split()]
+def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
+    """The table with these columns replaced or added.
+
+    >>> with_columns(pa.table({"a": [1], "b": [2]}), a=[3], c=["x"]).to_pylist()
+    [{'a': 3, 'b': 2, 'c': 'x'}]
+    """
+    return pa.table({**dict(zip(table.column_names, table.columns, strict=True)), **columns})
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The schema's columns of `table`, with nulls for those that it lacks."""
+    found = dict(zip(table.column_names, table.columns, strict=True))
+    columns = [found.get(field.name) or pa.nulls(len(table), field.type) for field in schema]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def text_hashes(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """A 64-bit hash of each text, which is the same in every process. A null counts as the empty text."""
+    from pandas.util import hash_array
+
+    return hash_array(texts.fill_null("").to_numpy(zero_copy_only=False), categorize=False)
 
 
 def bounds_and_bytes(texts: pa.Array) -> tuple[np.ndarray, pa.Buffer]:
@@ -125,3 +146,15 @@ def to_table(frame: pd.DataFrame, schema: pa.Schema) -> pa.Table:
         for field in schema
     ]
     return pa.table(columns, schema=schema)
+
+
+def document_fields(names: str) -> list[pa.Field]:
+    """The standard columns that have these names, which are separated by spaces."""
+    return [STANDARD_COLUMNS.field(name) for name in names.split()]
+
+
+def from_series(values: pd.Series) -> pa.Array | pa.ChunkedArray:
+    """A column as a dataset stores it: text as plain strings, and categories as their values."""
+    array = pa.array(values, from_pandas=True)
+    kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    return array.cast(pa.string() if kind == TEXT else kind)

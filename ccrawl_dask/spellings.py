@@ -76,6 +76,10 @@ def format_size(size: float) -> str:
     return f"{size:.1f} {unit}"
 
 
+# Follows an estimated duration.
+TIME_LEAVES_OUT = "to download, not counting conversion, slow replies or retries"
+
+
 def format_duration(seconds: float) -> str:
     """A time in the largest unit of which it has at least two.
 

@@ -9,8 +9,8 @@ import pytest
 
 import ccrawl_dask as cc
 from ccrawl_dask.cli.main import COMMANDS, program
-from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.index.options import Selection
+from ccrawl_dask.job.options import ExportOptions
 from ccrawl_dask.job.spec import Job
 from ccrawl_dask.schema import DOCUMENTS, METADATA
 

@@ -10,16 +10,16 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any, Literal
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.archive.config import redact
-from ccrawl_dask.browse.finished import open_finished
 from ccrawl_dask.browse.names import path_of, unique_names
 from ccrawl_dask.browse.outputs import check_place, refuse_replacing, whole_file, whole_folder, write_files
 from ccrawl_dask.browse.spell import Document, documents_of, id_of, is_json_line, json_line, markdown_file
 from ccrawl_dask.compute.tasks import progress_bar
-from ccrawl_dask.curation.inputs import RowRange, columns_of
 from ccrawl_dask.dataset.folder import Folder, store_outages
+from ccrawl_dask.dataset.open import RowRange, columns_of, open_input
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.output_file import is_stream
 
@@ -60,13 +60,9 @@ def dump(
         raise UsageError(
             f"md writes a file for each document, so out must be a folder, and not {redact(name)}"
         )
-    with store_outages(dataset):
-        source, opened, _ = open_finished(dataset, storage_options)
-    target, schema, total = (
-        Folder.at(name, storage_options),
-        columns_of([opened]),
-        sum(map(len, opened.parts)),
-    )
+    opened, target = open_input(dataset, storage_options), Folder.at(name, storage_options)
+    source, total = opened.folder, opened.num_rows
+    schema = pa.unify_schemas([columns_of([opened]), pa.schema({"markdown_length": pa.int64()})])
     check_place(target, source)
     with contextlib.ExitStack() as stack:
         stack.enter_context(store_outages(name if source.is_local else dataset))

@@ -10,20 +10,19 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from ccrawl_dask.browse.finished import open_finished
-from ccrawl_dask.browse.inspection import Inspection, length_bands, median
+from ccrawl_dask.browse.inspection import length_bands, median
 from ccrawl_dask.browse.outputs import check_place, refuse_replacing, whole_file
-from ccrawl_dask.browse.page import START, page
+from ccrawl_dask.browse.page import START, Inspection, page
 from ccrawl_dask.browse.survey import Kept, Removed, Sample, survey_documents, survey_skipped
 from ccrawl_dask.compute.engine import task
 from ccrawl_dask.compute.tasks import computed, current_client, progress_bar
-from ccrawl_dask.curation.excerpts import read_excerpts
-from ccrawl_dask.curation.inputs import Dataset
+from ccrawl_dask.dataset.excerpts import read_excerpts
 from ccrawl_dask.dataset.folder import REPORT, SKIPPED, Folder, store_outages
-from ccrawl_dask.dataset.preflight import check_workers_read
-from ccrawl_dask.dataset.read import dataset_files
+from ccrawl_dask.dataset.history import description_of
+from ccrawl_dask.dataset.open import Dataset, open_input
 from ccrawl_dask.errors import DamagedError, UsageError
-from ccrawl_dask.formats.datasets import wrong_row_count
+from ccrawl_dask.reasons import WITHHELD
+from ccrawl_dask.runner.preflight import check_workers_read
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -59,22 +58,23 @@ def inspect(
         raise UsageError("html needs the name of a file")
     out = None if html is None else Folder.at(html, storage_options)
     with store_outages(dataset):
-        folder, opened, report = open_finished(dataset, storage_options)
+        opened = open_input(dataset, storage_options)
         if out:
             with store_outages(out.name):
-                check_place(out, folder)
+                check_place(out, opened.folder)
                 refuse_replacing(out, START.encode().__eq__, "an earlier page of inspect")
-        found = _inspected(folder, opened, report, progress)
+        found = _inspected(opened, progress)
     if out:
         with store_outages(out.name), whole_file(out) as file:
             file.write(page(found).encode())
     return found
 
 
-def _inspected(folder: Folder, dataset: Dataset, report: dict[str, Any], progress: bool | None) -> Inspection:
-    if (client := current_client()) and dataset.parts:
-        check_workers_read(client, dataset.parts[0].folder, dataset.parts[0].name)
-    removed = _removed(folder, report) if report else Removed()
+def _inspected(dataset: Dataset, progress: bool | None) -> Inspection:
+    folder, report, description = dataset.folder, dataset.report, description_of(dataset)
+    if (client := current_client()) and dataset.files:
+        check_workers_read(client, folder, dataset.files[0].name)
+    removed = _removed(dataset, description.meanings) if report else Removed()
     duplicates = [one for samples in removed.samples.values() for one in samples if one.duplicate_of]
     tasks = (task("inspect", survey_documents, *part, duplicates) for part in enumerate(dataset.parts))
     kept, documents = Kept(), sum(map(len, dataset.parts))
@@ -91,13 +91,14 @@ def _inspected(folder: Folder, dataset: Dataset, report: dict[str, Any], progres
 
     rules, reasons = _most_first(removed.counts), Counter[str]()
     for rule, count in rules.items():
-        reasons["quality" if rule.startswith("quality:") else rule] += count
+        reasons[rule if rule in report["skipped"] else rule.partition(":")[0]] += count
     return Inspection(
         dataset=folder.name,
         curated=removed.curated or (documents > 0 and dataset.has("cluster_size")),
         documents=documents,
         skipped=_most_first(reasons) if report else None,
         rules=rules,
+        meanings=description.meanings,
         words=kept.words,
         markdown_bytes=kept.markdown_bytes,
         languages=_most_first(kept.languages),
@@ -114,17 +115,17 @@ def _inspected(folder: Folder, dataset: Dataset, report: dict[str, Any], progres
     )
 
 
-def _removed(folder: Folder, report: dict[str, Any]) -> Removed:
+def _removed(dataset: Dataset, meanings: Mapping[str, str]) -> Removed:
     """The skipped rows, with the text of the samples where the folder has it."""
-    names, expected = dataset_files(folder, SKIPPED, partial=False)
-    if expected and not folder.exists(SKIPPED):
+    folder, removed = dataset.folder, Removed()
+    if dataset.report["skipped"] and not folder.exists(SKIPPED):
         log.warning("%s has no %s/, so the reasons are those of its %s", folder.name, SKIPPED, REPORT)
-        return Removed(Counter(report["skipped"]))
-    removed = Removed()
-    for part in computed(task("inspect-skipped", survey_skipped, folder, name) for name in names):
+        return Removed(Counter(dataset.report["skipped"]))
+    files = dataset.skipped().files
+    for part in computed(
+        task("inspect-skipped", survey_skipped, folder, one.name, list(meanings)) for one in files
+    ):
         removed.add(part)
-    if expected is not None and (found := removed.counts.total()) != expected:
-        raise DamagedError(wrong_row_count(folder.name, SKIPPED, found, expected))
 
     @functools.cache
     def excerpts(number: int) -> dict[tuple[int, str], tuple[str, str]]:
@@ -140,7 +141,9 @@ def _removed(folder: Folder, report: dict[str, Any]) -> Removed:
         title, text = excerpts(one.place[0]).get((one.place[1], one.url), ("", None))
         return dataclasses.replace(one, title=title, text=text)
 
-    removed.samples = {rule: list(map(with_text, samples)) for rule, samples in removed.samples.items()}
+    # Before version 0.2 the excerpts included pages that opted out.
+    shown = removed.samples.items()
+    removed.samples = {rule: some if rule in WITHHELD else list(map(with_text, some)) for rule, some in shown}
     return removed
 
 

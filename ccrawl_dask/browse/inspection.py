@@ -1,4 +1,4 @@
-"""What `inspect` found, as figures, as text, and in a notebook."""
+"""What `inspect` found, as figures and as text."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ class Chart:
 
 
 @dataclass(frozen=True, repr=False)
-class Inspection:
-    """The figures of a dataset, and samples to read. A notebook shows them as charts."""
+class Findings:
+    """The figures of a dataset, and samples to read."""
 
     dataset: str
     curated: bool
@@ -40,6 +40,7 @@ class Inspection:
     skipped: dict[str, int] | None
     # As `skipped`, with `quality` divided by rule.
     rules: dict[str, int]
+    meanings: dict[str, str]
     words: int
     markdown_bytes: int
     languages: dict[str, int]
@@ -61,6 +62,7 @@ class Inspection:
     def figures(self) -> dict[str, Any]:
         """Everything but the samples, with the dates by month."""
         figures = {one.name: getattr(self, one.name) for one in fields(self) if "samples" not in one.name}
+        del figures["meanings"]
         months = {name: _by_period(figures[name], len("YYYY-MM")) for name in ("crawled", "published")}
         return {**figures, **months, "locations": self.inputs}
 
@@ -105,11 +107,6 @@ class Inspection:
             lines += ["", chart.title, *_text_bars(chart)]
         # A host or a reason must not be able to drive the terminal.
         return "\n".join("".join(sign if sign.isprintable() else "?" for sign in line) for line in lines)
-
-    def _repr_html_(self) -> str:
-        from ccrawl_dask.browse.page import view
-
-        return view(self)
 
 
 def _text_bars(chart: Chart) -> Iterable[str]:

@@ -6,14 +6,11 @@ import difflib
 import html
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from ccrawl_dask.browse.inspection import Findings
 from ccrawl_dask.browse.survey import Sample
-from ccrawl_dask.dataset.glossary import meaning
+from ccrawl_dask.reasons import WITHHELD
 from ccrawl_dask.views import charts
-
-if TYPE_CHECKING:
-    from ccrawl_dask.browse.inspection import Inspection
 
 # The first line of every page, by which an earlier one is known.
 START = (
@@ -30,7 +27,14 @@ _LONGEST_LINE, _HEIGHT = 200, "15em"
 _MOST_UNFOLDED = 6
 
 
-def page(found: Inspection) -> str:
+class Inspection(Findings):
+    """The figures of a dataset, and samples to read. A notebook shows them as charts."""
+
+    def _repr_html_(self) -> str:
+        return view(self)
+
+
+def page(found: Findings) -> str:
     return (
         f'{START}\n<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
@@ -40,7 +44,7 @@ def page(found: Inspection) -> str:
     )
 
 
-def view(found: Inspection, unfolded: bool = False) -> str:
+def view(found: Findings, unfolded: bool = False) -> str:
     """With `unfolded` the samples are open. In a notebook they would take up many screens."""
     figures = "".join(
         f'<div><span style="font-size:22px;font-weight:600">{value}</span> {name}</div>'
@@ -65,7 +69,7 @@ def _labels(bars: list[tuple[str, int]]) -> list[tuple[str, int]]:
     return [(_UNSEEN.sub("�", name), count) for name, count in bars]
 
 
-def _kept(found: Inspection, unfolded: bool) -> Iterator[str]:
+def _kept(found: Findings, unfolded: bool) -> Iterator[str]:
     if found.kept_samples:
         yield _heading("Documents that were kept", 17)
         summary = (
@@ -74,14 +78,16 @@ def _kept(found: Inspection, unfolded: bool) -> Iterator[str]:
         yield _folded(summary, _cards([_card(one) for one in found.kept_samples]), unfolded)
 
 
-def _removed(found: Inspection, unfolded: bool) -> Iterator[str]:
+def _removed(found: Findings, unfolded: bool) -> Iterator[str]:
     if not found.removed_samples:
         return
     yield _heading("What each rule removed" if found.curated else "Locations that gave no document", 17)
-    if found.curated and any(one.text is None for some in found.removed_samples.values() for one in some):
+    shown = [one for rule, some in found.removed_samples.items() if rule not in WITHHELD for one in some]
+    if found.curated and any(one.text is None for one in shown):
         yield f'<div style="{_FAINT}">This folder lacks .state/excerpts, which has their text.</div>'
     for rule, samples in found.removed_samples.items():
-        why = f" {_line(meaning(rule))}." if meaning(rule) else ""
+        meaning = found.meanings.get(rule) or found.meanings.get(rule.partition(":")[0])
+        why = f" {_line(meaning)}." if meaning else ""
         summary = f"<b>{_line(rule)}</b>: {found.rules[rule]:,}.{why}"
         if any(one.duplicate_of for one in samples):
             summary += " Each stands beside its survivor, with differences marked."

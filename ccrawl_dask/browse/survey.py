@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.curation.excerpts import FOR_EACH_RULE, drawn, excerpt, lots
-from ccrawl_dask.curation.inputs import RowRange
+from ccrawl_dask.dataset.excerpts import FOR_EACH_RULE, drawn, excerpt, lots
 from ccrawl_dask.dataset.folder import Folder, part_number
+from ccrawl_dask.dataset.open import RowRange
 from ccrawl_dask.dataset.totals import counts_of, rules_of, word_counts
 from ccrawl_dask.spellings import counted
 
@@ -70,12 +70,16 @@ class Removed:
             self.samples[rule] = _lowest([*self.samples.get(rule, ()), *samples], FOR_EACH_RULE)
 
 
-def survey_skipped(folder: Folder, name: str) -> Removed:
+def survey_skipped(folder: Folder, name: str, meanings: Sequence[str]) -> Removed:
     found, number, first = Removed(), part_number(name) or 0, 0
     for table in folder.read_batches(name):
         if lacking := {"url", "reason", "detail"} - set(table.column_names):
             raise folder.damaged(name, f"it has no column {min(lacking)}")
-        rules, numbers, samples = rules_of(table), lots(number, first, len(table)), defaultdict(list)
+        rules, numbers, samples = (
+            rules_of(table, meanings),
+            lots(number, first, len(table)),
+            defaultdict(list),
+        )
         for place in drawn(rules, numbers):
             [row] = table.slice(place, 1).to_pylist()
             samples[rules[place].as_py()].append(

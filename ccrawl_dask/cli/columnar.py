@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ccrawl_dask.cli.flags import given
+from ccrawl_dask.cli.flags import Command, given
 from ccrawl_dask.cli.options import Connection, archive_options
 from ccrawl_dask.cli.search import (
     estimate_option,
@@ -25,7 +25,7 @@ def command() -> None:
     """Query the columnar index."""
 
 
-@command.command("locations")
+@command.command("locations", cls=Command)
 @filter_options
 @reduction_options
 @output_options
@@ -35,7 +35,7 @@ def locations(connection: Connection, **options: Any) -> None:
     run_search(connection, via="columnar", **options)
 
 
-@command.command("count")
+@command.command("count", cls=Command)
 @filter_options
 @click.option(
     "-o",

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from ccrawl_dask.cli.flags import as_flag, flags, given
+from ccrawl_dask.cli.flags import Command, as_flag, flags, given
 from ccrawl_dask.cli.options import Connection, archive_options, expect_local_cluster, tell
-from ccrawl_dask.curation.options import CurateOptions
+from ccrawl_dask.job.options import CurateOptions
 from ccrawl_dask.options import validated
 
 
-@click.command("curate")
+@click.command("curate", cls=Command)
 @click.argument("datasets", nargs=-1, required=True, metavar="DATASET...")
 @flags(CurateOptions, [name for name in CurateOptions.model_fields if name != "storage_options"])
 @click.option(

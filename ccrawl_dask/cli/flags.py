@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import logging
+import os
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import takewhile
 from typing import Any, Literal, get_args, get_origin
 
 import click
@@ -19,6 +22,50 @@ log = logging.getLogger("ccrawl_dask")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 # What click gives for a flag whose value was left out.
 _NO_VALUE = "\0"
+
+
+class Command(click.Command):
+    """A command whose flags for paths take all the words that follow them, as a shell's wildcard gives them."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = {name: one for one in self.params if isinstance(one, click.Option) for name in one.opts}
+        argument = next((one for one in self.params if isinstance(one, click.Argument)), None)
+        # For each word that is no flag or value: its place, and the flag for paths that it follows.
+        loose: list[tuple[int, str | None]] = []
+        flag, needs_value = None, False
+        for place, word in enumerate(takewhile("--".__ne__, args)):
+            is_flag = word.startswith("-") and word != "-"
+            if is_flag and not needs_value:
+                name, equals, _ = word.partition("=")
+                option = options.get(name)
+                flag = name if isinstance(option, _PathsOption) else None
+                needs_value = option is not None and not (
+                    option.is_flag or equals or option.flag_value == _NO_VALUE
+                )
+            elif not needs_value:
+                loose.append((place, flag))
+            else:
+                needs_value = False
+        following = [(place, flag) for place, flag in loose if flag]
+        if argument and following and len(following) == len(loose) and "--" not in args:
+            # The command's own argument must be among these words, unless it may be left out.
+            if argument.nargs == -1 and argument.required and len(following) > 1:
+                raise click.UsageError(
+                    f"it is not clear which of these paths belong to {following[0][1]}: put the "
+                    f"{argument.name} first",
+                    ctx,
+                )
+            place, flag = following[-1]
+            is_path = os.path.exists(args[place]) or re.match(r"(?!https?:)\w+://", args[place])
+            if argument.required or not (is_path or str(options[flag].metavar).endswith("...")):
+                following.pop()
+        for place, flag in reversed(following):
+            args = [*args[:place], flag, *args[place:]]
+        return super().parse_args(ctx, args)
+
+
+class _PathsOption(click.Option):
+    pass
 
 
 def flags(model: type[BaseModel], names: Iterable[str] | None = None) -> Decorator:
@@ -60,6 +107,7 @@ def _flag(name: str, field: FieldInfo) -> Decorator:
         *flag.aliases,
         spelling,
         name,
+        cls=_PathsOption if flag.paths else click.Option,
         type=click.Choice(get_args(literals[0])) if literals else str,
         metavar=flag.metavar,
         multiple=True,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ccrawl_dask.archive.config import redact
-from ccrawl_dask.cli.flags import flags, given, together
+from ccrawl_dask.cli.flags import Command, flags, given, together
 from ccrawl_dask.cli.options import Connection, archive_options
 from ccrawl_dask.errors import CcrawlError, NoMatchError, UsageError
 from ccrawl_dask.index.options import FILTERS, REDUCTIONS, Selection
@@ -55,20 +55,7 @@ output_options = together(
 )
 
 
-class _Search(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Let `--input` take every word up to the next flag, as a shell's wildcard gives them."""
-        args = [
-            one for word in args for one in (word.split("=", 1) if word.startswith("--input=") else [word])
-        ]
-        spread, taking = [], False
-        for previous, word in zip(["", *args], args, strict=False):
-            taking = previous == "--input" or (taking and (word == "-" or not word.startswith("-")))
-            spread += ["--input", word] if taking and previous != "--input" else [word]
-        return super().parse_args(ctx, spread)
-
-
-@click.command("search", cls=_Search)
+@click.command("search", cls=Command)
 @click.argument("pattern", required=False)
 @flags(Selection, ["match", "urls", "unmatched", "input", "via"])
 @filter_options

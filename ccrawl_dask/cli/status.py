@@ -12,7 +12,7 @@ from ccrawl_dask.cli.options import quiet_flag, tell
 @quiet_flag
 def command(folder: str) -> None:
     """Show the progress of a dataset folder, also while its export is running."""
-    from ccrawl_dask.dataset.status import status
+    from ccrawl_dask.runner.status import status
 
     found = status(folder)
     tell(str(found), found.figures())

@@ -1,1 +1,1 @@
-"""Resumable Parquet output: manifest, plan, parts, report and card."""
+"""The stored format of a dataset: its folder, how it is opened, and its report, card and publishing."""

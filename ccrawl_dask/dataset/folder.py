@@ -8,10 +8,11 @@ import glob
 import json
 import os
 import posixpath
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import IO, Any, TypeVar
 
@@ -32,6 +33,7 @@ DATA, SKIPPED, REPORT, CARD = "data", "skipped", "report.json", "README.md"
 RECORDS, STATE = "records", ".state"
 MANIFEST, LOCK = f"{STATE}/manifest.json", f"{STATE}/lock"
 PLAN, DONE, FRAGMENTS, UNFINISHED = (f"{STATE}/{name}" for name in ("plan", "done", "fragments", "tmp"))
+PASSES, EXCERPTS = f"{STATE}/passes", f"{STATE}/excerpts"
 
 _GROUP_ROWS = 50_000
 
@@ -40,12 +42,17 @@ def part_name(folder: str, number: int, suffix: str = ".parquet") -> str:
     return f"{folder}/part-{number:05d}{suffix}"
 
 
+def warc_name(number: int) -> str:
+    """The file of a part's kept records. Their index is `part_name(RECORDS, number)`."""
+    return part_name(RECORDS, number, ".warc.gz")
+
+
 def part_number(name: str) -> int | None:
     """The number in a name that `part_name` made. Any other file is someone else's, and gives None."""
     folder, base = posixpath.split(name)
-    suffix = {DONE: ".json", FRAGMENTS: ""}.get(folder, ".parquet")
-    digits = base.removeprefix("part-").removesuffix(suffix)
-    return int(digits) if digits.isdecimal() and name == part_name(folder, int(digits), suffix) else None
+    suffix = {DONE: r"\.json", FRAGMENTS: ""}.get(folder, r"\.parquet")
+    match = re.fullmatch(rf"part-([0-9]{{5}}|[1-9][0-9]{{5,}}){suffix}", base)
+    return int(match[1]) if match else None
 
 
 @contextlib.contextmanager
@@ -91,6 +98,11 @@ class Folder:
     def is_local(self) -> bool:
         return isinstance(self.system, LocalFileSystem)
 
+    @property
+    def parent(self) -> Folder:
+        name = posixpath.dirname(self.name.rstrip("/")) or "."
+        return replace(self, root=posixpath.dirname(self.root), name=name)
+
     def is_inside(self, outer: Folder) -> bool:
         """Whether this is the folder `outer`, or one below it."""
         inner, root = (os.path.realpath(one.root) if one.is_local else one.root for one in (self, outer))
@@ -115,6 +127,11 @@ class Folder:
         """The size of each part's file in a folder, by number."""
         numbered = ((part_number(file), size) for file, size in self.sizes(name).items())
         return dict(sorted((number, size) for number, size in numbered if number is not None))
+
+    def part_files(self, name: str) -> dict[int, str]:
+        """The name of each part's file in a folder, by number."""
+        numbered = ((part_number(file), file) for file in self.sizes(name))
+        return dict(sorted((number, file) for number, file in numbered if number is not None))
 
     def check_lease(self) -> None:
         if not self.lease:

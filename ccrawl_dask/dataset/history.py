@@ -1,74 +1,92 @@
-"""Asking what earlier runs achieved, when this run alone cannot tell whether its job is wrong."""
+"""What a dataset says about its own making. It is stored in `report.json`, so it travels with the data."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
+from pydantic import TypeAdapter, ValidationError
 
-from ccrawl_dask.archive.reads import is_served
-from ccrawl_dask.dataset.evidence import READING
-from ccrawl_dask.dataset.folder import DATA, FRAGMENTS, Folder, part_name
-from ccrawl_dask.dataset.plan import LOCATION_COLUMNS, read_plan
-from ccrawl_dask.dataset.results import PartResult
-from ccrawl_dask.dataset.saved import saved_in_fragments, saved_rows
-from ccrawl_dask.dataset.work import Export
-from ccrawl_dask.errors import DamagedError
-from ccrawl_dask.reasons import DOCUMENT, NOT_READ
-from ccrawl_dask.records.iterator import Chunk, StreamedFile, as_record, read_records
-from ccrawl_dask.warc.plan import KEY, equals_previous, spread
-from ccrawl_dask.warc.record import Record
+from ccrawl_dask.dataset.manifest import Manifest
+from ccrawl_dask.dataset.open import Dataset
+from ccrawl_dask.errors import CcrawlError
 
 
-def earlier_outcomes(
-    folder: Folder, results: Mapping[int, PartResult], numbers: range
-) -> dict[int, set[str]]:
-    """For each of these parts of which something is saved, the kinds of outcome in it."""
-    found = {
-        number: {*result.skipped, *([DOCUMENT] if result.documents else [])}
-        for number, result in results.items()
-        if number in numbers
+@dataclass(frozen=True)
+class History:
+    """One command that wrote a dataset, with the commands that wrote its inputs. No path is in it."""
+
+    # Empty if the dataset does not say how it was made.
+    command: str = ""
+    # The description of each source that it read: a query, a list of locations, files or datasets.
+    sources: list[dict[str, Any]] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+    # In Markdown, what its steps did.
+    sentences: list[str] = field(default_factory=list)
+    # What its steps took care of, such as "duplicates"; see `Step.topics`.
+    topics: list[str] = field(default_factory=list)
+    inputs: list[History] = field(default_factory=list)
+
+    def covers(self, topic: str) -> bool:
+        """Whether a step took care of this for all the documents, here or earlier."""
+        return topic in self.topics or (bool(self.inputs) and all(one.covers(topic) for one in self.inputs))
+
+    def touches(self, topic: str) -> bool:
+        """Whether a step took care of this for at least some of them."""
+        return topic in self.topics or any(one.touches(topic) for one in self.inputs)
+
+
+@dataclass(frozen=True)
+class Description:
+    """All that the source and the steps of a run say for its card, and for later readers of the dataset."""
+
+    history: History = field(default_factory=History)
+    # Each column's `type` and `content`.
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)
+    # What each reason or rule means.
+    meanings: dict[str, str] = field(default_factory=dict)
+    # The rules that the job turned on. The card lists them even if they removed nothing.
+    rules: list[str] = field(default_factory=list)
+
+
+def description_of(dataset: Dataset) -> Description:
+    with contextlib.suppress(KeyError, ValidationError):
+        return TypeAdapter(Description).validate_python(dataset.report["description"])
+    # Before version 0.2, only the manifest said how a dataset was made.
+    with contextlib.suppress(CcrawlError, OSError):
+        if dataset.report and (manifest := Manifest.read(dataset.folder)):
+            first = manifest.card.get("first_sources", [])
+            stored = {
+                "source": manifest.source,
+                "more_sources": [*first, *(batch.source for batch in manifest.additions)],
+                "options": manifest.options,
+                "inputs": manifest.card.get("inputs", []),
+            }
+            return Description(_from_manifest(stored))
+    return Description()
+
+
+def _from_manifest(stored: Mapping[str, Any]) -> History:
+    if "source" not in stored:
+        return History()
+    options, inputs = stored["options"], stored.get("inputs", [])
+    applied = {
+        "personal data": options.get("mask_pii"),
+        "robots.txt": options.get("robots_agents"),
+        "quality": options.get("quality", {}).get("thresholds"),
+        "exact duplicates": options.get("dedup") in ("text", "near"),
+        "near duplicates": options.get("dedup") == "near",
     }
-    for number in filter(numbers.__contains__, folder.parts(FRAGMENTS)):
-        reasons = pc.unique(saved_in_fragments(folder, number)["reason"]).to_pylist()
-        found.setdefault(number, set()).update(reason or DOCUMENT for reason in reasons)
-    return found
-
-
-def can_read_again(
-    export: Export, files: Mapping[int, StreamedFile], earlier: Mapping[int, set[str]]
-) -> bool:
-    """Whether this run's archive still gives any of a few records, or files, that earlier runs read."""
-    numbers = spread([number for number in sorted(earlier) if READING.worked(earlier[number])])
-    if files:
-        return any(is_served(export.archive, files[number].name) for number in numbers)
-    # A whole record, because another archive may have other bytes under the same name.
-    return any(
-        isinstance(record, Record)
-        for location in spread([one for number in numbers for one in _read_before(export.folder, number)])
-        for _, record in read_records(export.archive, Chunk(location, None), as_record)
+    topics = [topic for topic, was_applied in applied.items() if was_applied]
+    if inputs and all(one["has_opt_outs"] for one in inputs):
+        topics += [name for name in options["respect"].split(",") if name != "none"]
+    return History(
+        "curate" if "datasets" in stored["source"] else "export",
+        [stored["source"], *stored.get("more_sources", ())],
+        options,
+        [f"It took care of: {', '.join(topics)}."] if topics else [],
+        topics,
+        list(map(_from_manifest, inputs)),
     )
-
-
-def _read_before(folder: Folder, number: int) -> list[pa.Table]:
-    """A few locations of a part that were read, each from another file."""
-    # Nothing rebuilds the plan of a finished part. Its documents name their locations too, but less any password.
-    for tables in (_read_in_plan(folder, number), _documents(folder, number)):
-        with contextlib.suppress(DamagedError):
-            firsts = (rows.filter(~equals_previous(rows, ["filename"])) for rows in tables)
-            return [rows.take([place]) for rows in firsts for place in spread(list(range(len(rows))))]
-    return []
-
-
-def _read_in_plan(folder: Folder, number: int) -> Iterator[pa.Table]:
-    saved = saved_rows(folder, number)
-    ranks = saved["rank"].filter(pc.invert(pc.is_in(saved["reason"], pa.array(NOT_READ)))).combine_chunks()
-    for rows in read_plan(folder, number):
-        yield rows.filter(pc.is_in(rows["rank"], ranks))
-
-
-def _documents(folder: Folder, number: int) -> Iterator[pa.Table]:
-    for rows in folder.read_batches(part_name(DATA, number), [*LOCATION_COLUMNS, "url"]):
-        yield rows.rename_columns(dict(zip(LOCATION_COLUMNS, KEY, strict=True)))

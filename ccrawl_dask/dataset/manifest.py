@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -11,12 +10,13 @@ from pydantic import TypeAdapter, ValidationError
 from ccrawl_dask.dataset.folder import MANIFEST, Folder
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.schema import DOCUMENTS, INPUT_URL, METADATA
-from ccrawl_dask.stages.functions import is_function
 
 T = TypeVar("T")
 
 # Covers everything under `.state/`: the manifest, the plan, the fragments and the part results.
-STATE_FORMAT = 2
+STATE_FORMAT = 3
+# Of `report.json`, and of the dataset's layout and columns.
+DATASET_FORMAT = 2
 # The key of a `source` that is another dataset's kept records.
 KEPT_RECORDS = "kept_records"
 
@@ -41,10 +41,14 @@ class Manifest:
     whole_files: bool = False
     # Whether the plan marks any location as a copy of another's payload.
     has_copies: bool = False
+    # Whether some of the locations came with no digest.
+    lacks_digests: bool = True
     # The number of locations in each part. Empty for whole files, and in state of format 1.
     part_locations: list[int] = field(default_factory=list)
     # For whole files, the size of each part's file if it is local, to notice when it is replaced.
     file_sizes: list[int | None] = field(default_factory=list)
+    # For whole files that are local: the name by which rows cite each, and hashes of its path and its content.
+    local_files: list[dict[str, str] | None] = field(default_factory=list)
     # Of the locations that a search found, to check them if the plan has to be made again.
     found: dict[str, Any] = field(default_factory=dict)
     # Lines of the input that were cut off, and where the first is.
@@ -52,12 +56,18 @@ class Manifest:
     first_damaged: str = ""
     # The versions of the extractor that made some rows before the package was upgraded.
     earlier_extractors: list[str] = field(default_factory=list)
-    # For the card alone: the `title`, the `license`, and for `curate` how its `inputs` were made.
+    # For the card alone: the `title` and the `license`.
     card: dict[str, Any] = field(default_factory=dict)
     # Every location failed, so the folder holds nothing worth resuming and any job may have it.
-    void: bool = False
-    # For `curate`: the `crawls` in which robots.txt is looked up, and then the number of `hosts` by outcome.
-    robots: dict[str, Any] = field(default_factory=dict)
+    has_failed: bool = False
+    # What the source and the passes counted, for the report.
+    figures: dict[str, Any] = field(default_factory=dict)
+    # For each pass that has decided, by its place among the steps: the parts about which it has saved decisions.
+    decided: dict[str, list[int]] = field(default_factory=dict)
+    # The command that writes the folder.
+    command: str = "export"
+    # The format in which the manifest was stored.
+    format: int = STATE_FORMAT
     # Whether `records/` holds the fetched records.
     keeps_records: bool = False
     # The batches that `append` added. Of the options they have only their own, `limit` and `part_size`.
@@ -89,23 +99,24 @@ class Manifest:
     def batch_of(self, number: int) -> Manifest:
         return next(batch for batch in self.batches if number in batch.numbers)
 
+    def with_batch(self, number: int, **changes: Any) -> Manifest:
+        """With these fields of one batch changed."""
+        batches = self.batches
+        batches[number] = replace(batches[number], **changes)
+        return replace(batches[0], additions=batches[1:])
+
     def planned(self, number: int) -> int | None:
         """The number of locations in a part, if that is known."""
         batch = self.batch_of(number)
         return batch.part_locations[number - batch.first_part] if batch.part_locations else None
 
     @property
-    def curated(self) -> bool:
-        """Whether `curate` writes the folder. Its `locations` are then the documents of other datasets."""
-        return "datasets" in self.source
-
-    @property
     def dataset_format(self) -> int:
         """A folder that was begun in format 1 is finished with its columns, so that all parts agree."""
-        return 2 if METADATA.names[0] in self.columns else 1
+        return 1 if self.command == "export" and METADATA.names[0] not in self.columns else DATASET_FORMAT
 
     def write(self, folder: Folder) -> None:
-        folder.write_json(MANIFEST, {"format": STATE_FORMAT, **asdict(self)})
+        folder.write_json(MANIFEST, {**asdict(self), "format": STATE_FORMAT})
 
     @classmethod
     def read(cls, folder: Folder) -> Manifest | None:
@@ -113,16 +124,21 @@ class Manifest:
             stored = folder.read_json(MANIFEST)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        version = stored.pop("format", None)
+        version = stored.get("format")
         if version == 1:
             stored["columns"] = DOCUMENTS.names + ([INPUT_URL.name] if stored.get("with_input_url") else [])
         elif not isinstance(version, int):
             raise folder.damaged(MANIFEST, "it does not say its format")
-        elif version != STATE_FORMAT:
+        elif version > STATE_FORMAT:
             raise UsageError(
                 f"{folder.name} has state format {version}, and this version of ccrawl_dask reads formats up to "
                 f"{STATE_FORMAT}: upgrade it"
             )
+        elif version == 2 and "datasets" in (stored.get("source") or ()):
+            hosts = stored.get("robots", {}).get("hosts")
+            stored.update(command="curate", figures={"robots_hosts": hosts} if hosts else {})
+        if version < 3:
+            stored["has_failed"] = stored.get("void", False)
         manifest = parsed(TypeAdapter(cls), stored, folder, MANIFEST)
         parts = 0
         for batch in manifest.batches:
@@ -142,26 +158,3 @@ def parsed(kind: TypeAdapter[T], stored: dict[str, Any], folder: Folder, name: s
     except ValidationError as error:
         problem = error.errors()[0]
         raise folder.damaged(name, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
-
-
-def changes(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, str]:
-    """Each key whose value differs, with a sentence that says how."""
-    given = json.loads(json.dumps(given))
-    return {
-        key: f"{key} was {json.dumps(stored.get(key))} and is now {json.dumps(given.get(key))}"
-        for key in {**stored, **given}
-        if not _same(stored.get(key), given.get(key))
-    }
-
-
-def _same(stored: Any, given: Any) -> bool:
-    # Format 1 has only the first half of a function's fingerprint; see `describe_function`.
-    return bool(stored == given or (is_function(given) and stored == given.rpartition(".")[0]))
-
-
-def refuse_changes(folder: Folder, what: str, changed: dict[str, str], or_else: str = "") -> None:
-    if changed:
-        raise UsageError(
-            f"{folder.name} belongs to another job, with different {what}: {'; '.join(changed.values())}. "
-            f"Run it as it was, or choose another folder{or_else}"
-        )

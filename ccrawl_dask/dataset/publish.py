@@ -13,9 +13,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import yaml
+
 from ccrawl_dask.compute.scratch import scratch_folder
-from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder, part_name, store_outages
+from ccrawl_dask.dataset.card import front_matter
+from ccrawl_dask.dataset.folder import CARD, DATA, REPORT, SKIPPED, STATE, Folder, store_outages
+from ccrawl_dask.dataset.licenses import hub_license
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
+from ccrawl_dask.reasons import WITHHELD
 from ccrawl_dask.spellings import format_size
 
 log = logging.getLogger("ccrawl_dask")
@@ -27,9 +35,10 @@ _FREE_PRIVATE_BYTES = 100 * 10**9
 _BATCH_FILES, _BATCH_BYTES = 1_000, 4 << 30
 # A rough size of one document in Parquet, for a warning before the work.
 _DOCUMENT_BYTES = 3_000
-_PART = re.compile(rf"(?:{DATA}|{SKIPPED})/(?:\d+/)?part-(\d+)\.parquet")
-# What an unfinished upload has sent so far.
-_PROGRESS, _PROGRESS_FORMAT = f"{STATE}/pushed.json", 1
+_PART = re.compile(rf"(?:{DATA}|{SKIPPED})/(?:\d+/)?part-\d+\.parquet")
+# For each repository: the sizes of the files that this dataset has `offered` it, and those that an unfinished upload
+# has `sent`.
+_PUSHED, _PUSHED_FORMAT = f"{STATE}/pushed.json", 2
 _TEMPORARY_STATUSES = (408, 409, 412, 429, 500, 502, 503, 504, *range(520, 525))
 # s3fs gives EBUSY and EREMOTEIO for an overloaded or failing store. macOS has no EREMOTEIO.
 _TEMPORARY_ERRNOS = ("ENETDOWN", "ENETUNREACH", "EHOSTUNREACH", "EBUSY", "EREMOTEIO")
@@ -43,7 +52,7 @@ class _File:
     size: int
 
 
-def check_publishing(repo: str) -> None:
+def check_publishing(folder: Folder, repo: str, replace: bool) -> None:
     """Find out before the work whether the upload will be allowed."""
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", repo, re.ASCII):
         raise UsageError(f"repo {repo!r} is not of the form ORG/NAME")
@@ -63,8 +72,11 @@ def check_publishing(repo: str) -> None:
                     f"the Hugging Face token may not write to {repo} (status {status})"
                 ) from None
             raise
+        present = _sizes_in(api, repo)
+        if not replace:
+            _refuse_another_dataset(folder, repo, present)
         # A repository with parts may already hold this dataset, which only the upload can tell.
-        if _room(api, repo) == 0 and not any(map(_PART.fullmatch, _sizes_in(api, repo))):
+        if _room(api, repo) == 0 and not any(map(_PART.fullmatch, present)):
             raise UsageError(
                 f"{repo} is private, and its account's free private storage is full. {_MORE_ROOM}"
             )
@@ -82,12 +94,14 @@ def warn_if_too_large(repo: str, locations: int) -> None:
             )
 
 
-def publish(folder: Folder, repo: str) -> None:
-    """Upload all but the resume state, and delete the parts that an earlier dataset left in the repository."""
+def publish(folder: Folder, repo: str, replace: bool) -> None:
+    """Upload all but the resume state and the kept records, and delete the repository's parts that are left over."""
     api = _hub().HfApi()
     with _explained(f"the upload to {repo}"), store_outages(folder.name):
         files, nested = _layout(folder)
-        present = _sizes_in(api, repo)
+        present, card = _sizes_in(api, repo), _card_for_the_hub(folder, nested)
+        if not replace:
+            _refuse_another_dataset(folder, repo, present)
         missing = [file for file in files if present.get(file.name_in_repo) != file.size]
         needed, room = sum(file.size for file in missing), _room(api, repo)
         if room is not None and needed > room:
@@ -95,11 +109,22 @@ def publish(folder: Folder, repo: str) -> None:
                 f"the upload needs {format_size(needed)}, and the private repository {repo} has room for "
                 f"{format_size(room)}. {_MORE_ROOM}; then the same command uploads the finished dataset"
             )
-        sent = _sent_before(folder, repo) - {file.name_in_repo for file in missing}
+        pushed = _pushed(folder)
+        record = pushed.setdefault(repo, {})
+        sent = {*record.get("sent", ())} - {file.name_in_repo for file in missing}
+        offered = {*record.get("offered", ()), *(f"{file.name_in_repo} {file.size}" for file in files)}
+
+        def save_progress() -> None:
+            record.update(offered=sorted(offered), sent=sorted(sent))
+            folder.write_json(_PUSHED, {"format": _PUSHED_FORMAT, "repos": pushed})
+
+        save_progress()
         wanted = {file.name_in_repo for file in files}
         # The old report goes first, since it would call the repository complete during the upload.
         stale = [REPORT] if REPORT in present else []
-        stale += [name for name in present if _PART.fullmatch(name) and name not in wanted]
+        stale += [
+            name for name in present if (_PART.fullmatch(name) or _is_data(name)) and name not in wanted
+        ]
 
         def upload(staging: Path, patterns: list[str]) -> None:
             where = {"repo_id": repo, "repo_type": "dataset", "folder_path": str(staging)}
@@ -112,7 +137,7 @@ def publish(folder: Folder, repo: str) -> None:
                     _stage(folder, file.name, staging / file.name_in_repo)
                 upload(staging, [f"{DATA}/*", f"{SKIPPED}/*"])
             sent |= {file.name_in_repo for file in batch}
-            folder.write_json(_PROGRESS, {"format": _PROGRESS_FORMAT, "repo": repo, "sent": sorted(sent)})
+            save_progress()
         while len(stale) > _BATCH_FILES:
             api.delete_files(
                 repo, stale[:_BATCH_FILES], repo_type="dataset", commit_message="Delete old parts"
@@ -120,14 +145,47 @@ def publish(folder: Folder, repo: str) -> None:
             del stale[:_BATCH_FILES]
         # The card and the report say that the dataset is complete, so they go last.
         with scratch_folder() as staging:
-            card = folder.system.cat_file(folder.path(CARD))
-            if nested:
-                card = card.replace(f"{DATA}/*.parquet".encode(), f"{DATA}/*/*.parquet".encode())
             (staging / CARD).write_bytes(card)
             _stage(folder, REPORT, staging / REPORT)
             upload(staging, [CARD, REPORT])
-        folder.remove(_PROGRESS)
+        sent.clear()
+        save_progress()
     log.info("pushed to %s", repo)
+
+
+def _is_data(name: str) -> bool:
+    return name.startswith(f"{DATA}/") and name.endswith(".parquet")
+
+
+def _refuse_another_dataset(folder: Folder, repo: str, present: dict[str, int | None]) -> None:
+    """A file is this dataset's if it has the name and the size of one that the dataset has, or has pushed there."""
+    ours = {f"{file.name_in_repo} {file.size}" for file in _layout(folder)[0]}
+    ours.update(_pushed(folder).get(repo, {}).get("offered", ()))
+    if foreign := [name for name, size in present.items() if _is_data(name) and f"{name} {size}" not in ours]:
+        raise UsageError(
+            f"{repo} holds another dataset, of which {min(foreign)} is one file. A push does not add to a repository: "
+            "choose another, or give --replace to delete that dataset's parts. To grow a dataset, use --append "
+            "in its own folder, and push that"
+        )
+
+
+def _card_for_the_hub(folder: Folder, nested: bool) -> bytes:
+    card = folder.system.cat_file(folder.path(CARD))
+    if nested:
+        card = re.sub(rf"{DATA}/([\w*-]+\.parquet)".encode(), rf"{DATA}/*/\1".encode(), card)
+    if not (match := re.match(rb"---\r?\n(.*?)\n---\r?\n", card, re.DOTALL)):
+        return bytes(card)
+    try:
+        header = yaml.safe_load(match[1])
+        # The Hub's viewer ignores `filters`, and would show all rows under each language.
+        wanted = {**header, "configs": [one for one in header.get("configs", ()) if "filters" not in one]}
+    except (yaml.YAMLError, TypeError, AttributeError) as error:
+        raise UsageError(f"{folder.name}/{CARD} starts with YAML that the Hub cannot read: {error}") from None
+    if isinstance(license := header.get("license"), str):
+        wanted["license"] = hub_license(license)
+    return bytes(
+        card if wanted == {"configs": [], **header} else front_matter(wanted).encode() + card[match.end() :]
+    )
 
 
 def _sizes_in(api: Any, repo: str) -> dict[str, int | None]:
@@ -137,13 +195,14 @@ def _sizes_in(api: Any, repo: str) -> dict[str, int | None]:
 
 def _layout(folder: Folder) -> tuple[list[_File], bool]:
     """The parts to upload, and whether they are so many that they go into numbered subfolders."""
-    sizes = {kind: folder.parts(kind) for kind in (DATA, SKIPPED)}
-    nested = max(map(len, sizes.values())) > _MOST_IN_A_FOLDER
+    names = {kind: folder.part_files(kind) for kind in (DATA, SKIPPED)}
+    nested = max(map(len, names.values())) > _MOST_IN_A_FOLDER
     files = []
-    for kind, found in sizes.items():
-        for number, size in found.items():
+    for kind, found in names.items():
+        sizes = folder.sizes(kind)
+        for number, name in found.items():
             inside = f"{kind}/{number // _MOST_IN_A_FOLDER:03d}" if nested else kind
-            files.append(_File(part_name(kind, number), part_name(inside, number), size))
+            files.append(_File(name, name.replace(kind, inside, 1), sizes[name]))
     return files, nested
 
 
@@ -162,19 +221,44 @@ def _batches(files: list[_File]) -> Iterator[list[_File]]:
 
 def _stage(folder: Folder, name: str, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    if folder.is_local:
+    if name.startswith(SKIPPED) and any(map(_withheld, folder.read_batches(name, ["reason"]))):
+        with (
+            folder.parquet(name) as file,
+            pq.ParquetWriter(path, file.schema_arrow, compression="zstd") as writer,
+        ):
+            for rows in folder.read_batches(name):
+                writer.write_table(_without_names(rows))
+    elif folder.is_local:
         os.symlink(folder.path(name), path)
     else:
         folder.system.get_file(folder.path(name), str(path))
 
 
-def _sent_before(folder: Folder, repo: str) -> set[str]:
+def _withheld(skipped: pa.Table) -> bool:
+    return not WITHHELD.isdisjoint(pc.unique(skipped["reason"]).to_pylist())
+
+
+def _without_names(skipped: pa.Table) -> pa.Table:
+    """A page that opted out or was blocked keeps its row, so that the counts add up, with nothing but the reason."""
+    is_withheld = pc.is_in(skipped["reason"], pa.array(WITHHELD))
+    columns = [
+        column
+        if name == "reason"
+        else pc.if_else(is_withheld, pa.scalar("" if name == "url" else None, column.type), column)
+        for name, column in zip(skipped.column_names, skipped.columns, strict=True)
+    ]
+    return pa.table(columns, schema=skipped.schema)
+
+
+def _pushed(folder: Folder) -> dict[str, dict[str, list[str]]]:
     """Without this record everything is offered again, and the Hub's client skips what the Hub has."""
-    with contextlib.suppress(FileNotFoundError, CcrawlError, KeyError):
-        progress = folder.read_json(_PROGRESS)
-        if (progress["format"], progress["repo"]) == (_PROGRESS_FORMAT, repo):
-            return set(progress["sent"])
-    return set()
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError, CcrawlError, KeyError):
+        stored = folder.read_json(_PUSHED)
+        if stored["format"] == 1:
+            # The skipped rows that it has sent may name pages that opted out.
+            return {stored["repo"]: {"sent": [name for name in stored["sent"] if name.startswith(DATA)]}}
+        return dict(stored["repos"])
+    return {}
 
 
 def _room(api: Any, repo: str) -> int | None:

@@ -1,29 +1,28 @@
-"""The figures of an export."""
+"""The figures of a dataset, and of the run that wrote it."""
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ccrawl_dask.dataset.kept import WARC_SIZE
-from ccrawl_dask.dataset.manifest import Manifest
-from ccrawl_dask.dataset.results import PartResult
+from ccrawl_dask.dataset.folder import REPORT, Folder
+from ccrawl_dask.dataset.history import Description
+from ccrawl_dask.dataset.manifest import DATASET_FORMAT, Manifest
+from ccrawl_dask.dataset.results import WARC_SIZE, PartResult
 from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError
 from ccrawl_dask.reasons import DUPLICATE, FAILURES, REPEATED, UNAVAILABLE, UNFETCHABLE
-from ccrawl_dask.spellings import counted, format_duration, format_size
+from ccrawl_dask.spellings import TIME_LEAVES_OUT, counted, format_duration, format_size
 from ccrawl_dask.views import charts
-from ccrawl_dask.warc.price import TIME_LEAVES_OUT, Price
 
-# Of `report.json`, and of the dataset's layout and columns.
-DATASET_FORMAT = 2
 _LANGUAGES_SHOWN = 8
 
 
 @dataclass(frozen=True)
 class Report:
-    """What an export did. `locations == documents + sum(skipped.values())`, always.
+    """What a run did. `locations == documents + sum(skipped.values())`, always.
 
     The counts are of the whole dataset; the traffic and the time are of this run alone. In a dry run the
     traffic and the time are estimates, and every location is skipped as `dry_run`.
@@ -50,10 +49,14 @@ class Report:
     damaged_lines: int = 0
     first_damaged: str = field(default="", repr=False)
     format: int = field(default=DATASET_FORMAT, repr=False)
-    # For `curate`, `locations` counts the input documents.
-    curated: bool = field(default=False, repr=False)
-    # For `curate`, the number of hosts by what the archive has of their robots.txt.
-    robots_hosts: dict[str, int] = field(default_factory=dict, repr=False)
+    # What `locations` counts.
+    unit: str = field(default="location", repr=False)
+    # What the source and the steps counted, such as `robots_hosts`. Each is also an attribute.
+    more: dict[str, Any] = field(default_factory=dict, repr=False)
+    # What the dataset says about its own making; see `history.py`.
+    description: Description | None = field(default=None, repr=False)
+    # The figures in `more`, in words.
+    findings: list[str] = field(default_factory=list, repr=False)
     # The size of the WARC files in `records/`. In a dry run, what this run would add to them.
     kept_bytes: int | None = None
     # For each source that was appended: its description, its parts and its counts.
@@ -78,7 +81,7 @@ class Report:
         final_parts = sum(result.final for result in results)
         return cls(
             out,
-            complete=final_parts == manifest.all_parts and not manifest.void,
+            complete=final_parts == manifest.all_parts and not manifest.has_failed,
             locations=documents + skipped.total(),
             documents=documents,
             skipped=_most_first(skipped),
@@ -90,38 +93,30 @@ class Report:
             damaged_lines=sum(batch.damaged_lines for batch in damaged),
             first_damaged=damaged[0].first_damaged if damaged else "",
             format=manifest.dataset_format,
-            curated=manifest.curated,
-            robots_hosts=manifest.robots.get("hosts", {}),
+            unit="location" if manifest.command == "export" else "input document",
+            more=manifest.figures,
             kept_bytes=sum(one.sizes.get(WARC_SIZE, 0) for one in results)
             if manifest.keeps_records
             else None,
             additions=batches[1:],
         )
 
-    @classmethod
-    def forecast(cls, out: str, locations: int, parts: int, prices: Collection[Price]) -> Report:
-        return cls(
-            out,
-            complete=False,
-            locations=locations,
-            documents=0,
-            skipped={"dry_run": locations} if locations else {},
-            parts=parts,
-            requests=sum(price.requests for price in prices),
-            warc_bytes=sum(price.warc_bytes for price in prices),
-            record_bytes=sum(price.record_bytes for price in prices),
-            seconds=sum((price.seconds for price in prices), 0.0),
-            dry_run=True,
-        )
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("more", ()):
+            raise AttributeError(f"this report has no figure {name!r}")
+        return self.more[name]
 
-    @property
-    def unit(self) -> str:
-        """What `locations` counts."""
-        return "input documents" if self.curated else "locations"
+    def is_stored_in(self, folder: Folder) -> bool:
+        """Whether the folder's `report.json` is there, says that it is complete, and has this report's counts."""
+        with contextlib.suppress(FileNotFoundError, DamagedError):
+            stored, figures = {"damaged_lines": 0, **folder.read_json(REPORT)}, self.figures()
+            names = ("complete", "locations", "documents", "skipped", "languages", "damaged_lines")
+            return self.complete and all(stored.get(name) == figures[name] for name in names)
+        return False
 
     @property
     def inputs(self) -> str:
-        return counted(self.locations, self.unit.removesuffix("s"))
+        return counted(self.locations, self.unit)
 
     @property
     def headline(self) -> str:
@@ -135,11 +130,12 @@ class Report:
     def figures(self) -> dict[str, Any]:
         """As `report.json` and `--report` hold them."""
         figures = asdict(self)
-        del figures["out"], figures["examples"], figures["first_damaged"], figures["curated"]
-        for name in ("robots_hosts", "kept_bytes", "additions"):
-            if figures[name] in (None, {}, []):
-                del figures[name]
-        return {"format": self.format, **figures}
+        for name in ("out", "examples", "first_damaged", "unit", "more", "findings"):
+            del figures[name]
+        if figures["kept_bytes"] is None:
+            del figures["kept_bytes"]
+        last = {name: value for name in ("additions", "description") if (value := figures.pop(name))}
+        return {"format": self.format, **figures, **self.more, **last}
 
     def raise_if_failed(self, strict: bool) -> None:
         """Raise the error that the exit code stands for. The error has this report as its `report`."""
@@ -185,9 +181,7 @@ class Report:
             ]
             more = f" and {len(mix) - _LANGUAGES_SHOWN} more" if len(mix) > _LANGUAGES_SHOWN else ""
             lines.append("languages: " + ", ".join(mix[:_LANGUAGES_SHOWN]) + more)
-        if self.robots_hosts:
-            hosts = ", ".join(f"{name} {count:,}" for name, count in self.robots_hosts.items())
-            lines.append(f"hosts by their robots.txt: {hosts}")
+        lines += self.findings
         for number, one in enumerate(self.additions, 1):
             lines.append(f"addition {number}: {added(one)}")
         if self.kept_bytes is not None:
@@ -214,7 +208,8 @@ class Report:
     def __str__(self) -> str:
         if self.dry_run:
             locations = f"{self.inputs} in " if self.locations else ""
-            return f"dry run: {locations}{counted(self.parts, 'part')}\n{self.traffic()}"
+            first = f"dry run: {locations}{counted(self.parts, 'part')}"
+            return "\n".join([first, *self.findings, self.traffic()])
         return f"{self.counts()}\n{self.traffic()}"
 
     def _repr_html_(self) -> str:
@@ -224,7 +219,7 @@ class Report:
         languages = {name or "unknown": count for name, count in self.languages.items()}
         figures = [
             charts.bars(
-                f"Where the {self.unit} went", {"documents": self.documents, **self.skipped}, "documents"
+                f"Where the {self.unit}s went", {"documents": self.documents, **self.skipped}, "documents"
             ),
             charts.bars("Languages", languages),
         ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 
 from pydantic import TypeAdapter
@@ -20,12 +20,15 @@ from ccrawl_dask.dataset.folder import (
     Folder,
     part_name,
     part_number,
+    warc_name,
 )
-from ccrawl_dask.dataset.kept import INDEX_SIZE, WARC_SIZE, damage_to_records, index_name, warc_name
 from ccrawl_dask.dataset.manifest import Manifest, parsed
 from ccrawl_dask.dataset.totals import Totals
 from ccrawl_dask.errors import DamagedError
 from ccrawl_dask.spellings import counted
+
+# The keys of the two files of a part's kept records, among the sizes in its result.
+WARC_SIZE, INDEX_SIZE = "records", "records_index"
 
 
 @dataclass(frozen=True)
@@ -41,13 +44,17 @@ class PartResult:
     crawls: list[str]
     # One detail for each reason, to show the user.
     examples: dict[str, str]
-    # The digests that this part leaves open, and those that it closes; see `copies.py`.
+    # The digests that this part leaves open, and those that it closes; see `sources/copies.py`.
     opened: list[str] = field(default_factory=list)
     closed: list[str] = field(default_factory=list)
     # The size in bytes of its file in `data` and in `skipped`, and of its kept records. Empty in state of format 1.
     sizes: dict[str, int] = field(default_factory=dict)
     # For the card. None in state of format 1.
     totals: Totals | None = None
+    # The names of the checks that this part shows to pass; see `runner/evidence.py`. None before format 3.
+    passed: list[str] | None = None
+    # The type of each column that a user's transform has added to its documents.
+    added_columns: dict[str, str] = field(default_factory=dict)
 
     @property
     def locations(self) -> int:
@@ -83,7 +90,7 @@ def files_without_documents(results: Iterable[PartResult]) -> list[str]:
         for name, written in (
             (part_name(SKIPPED, result.number), result.skipped),
             (warc_name(result.number), result.sizes.get(WARC_SIZE)),
-            (index_name(result.number), result.sizes.get(INDEX_SIZE)),
+            (part_name(RECORDS, result.number), result.sizes.get(INDEX_SIZE)),
         )
         if written
     ]
@@ -111,7 +118,7 @@ def read_results(folder: Folder, manifest: Manifest) -> tuple[dict[int, PartResu
             return None
         damage = _damage(folder, manifest, number, result, sizes)
         if manifest.keeps_records:
-            damage = damage or damage_to_records(folder, number, result.sizes, records)
+            damage = damage or _damage_to_records(folder, number, result.sizes, records)
         return damage or result
 
     numbers = [number for number in folder.parts(DONE) if number < manifest.all_parts]
@@ -139,6 +146,26 @@ def _damage(
         elif (folder.is_local or kind not in result.sizes) and folder.row_count(name) != rows:
             return f"{name} does not hold the {counted(rows, 'row')} that it was written with"
     return None
+
+
+def _damage_to_records(
+    folder: Folder, number: int, written: dict[str, int], found: dict[str, int]
+) -> str | None:
+    """What is wrong with a part's kept records. `found` has the size of each file in `records/`."""
+    warc, index = warc_name(number), part_name(RECORDS, number)
+    for key, name in ((WARC_SIZE, warc), (INDEX_SIZE, index)):
+        if written.get(key) and found.get(name) != written[key]:
+            return f"{name} is missing" if name not in found else f"{name} has changed its size"
+    if folder.is_local and INDEX_SIZE in written:
+        if folder.row_count(index) is None:
+            return f"{index} cannot be read"
+        if written[WARC_SIZE] and not any(folder.system.cat_file(folder.path(warc), start=-8)):
+            return f"{warc} does not end as it was written"
+    return None
+
+
+def unfinished(numbers: Iterable[int], results: Mapping[int, PartResult]) -> list[int]:
+    return [number for number in numbers if not (number in results and results[number].final)]
 
 
 def recounted(folder: Folder, manifest: Manifest, results: dict[int, PartResult]) -> list[PartResult]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,8 +12,6 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.schema import TEXT, bounds_and_bytes
 
-# Of `data/`, and of `skipped/`.
-COUNTED_COLUMNS = ("markdown", "crawl_date", "opt_out", "truncated", "reason", "detail")
 _COUNTED_AT_ONCE = 256
 
 
@@ -38,12 +36,10 @@ class Totals:
         self.opt_outs = dict(Counter(self.opt_outs) + Counter(other.opt_outs))
         self.rules = dict(Counter(self.rules) + Counter(other.rules))
 
-    def count(self, table: pa.Table) -> None:
-        """Add some documents, or some skipped rows."""
-        if "markdown" not in table.column_names:
-            self.add(Totals(rules=dict(counts_of(rules_of(table)))))
-            return
+    def count_skipped(self, rules: pa.ChunkedArray) -> None:
+        self.add(Totals(rules=dict(counts_of(rules))))
 
+    def count_documents(self, table: pa.Table) -> None:
         def values(column: str) -> Counter[str]:
             found = counts_of(table[column]) if column in table.column_names else Counter()
             del found[""]
@@ -56,11 +52,6 @@ class Totals:
         days = [day[:10] for day in values("crawl_date")]
         self.add(Totals(int(words), size.as_py() or 0, days, values("truncated").total(), opt_outs))
 
-    def counting(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        for table in tables:
-            self.count(table)
-            yield table
-
 
 def counts_of(column: pa.ChunkedArray) -> Counter[str]:
     """How often each text occurs. A null counts as the empty text."""
@@ -68,13 +59,12 @@ def counts_of(column: pa.ChunkedArray) -> Counter[str]:
     return Counter(dict(zip(*(one.to_pylist() for one in counts.flatten()), strict=True)))
 
 
-def rules_of(skipped: pa.Table) -> pa.ChunkedArray:
-    """Each row's reason, with `quality` divided by rule, as in `quality:min_words`."""
-    is_quality = pc.equal(skipped["reason"], "quality")
-    rule = pc.replace_substring_regex(
-        pc.if_else(is_quality, skipped["detail"], None), r"(?s)^([^:]*).*", r"quality:\1", max_replacements=1
-    )
-    return pc.coalesce(rule, skipped["reason"])
+def rules_of(skipped: pa.Table, meanings: Iterable[str]) -> pa.ChunkedArray:
+    """Each row's reason. One that `meanings` divides, as in `quality:min_words`, gets the start of its detail."""
+    divided = {"quality", *(rule.partition(":")[0] for rule in meanings if ":" in rule)}
+    is_divided = pc.is_in(skipped["reason"], pa.array(divided))
+    start = pc.replace_substring_regex(pc.if_else(is_divided, skipped["detail"], None), r"(?s): .*", "")
+    return pc.coalesce(pc.binary_join_element_wise(skipped["reason"], start, ":"), skipped["reason"])
 
 
 def word_counts(texts: pa.ChunkedArray) -> np.ndarray:

@@ -43,7 +43,7 @@ CodesOrTrue = Annotated[
 Paths = Annotated[
     tuple[str, ...] | None,
     BeforeValidator(lambda value: (found := texts(value)) and tuple(map(path_text, found))),
-    Flag("FILE", several=True),
+    Flag("FILE", several=True, paths=True),
 ]
 Count = Annotated[int, BeforeValidator(_count), Flag("COUNT")]
 Date = Annotated[str | None, BeforeValidator(_date), Flag("DATE")]
@@ -71,7 +71,7 @@ class Selection(BaseModel):
         None, "Look up a list of URLs: a text, CSV or Parquet file, or - for standard input."
     )
     unmatched: OptionalPath = option(None, "Write the listed URLs that are absent or invalid to this file.")
-    input: Annotated[Texts, Flag("FILE...", several=True)] = option(
+    input: Annotated[Texts, Flag("FILE...", several=True, paths=True)] = option(
         None, "Read files of saved captures instead of an index."
     )
     crawls: Annotated[Texts, Flag("CRAWLS", ("-c", "--crawl"), several=True)] = option(
@@ -105,7 +105,7 @@ class Selection(BaseModel):
     sample: Annotated[float | None, Flag("SHARE")] = option(
         None, "Keep this share of the pages, such as 0.01. Every run keeps the same ones."
     )
-    missing_from: Annotated[Paths, Flag("DATASET", several=True)] = option(
+    missing_from: Annotated[Paths, Flag("DATASET", several=True, paths=True)] = option(
         None, "Leave out the pages that these datasets already have."
     )
     missing_by: Literal["url", "digest"] = option(

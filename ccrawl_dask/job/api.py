@@ -1,4 +1,4 @@
-"""`export_markdown` and `curate`: writing a dataset from Python."""
+"""Writing a dataset from Python."""
 
 from __future__ import annotations
 
@@ -7,15 +7,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.curation.options import CurateOptions
-from ccrawl_dask.dataset.options import ExportOptions
+from ccrawl_dask.dataset.open import open_input
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.job.connection import Connection
-from ccrawl_dask.job.curate import run_curate
+from ccrawl_dask.job.curate import dataset_paths, run_curate, written
+from ccrawl_dask.job.options import CurateOptions, ExportOptions
 from ccrawl_dask.job.run import run_job
 from ccrawl_dask.job.spec import Job
-from ccrawl_dask.options import validated, with_keywords
+from ccrawl_dask.options import M, validated, with_keywords
+from ccrawl_dask.runner.options import OutputOptions
+from ccrawl_dask.runner.run import Run, check_output, push
+from ccrawl_dask.sources.frame_rows import FollowText, FrameRows
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -104,8 +107,49 @@ def curate(
     >>> report.documents == report.locations > 0
     True
     """
-    if unknown := sorted(options.keys() - CurateOptions.model_fields.keys()):
-        raise TypeError(f"curate() got an unexpected keyword argument {unknown[0]!r}")
-    values = {name: value for name, value in {"out": out, **options}.items() if value is not None}
-    connection = Connection(archive or Archive())
-    return run_curate(datasets, validated(CurateOptions, values), connection, dry_run, True, progress)
+    chosen = _options(CurateOptions, "curate", out=out, **options)
+    return run_curate(datasets, chosen, Connection(archive or Archive()), dry_run, True, progress)
+
+
+@with_keywords(OutputOptions)
+def write_dataset(
+    frame: dd.DataFrame | pd.DataFrame,
+    out: str | os.PathLike[str],
+    parent: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
+    *,
+    progress: bool | None = None,
+    **options: Any,
+) -> Report:
+    """Make a dataset of a Dask or pandas frame of documents, with a report and a card.
+
+    Args:
+        frame: It needs the columns `url` and `markdown`, and all its columns are kept. `markdown_length` and
+            `simhash` are worked out again.
+        out: The dataset's folder, local or any fsspec URL.
+        parent: The dataset, or datasets, that the frame was made from. The card continues their history.
+        progress: Whether to show a progress bar; by default in a notebook or on a terminal.
+
+    >>> import ccrawl_dask as cc, pandas as pd, tempfile
+    >>> with tempfile.TemporaryDirectory() as out:
+    ...     cc.write_dataset(pd.DataFrame({"url": ["https://a.example/"], "markdown": ["# A"]}), out).documents
+    1
+    """
+    chosen = _options(OutputOptions, "write_dataset", out=out, **options)
+    parents = (
+        [open_input(path, chosen.storage_options) for path in dataset_paths(parent)]
+        if parent is not None
+        else []
+    )
+    source = FrameRows(frame, parents)
+    check_output(chosen)
+    report = written(
+        Run("write_dataset", source, [FollowText()], chosen, Archive().for_run(), progress).write, {}
+    )
+    push(chosen)
+    return report
+
+
+def _options(model: type[M], function: str, **given: Any) -> M:
+    if unknown := sorted(given.keys() - model.model_fields.keys()):
+        raise TypeError(f"{function}() got an unexpected keyword argument {unknown[0]!r}")
+    return validated(model, {name: value for name, value in given.items() if value is not None})

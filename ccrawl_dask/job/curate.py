@@ -1,25 +1,65 @@
-"""Running `curate`: the command, `cc.curate` and a job's `curate` section all come here."""
+"""Running a command that reads datasets. Its flags, its Python function and its section of a job file come here."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.curation.options import CurateOptions
-from ccrawl_dask.curation.preview import preview
-from ccrawl_dask.curation.run import Curation
-from ccrawl_dask.dataset.folder import CARD, DATA, SKIPPED, STATE
+from ccrawl_dask.dataset.folder import CARD, DATA, SKIPPED, STATE, Folder
+from ccrawl_dask.dataset.open import open_input
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.errors import CcrawlError, UsageError
 from ccrawl_dask.formats.overwrite import refuse_overwriting
 from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection
+from ccrawl_dask.job.options import CurateOptions
+from ccrawl_dask.job.steps import check_where, curate_steps, fit_to_input
 from ccrawl_dask.options import path_text, texts
+from ccrawl_dask.runner.preview import preview
+from ccrawl_dask.runner.run import Run, check_output, push
+from ccrawl_dask.runner.steps import Step
+from ccrawl_dask.sources.dataset_rows import DatasetRows
 
 log = logging.getLogger("ccrawl_dask")
+
+
+@dataclass(frozen=True)
+class Curation:
+    """A job whose options have been checked. Its input is opened later, since an export may have yet to write it."""
+
+    paths: Sequence[str]
+    options: CurateOptions
+    steps: Sequence[Step]
+    archive: Archive
+
+    @classmethod
+    def checked(
+        cls, paths: Sequence[str], options: CurateOptions, connection: Connection, dry_run: bool
+    ) -> Curation:
+        """Refuse what can be refused before the cluster, which takes seconds to start and may cost money."""
+        storage, inputs = options.storage_options, [*paths, *(options.against or ())]
+        folder = Folder.at(options.out, storage)
+        for source in (Folder.at(path, storage) for path in inputs):
+            if folder.is_inside(source):
+                raise UsageError(
+                    f"out {folder.name} is in the dataset {source.name}, which curate never changes: choose "
+                    "another folder"
+                )
+        steps = curate_steps(options, archive := connection.archive.for_run())
+        if not dry_run:
+            check_output_is_shared(connection.scheduler, options.out, connection.cluster_options)
+            check_output(options)
+        return cls(paths, options, steps, archive)
+
+    def opened(self, progress: bool | None) -> Run:
+        source = DatasetRows([open_input(path, self.options.storage_options) for path in self.paths])
+        fit_to_input(self.steps, self.options, source.datasets)
+        check_where(self.steps, source.columns)
+        return Run("curate", source, self.steps, self.options, self.archive, progress)
 
 
 def run_curate(
@@ -31,39 +71,36 @@ def run_curate(
     progress: bool | None = None,
 ) -> Report:
     """Open the cluster, curate one dataset or a list of them, and raise unless the result is complete."""
-    try:
-        paths = [str(path_text(path)) for path in texts([] if datasets is None else datasets) or ()]
-    except ValueError as error:
-        raise UsageError(f"datasets: {error}") from None
-    # Before the cluster, which takes seconds to start and may cost money.
-    check_report_path(connection.report, options, paths)
-    curation = Curation.checked(paths, options, dry_run)
-    curation.check_input()
-    if not dry_run:
-        check_output_is_shared(connection.scheduler, options.out, {})
+    check_report_path(connection.report, options, paths := dataset_paths(datasets))
+    run = Curation.checked(paths, options, connection, dry_run).opened(progress)
     with connection.open(small=threads_suffice or dry_run) as opened:
         if dry_run:
-            sampled = preview(curation, opened.archive)
-            opened.figures.update(sampled.figures())
+            opened.figures.update((sampled := preview(run)).figures())
             return sampled
-        report = curate_noting(curation, opened.archive, progress, opened.figures)
-    curation.push()
+        report = written(run.write, opened.figures)
+    push(options)
     return report
 
 
-def curate_noting(
-    curation: Curation, archive: Archive, progress: bool | None, figures: dict[str, Any]
-) -> Report:
-    """Run it, and put its figures into `figures` even if it fails."""
+def dataset_paths(datasets: Any) -> list[str]:
     try:
-        report = curation.run(archive, progress)
+        return [str(path_text(path)) for path in texts([] if datasets is None else datasets) or ()]
+    except ValueError as error:
+        raise UsageError(f"datasets: {error}") from None
+
+
+def written(write: Callable[[], Report], figures: dict[str, Any], strict: bool = False) -> Report:
+    """Write a dataset, and raise unless it is complete. Its figures go into `figures` even if it fails."""
+    try:
+        report = write()
     except CcrawlError as error:
         if failed := getattr(error, "report", None):
             figures.update(failed.figures())
         raise
     figures.update(report.figures())
-    log.info("%s", report)
-    report.raise_if_failed(strict=False)
+    if not report.dry_run:
+        log.info("%s", report)
+        report.raise_if_failed(strict)
     return report
 
 

@@ -6,14 +6,12 @@ import dataclasses
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.dataset.forecast import forecast as exact_forecast
-from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.dataset.report import Report
-from ccrawl_dask.dataset.sources import Source
 from ccrawl_dask.errors import NoMatchError
 from ccrawl_dask.index.search import search_frame
 from ccrawl_dask.job.searched import Searched
+from ccrawl_dask.runner.run import Run
+from ccrawl_dask.sources.forecast import forecast as exact_forecast
 from ccrawl_dask.spellings import counted
 
 if TYPE_CHECKING:
@@ -34,10 +32,10 @@ class SampledReport(Report):
         )
 
 
-def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report:
+def forecast(run: Run) -> Report:
     """What the export would request now. Nothing is written and no record is read."""
-    if not isinstance(source, Searched):
-        return exact_forecast(source, options, archive)
+    if not isinstance(source := run.source, Searched):
+        return exact_forecast(run)
     route, scale = source.route, 1.0
 
     def load_sample() -> dd.DataFrame:
@@ -47,14 +45,14 @@ def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report
 
     # A limit ends the reading by itself. Without a stored query, a resume is checked against all the captures.
     if source.query is not None and not route.limit:
-        source = dataclasses.replace(source, load=load_sample)
+        source.load = load_sample
     try:
-        report = exact_forecast(source, options, archive)
+        report = exact_forecast(run)
     except NoMatchError:
         if scale == 1:
             raise
         # The rest of the index may have matches.
-        report = Report(options.out, complete=False, locations=0, documents=0, skipped={}, dry_run=True)
+        report = Report(run.folder.name, complete=False, locations=0, documents=0, skipped={}, dry_run=True)
     if scale == 1:
         return report
     if route.selection.limit and report.locations:
@@ -64,7 +62,7 @@ def forecast(source: Source, options: ExportOptions, archive: Archive) -> Report
         SampledReport(**vars(report), sampled_locations=report.locations),
         locations=locations,
         skipped=dict.fromkeys(report.skipped, locations),
-        parts=-(-locations // options.part_size),
+        parts=-(-locations // source.options.part_size),
         requests=round(report.requests * scale),
         warc_bytes=round(report.warc_bytes * scale),
         record_bytes=round(report.record_bytes * scale),

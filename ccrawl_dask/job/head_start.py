@@ -23,7 +23,7 @@ from ccrawl_dask.compute.scratch import Scratch
 # How a local cluster should start its workers.
 start_method = ContextVar("start_method", default="spawn")
 
-_PRELOAD = ["distributed", "dask.dataframe", "ccrawl_dask.formats.read", "ccrawl_dask.dataset.drive"]
+_PRELOAD = ["distributed", "dask.dataframe", "ccrawl_dask.formats.read", "ccrawl_dask.job.run"]
 # What Dask sets for a worker that it spawns. It must be set before numpy is imported.
 _WORKER_ENVIRONMENT = {"PYTHONHASHSEED": "6640", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 

@@ -14,25 +14,28 @@ from typing import TYPE_CHECKING, Any
 from ccrawl_dask.archive.config import Archive, is_http, is_url, origin, redact
 from ccrawl_dask.archive.reads import traffic
 from ccrawl_dask.archive.storage_options import http_options
-from ccrawl_dask.curation.run import Curation
-from ccrawl_dask.dataset.export import export, precheck
 from ccrawl_dask.dataset.folder import CARD, DATA, RECORDS, REPORT, SKIPPED, STATE, Folder, store_outages
-from ccrawl_dask.dataset.kept_source import kept_records
 from ccrawl_dask.dataset.manifest import Manifest
-from ccrawl_dask.dataset.publish import publish
 from ccrawl_dask.dataset.report import Report
-from ccrawl_dask.dataset.sources import Locations, Source, shard_files, warc_files
-from ccrawl_dask.errors import CcrawlError, UsageError
+from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.overwrite import refuse_overwriting
 from ccrawl_dask.formats.read import input_bytes, read_locations
 from ccrawl_dask.formats.reading import reading_inputs
 from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection
-from ccrawl_dask.job.curate import check_report_path, curate_noting
+from ccrawl_dask.job.curate import Curation, check_report_path, written
 from ccrawl_dask.job.dry_run import forecast
 from ccrawl_dask.job.file import load_job
 from ccrawl_dask.job.searched import FILE_OPTIONS, searched
 from ccrawl_dask.job.spec import Job
+from ccrawl_dask.job.steps import check_where, export_steps
+from ccrawl_dask.runner.run import Run, check_output, push
+from ccrawl_dask.runner.steps import standard_columns
+from ccrawl_dask.sources.archive import ArchiveSource
+from ccrawl_dask.sources.kept_source import kept_records
+from ccrawl_dask.sources.locations import Locations
+from ccrawl_dask.sources.pages import COLUMNS
+from ccrawl_dask.sources.whole_files import WholeFiles, shard_files, warc_files
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -102,40 +105,35 @@ def run_job(
         _refuse_overwriting(job)
         if not dry_run:
             check_output_is_shared(job.address, job.out, job.cluster_options)
-        index = archive.for_run()
+        index, steps = archive.for_run(), export_steps(job)
+        check_where(steps, [*COLUMNS, *standard_columns(input_url="")])
         inputs = stack.enter_context(reading_inputs(job.search.urls if job.search else job.locations))
         source = _source(job, index, on_sample)
-        precheck(source, job, dry_run)
-        curation = _curation(job, dry_run)
+        check_output(job, dry_run)
+        curation = _curation(job, connection, dry_run)
         if isinstance(source, Locations):
-            source = dataclasses.replace(source, inputs=inputs)
+            source.inputs = inputs
         opened = stack.enter_context(connection.open(threads_suffice or (dry_run and _is_small(job))))
-
-        def note(report: Report) -> None:
-            opened.figures.update(report.figures(), skipped_lines=inputs.skipped_lines)
-            opened.figures["index_requests"] = traffic(index).requests
-
+        run = Run("export", source, steps, job, archive.for_run(), progress)
         try:
-            report = forecast(source, job, archive) if dry_run else export(source, job, archive, progress)
-        except CcrawlError as error:
-            if failed := getattr(error, "report", None):
-                note(failed)
-            raise
-        note(report)
+            report = written(partial(forecast, run) if dry_run else run.write, opened.figures, job.strict)
+        finally:
+            if opened.figures:
+                opened.figures.update(
+                    skipped_lines=inputs.skipped_lines, index_requests=traffic(index).requests
+                )
         if dry_run:
             if curation:
                 log.info("the estimate leaves out the curate section, which needs the exported dataset")
             return report
-        log.info("%s", report)
-        report.raise_if_failed(job.strict)
         if curation:
+            run = curation.opened(progress)
             if job.append:
-                _refuse_stale_curation(job, curation)
-            report = curate_noting(curation, archive, progress, opened.figures.setdefault("curate", {}))
-    if job.push and job.repo:
-        publish(Folder.at(job.out, job.storage_options), job.repo)
+                _refuse_stale_curation(job, run)
+            report = written(run.write, opened.figures.setdefault("curate", {}))
+    push(job)
     if curation:
-        curation.push()
+        push(curation.options)
     return report
 
 
@@ -151,24 +149,25 @@ def _without_idle_options(job: Job, dry_run: bool) -> Job:
     return job
 
 
-def _curation(job: Job, dry_run: bool) -> Curation | None:
+def _curation(job: Job, connection: Connection, dry_run: bool) -> Curation | None:
     """The job's curate section, checked before the export so that a mistake in it does not cost hours."""
     if (options := job.curate) is None:
         return None
     if options.storage_options is None:
         options = options.model_copy(update={"storage_options": job.storage_options})
     check_report_path(job.report, options, [])
-    if not dry_run:
-        check_output_is_shared(job.address, options.out, job.cluster_options)
-    return Curation.checked([job.out], options, dry_run)
+    return Curation.checked([job.out], options, connection, dry_run)
 
 
-def _refuse_stale_curation(job: Job, curation: Curation) -> None:
+def _refuse_stale_curation(job: Job, run: Run) -> None:
     """Duplicates are decided across the whole input, so a curated dataset cannot grow with it."""
-    stored, name = Manifest.read(curation.folder), curation.folder.name
-    if not (stored and stored.curated) or stored.void:
-        return
-    if stored.source["datasets"] != [dataset.description for dataset in curation.datasets]:
+    stored, name = Manifest.read(run.folder), run.folder.name
+    if (
+        stored
+        and stored.command == run.command
+        and not stored.has_failed
+        and stored.source != run.source.described()
+    ):
         raise UsageError(
             f"{redact(job.out)} is complete, but {name} was curated from other documents, and a curated dataset "
             f"cannot grow. Run the job again with a new curate.out, or after moving {name} away. Nothing is "
@@ -205,22 +204,30 @@ def _refuse_overwriting(job: Job) -> None:
             raise UsageError(f"{option} {path} is among a dataset's own files: write it somewhere else")
 
 
-def _source(job: Job, archive: Archive, on_sample: bool) -> Source:
+def _source(job: Job, archive: Archive, on_sample: bool) -> ArchiveSource:
     if job.search is not None:
         limit = min(filter(None, (job.limit, job.search.limit)), default=None)
         # The search stops at the limit too, unless it has to account for every line of a URL list.
         search = job.search if job.search.unmatched else job.search.model_copy(update={"limit": limit})
-        return searched(search, archive, job.storage_options, on_sample, job.out)
+        return searched(search, job, archive, on_sample)
     if job.records_from is not None:
-        return kept_records(job.records_from, job)
+        folder = Folder.at(job.records_from, job.storage_options)
+        if Folder.at(job.out, job.storage_options).is_inside(folder):
+            raise UsageError(
+                f"out is in the dataset {folder.name}, which records_from reads: choose another folder"
+            )
+        return kept_records(folder, job, job.conversion)
     if job.shards is not None:
-        return shard_files(job.shards, job.crawl, job.conversion.extractor == "wet", archive).first(job.limit)
+        is_wet = job.conversion.extractor == "wet"
+        return WholeFiles(job, job.conversion, *shard_files(job.shards, job.crawl, is_wet, archive))
     if job.warc is not None:
-        return warc_files(job.warc, archive.storage_options).first(job.limit)
+        return WholeFiles(job, job.conversion, *warc_files(job.warc, archive.storage_options))
     if not isinstance(job.locations, list):
-        return Locations(lambda: job.locations)
+        return Locations(job, job.conversion, lambda: job.locations)
     input_bytes(job.locations, storage_options=job.storage_options)  # names a missing file
-    return Locations(partial(read_locations, job.locations, storage_options=job.storage_options))
+    return Locations(
+        job, job.conversion, partial(read_locations, job.locations, storage_options=job.storage_options)
+    )
 
 
 def _is_small(job: Job) -> bool:

@@ -10,12 +10,13 @@ from typing import Any
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.dataset.folder import DATA, Folder
-from ccrawl_dask.dataset.sources import Locations
 from ccrawl_dask.formats.sources import list_sources
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.paths import split_paths
 from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.index.search import open_route, search_frame
+from ccrawl_dask.job.options import ExportOptions
+from ccrawl_dask.sources.locations import Locations
 
 FILE_OPTIONS = ("urls", "input", "hosts_file", "domains_file", "missing_from")
 # Left out of the stored description, because they do not change the rows. Crawls are stored as ids.
@@ -24,7 +25,7 @@ _INCIDENTAL = ("via", "max_buffer", "unmatched", "crawls")
 _MOST_HASHED = 1 << 30
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Searched(Locations):
     """Locations that come from a search. A dry run takes its sample through `route`."""
 
@@ -36,11 +37,13 @@ class Searched(Locations):
             return super().stored(limit)
 
 
-def searched(
-    selection: Selection, archive: Archive, storage_options: dict[str, Any] | None, on_sample: bool, out: str
-) -> Locations:
+def searched(selection: Selection, options: ExportOptions, archive: Archive, on_sample: bool) -> Locations:
     """The search's captures, described well enough that a resume need not search again."""
-    folder, others = Folder.at(out, storage_options), split_paths(selection.missing_from, storage_options)
+    storage_options = options.storage_options
+    folder, others = (
+        Folder.at(options.out, storage_options),
+        split_paths(selection.missing_from, storage_options),
+    )
     own = [path for path in others if Folder.at(path, storage_options).is_inside(folder)]
     others = [path for path in others if path not in own]
     # The output changes while it is written, so it cannot be part of the description. At first it is empty.
@@ -52,7 +55,7 @@ def searched(
         storage_options,
     )
     selection = selection.model_copy(update={"missing_from": tuple(others) or None})
-    load = partial(search_frame, route)
+    source = Searched(options, options.conversion, partial(search_frame, route), route=route, searched=True)
     query = selection.model_dump(by_alias=True, exclude_defaults=True, exclude={*_INCIDENTAL, *FILE_OPTIONS})
     if selection.route != "input":
         # As ids, because `latest` means another crawl next month.
@@ -67,8 +70,9 @@ def searched(
                 paths = split_paths(paths, storage_options)
             query[name] = _describe_files(name, paths, storage_options)
             if query[name] is None:
-                return Searched(load, route=route, searched=True)
-    return Searched(load, route=route, searched=True, query=query)
+                return source
+    source.query = query
+    return source
 
 
 def _describe_files(option: str, paths: Any, storage_options: dict[str, Any] | None) -> str | None:

@@ -7,10 +7,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from ccrawl_dask.curation.options import CurateOptions
-from ccrawl_dask.dataset.options import ExportOptions
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.connection import ConnectionOptions
+from ccrawl_dask.job.options import CurateOptions, ExportOptions
 from ccrawl_dask.options import Flag, OptionalPath, option, path_text, texts
 
 _SOURCES = ("locations", "search", "shards", "warc", "records_from")
@@ -31,18 +30,18 @@ Joined = Annotated[str | None, BeforeValidator(lambda value: (found := texts(val
 class Job(ExportOptions, ConnectionOptions):
     """The keys of a job file."""
 
-    locations: Annotated[Any, BeforeValidator(_paths_or_frame), Flag("FILE|-", several=True)] = option(
-        None, "Convert the records at the locations in these files; - is standard input."
+    locations: Annotated[Any, BeforeValidator(_paths_or_frame), Flag("FILE|-", several=True, paths=True)] = (
+        option(None, "Convert the records at the locations in these files; - is standard input.")
     )
     search: Selection | None = option(None, "Convert the captures that a query of the index finds.")
     shards: Annotated[Joined, Flag("0-9,20|all", several=True)] = option(
         None, "Convert these whole files of a crawl, such as 0-9,20 or all."
     )
-    crawl: Annotated[Joined, Flag("CRAWL", ("-c",))] = option(
-        None, "The crawl that shards refers to. By default the latest."
+    crawl: Annotated[Joined, Flag("CRAWL", ("-c",), several=True)] = option(
+        None, "The crawls that shards refers to, or months such as CC-NEWS/2024/02. By default the latest."
     )
-    warc: Annotated[list[str] | None, BeforeValidator(_paths), Flag("PATH...", several=True)] = option(
-        None, "Convert whole WARC or ARC files, given by path, folder, glob or URL."
+    warc: Annotated[list[str] | None, BeforeValidator(_paths), Flag("PATH...", several=True, paths=True)] = (
+        option(None, "Convert whole WARC or ARC files, given by path, folder, glob or URL.")
     )
     records_from: Annotated[OptionalPath, Flag("DATASET")] = option(
         None, "Convert the records that this dataset kept with keep_records. No request is made."

@@ -1,1 +1,1 @@
-"""The stages that turn a record into a row of a dataset. `pipeline.py` lists them in order."""
+"""Steps that work on one batch of documents at a time. `job/steps.py` lists them in order."""

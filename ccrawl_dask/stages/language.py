@@ -5,22 +5,34 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ccrawl_dask.stages.stage import Row, Stage
+import pyarrow as pa
+
+from ccrawl_dask.runner.steps import Stage, dropping
 
 
-@dataclass(frozen=True)
+@dataclass
 class KeepLanguages(Stage):
     """Keeps the documents that are in one of these languages."""
 
     codes: tuple[str, ...]
     min_confidence: float
 
-    verdicts = ("language",)
+    @property
+    def reasons(self) -> dict[str, str]:
+        return {"language": "The text is not clearly in a language that was asked for"}
+
+    @property
+    def sentence(self) -> str:
+        return f"Only documents in {', '.join(self.codes)} were kept."
 
     def settings(self) -> dict[str, Any]:
         return {"lang": ",".join(self.codes), "min_lang_confidence": self.min_confidence}
 
-    def apply(self, row: Row) -> None:
-        language, confidence = row.columns["language"], row.columns["language_confidence"]
-        if language not in self.codes or confidence < self.min_confidence:
-            row.drop("language", f"{language} at {confidence:.2f}" if language else "too little to tell")
+    def run(self, batch: pa.Table) -> pa.Table:
+        found = zip(batch["language"].to_pylist(), batch["language_confidence"].to_pylist(), strict=True)
+        return dropping(batch, "language", [self._why_not(*one) for one in found])
+
+    def _why_not(self, language: str, confidence: float) -> str | None:
+        if language in self.codes and confidence >= self.min_confidence:
+            return None
+        return f"{language} at {confidence:.2f}" if language else "too little to tell"

@@ -11,6 +11,7 @@ import operator
 import os
 import sys
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +25,7 @@ _loading = threading.RLock()
 
 @dataclass(frozen=True)
 class NamedFunction:
-    """Calls the function, which each process loads once.
+    """Calls the function, which each process loads once for a job.
 
     A module that is a single file travels with its source. So workers need not have the file, and a cluster
     that stays up never runs an older version of it. A module of a package is imported by its name.
@@ -36,6 +37,8 @@ class NamedFunction:
     folder: str
     path: str = ""
     source: bytes = field(default=b"", repr=False)
+    # Each job loads the module anew, since a file that it reads when it is imported may have changed.
+    job: str = field(default_factory=lambda: uuid.uuid4().hex, repr=False)
 
     @classmethod
     def parse(cls, text: str) -> NamedFunction:
@@ -71,7 +74,7 @@ def _file_of(module: str) -> str:
     return str(spec.origin) if spec and is_single else ""
 
 
-@functools.cache
+@functools.lru_cache(16)
 def _load(named: NamedFunction) -> Callable[..., Any]:
     try:
         with _importing_from(named.folder):

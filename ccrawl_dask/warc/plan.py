@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -152,7 +152,7 @@ def _some_files(read: Callable[[], Iterable[pa.Table]]) -> list[str]:
     return spread(pc.unique(pa.concat_tables(read())["filename"]).to_pylist())
 
 
-def spread(items: list[T]) -> list[T]:
+def spread(items: Sequence[T]) -> list[T]:
     """A few evenly spaced items of a list, including the first and the last."""
     places = np.linspace(0, len(items) - 1, min(len(items), _WITNESSES))
     return [items[round(place)] for place in places]

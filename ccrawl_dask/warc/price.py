@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ccrawl_dask.archive.coalesce import BANDWIDTH
 from ccrawl_dask.archive.config import Archive, origin
 from ccrawl_dask.errors import UnreadableError
-from ccrawl_dask.spellings import counted, format_duration, format_size
+from ccrawl_dask.spellings import TIME_LEAVES_OUT, counted, format_duration, format_size
 from ccrawl_dask.warc.payload import LARGEST
 from ccrawl_dask.warc.plan import Coalescing, starts_of_spans, whole_spans
 
@@ -21,7 +21,6 @@ from ccrawl_dask.warc.plan import Coalescing, starts_of_spans, whole_spans
 _SLICE_ROWS = 100_000
 
 # Follows every estimate of the time that a fetch takes.
-TIME_LEAVES_OUT = "to download, not counting conversion, slow replies or retries"
 
 
 @dataclass(frozen=True)

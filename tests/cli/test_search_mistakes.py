@@ -8,6 +8,7 @@ import pytest
 
 import ccrawl_dask as cc
 from ccrawl_dask.index.options import Selection
+from ccrawl_dask.job.options import ExportOptions
 from ccrawl_dask.job.searched import searched
 from ccrawl_dask.sample import CRAWLS, Status, matching
 from tests.commands import flags, run
@@ -77,7 +78,7 @@ def test_one_path_is_described_as_the_first_release_stored_it(folder):
     (folder / "old.parquet").write_bytes(b"0" * 10)
     (folder / "in.txt").write_text("")
     selection = Selection.of(input="in.txt", missing_from="old.parquet", hosts_file="x,y.txt", lang="deu")
-    assert searched(selection, cc.Archive(str(folder)), None, False, "out").query == {
+    assert searched(selection, ExportOptions(out="out"), cc.Archive(str(folder)), False).query == {
         "lang": ("deu",),
         "input": "1 file, d0bca111f8628137",
         "hosts_file": "1 file, d15f9f294ec4da20",

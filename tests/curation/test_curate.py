@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.curation.blocklist import Blocklist
-from ccrawl_dask.curation.robots import first_forbidden, parse_robots
 from ccrawl_dask.extract.simhash import simhash
+from ccrawl_dask.passes.robots.rules import Robots
 from ccrawl_dask.sample import Page, Status, build_archive, matching
+from ccrawl_dask.stages.blocklist import Blocklist
 from tests.archives import rows
 from tests.commands import flags, run
 
@@ -84,7 +84,7 @@ def test_every_document_is_kept_or_listed_and_damage_is_repaired(tmp_path, clien
     assert (mail["markdown_length"], new["cluster_size"]) == (len(mail["markdown"].encode()), 3)
     with pytest.raises(cc.UsageError, match="dedup was"):
         cc.curate(source, out, dedup="text", **options)
-    for name in ("data/part-00001.parquet", ".state/duplicates/part-00001.parquet"):
+    for name in ("data/part-00001.parquet", ".state/passes/5/part-00001.parquet"):
         (out / name).write_bytes(b"")
     cc.curate(source, out, **options)
     assert rows(out) == written
@@ -208,7 +208,8 @@ def test_the_go_tools_dataset_is_curated_into_an_object_store(tmp_path, client, 
 )
 def test_robots_txt_names_a_crawler_by_its_whole_name(content, forbidden):
     agents = ["GPTBot", "Applebot-Extended"]
-    assert first_forbidden(parse_robots(content), "https://a.example/a", agents) == forbidden
+    objection = Robots(content).objection("https://a.example/a", agents)
+    assert objection == (forbidden and f"forbids it to {forbidden}")
 
 
 def test_against_compares_the_edited_text(tmp_path, client):

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pytest
 
 from ccrawl_dask.compute import engine
-from ccrawl_dask.curation.duplicates import INPUT_SCHEMA, components, find_duplicates, keys_of
-from ccrawl_dask.curation.duplicates.keys import signature_matrix
-from ccrawl_dask.curation.duplicates.scans import Scanner
+from ccrawl_dask.passes.duplicates import components
+from ccrawl_dask.passes.duplicates.find import INPUT_SCHEMA, find_duplicates
+from ccrawl_dask.passes.duplicates.keys import keys_of, signature_matrix
+from ccrawl_dask.passes.scans import Scanner
 
 # For each script, its words and what stands between them.
 SCRIPTS = {
@@ -119,9 +120,7 @@ def test_a_long_text_has_the_same_keys_wherever_it_is_cut():
 
 
 def test_keys_are_the_same_in_another_process():
-    code = (
-        "from ccrawl_dask.curation.duplicates import *; print(keys_of(['a b c d e f'], 'near').to_pylist())"
-    )
+    code = "from ccrawl_dask.passes.duplicates.keys import *; print(keys_of(['a b c d e f'], 'near').to_pylist())"
     environment = {**os.environ, "PYTHONHASHSEED": "7"}
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert printed.strip() == str(keys_of(["a b c d e f"], "near").to_pylist())

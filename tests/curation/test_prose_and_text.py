@@ -1,7 +1,7 @@
 import pytest
 
-from ccrawl_dask.curation.prose import prose_of
-from ccrawl_dask.curation.text import mask_pii, without_links
+from ccrawl_dask.text.edits import mask_pii, without_links
+from ccrawl_dask.text.prose import prose_of
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.curation.quality import SIGNALS, judge, load_rules
-from ccrawl_dask.curation.quality.words import ngram_characters
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.stages.quality import SIGNALS, judge, load_rules
+from ccrawl_dask.stages.quality.words import ngram_characters
 
 BASIC, FINEWEB = load_rules("basic"), load_rules("fineweb")
 ARTICLE = (

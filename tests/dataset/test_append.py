@@ -45,7 +45,7 @@ def test_an_append_adds_only_what_is_new_and_only_once(server, export, add, out)
     assert urls(out) == [one["url"] for one in locations] and len(cc.read_dataset(out)) == 12
     (addition,) = json.loads((out / "report.json").read_text())["additions"]
     assert (addition["locations"], addition["already_held"], addition["first_part"]) == (6, 3, 2)
-    assert "### Addition 1" in (out / "README.md").read_text()
+    assert "| Addition 1 |" in (out / "README.md").read_text()
     before = files_of(out)
     server.reset()
     for again in (add(locations[3:], part_size=5), add(locations[1:]), add(pd.DataFrame(locations)[:0])):

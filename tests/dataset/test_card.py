@@ -8,7 +8,6 @@ import yaml
 from markdown_it import MarkdownIt
 
 import ccrawl_dask as cc
-from ccrawl_dask.dataset.glossary import COLUMNS, meaning
 from tests.archives import VIETNAMESE, page, rows, save, write_files
 from tests.commands import run
 from tests.test_docs import named, section
@@ -84,7 +83,21 @@ def test_a_card_does_not_claim_opt_outs_that_the_input_did_not_record(export, tm
     assert "kept whatever they declare" in read(tmp_path / "mixed")[1]
 
 
-def test_every_documented_column_and_reason_has_its_words():
-    assert named(section("dataset.md", "Columns")) <= COLUMNS.keys()
+def test_every_documented_column_and_reason_has_its_words(export, tmp_path, sample):
+    source = export("--lang", "eng", "--where", "html_length > 0")
+    (tmp_path / "block").write_text("other.example")
+    options = {
+        "block": tmp_path / "block",
+        "respect": "robots",
+        "filter": bool,
+        "transform": lambda frame: frame,
+    }
+    cc.curate(source, tmp_path / "corpus", archive=sample.archive, **options)
+    columns, meanings = {"input_url"}, set()
+    for out in (source, tmp_path / "corpus"):
+        description = json.loads((out / "report.json").read_text())["description"]
+        columns |= {name for name, column in description["columns"].items() if column["content"]}
+        meanings |= {rule.partition(":")[0] for rule in description["meanings"]}
+    assert named(section("dataset.md", "Columns")) <= columns
     reasons = named(section("dataset.md", "Reasons")) | named(section("curate.md", "Input and output"))
-    assert [reason for reason in reasons if not meaning(reason)] == []
+    assert {reason.partition(":")[0] for reason in reasons} <= meanings

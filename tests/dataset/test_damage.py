@@ -188,9 +188,9 @@ def test_the_report_cannot_overwrite_an_input_or_the_dataset(server, out, tmp_pa
 
 def test_repeats_of_one_location_are_each_listed(server, out, export):
     first, second = numbered(server.root, 1, 2)
-    report = export([second] * 60_001 + [first] * 3)
-    assert (report.documents, report.skipped) == (2, {"repeated_location": 60_002})
-    assert [row["url"] for row in rows(out, "skipped")] == [first["url"]] * 2 + [second["url"]] * 60_000
+    report = export([second] * 70_001 + [first] * 3)
+    assert (report.documents, report.skipped) == (2, {"repeated_location": 70_002})
+    assert [row["url"] for row in rows(out, "skipped")] == [first["url"]] * 2 + [second["url"]] * 70_000
     # Memory is bounded because neither the plan nor a row group holds them all.
     assert pq.read_metadata(out / ".state/plan/part-00000.parquet").num_rows < 10
     assert pq.read_metadata(out / "skipped/part-00000.parquet").num_row_groups == 2

@@ -7,9 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.dataset import drive
 from ccrawl_dask.dataset.folder import Folder
-from ccrawl_dask.dataset.lock import locked
+from ccrawl_dask.runner import drive
+from ccrawl_dask.runner.lock import locked
 from ccrawl_dask.sample import Status, matching
 from ccrawl_dask.warc import plan
 from tests import commands

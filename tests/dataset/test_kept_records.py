@@ -157,7 +157,7 @@ def test_the_flags_and_readers_of_a_dataset(server, tmp_path, out):
     assert commands.run(*export, tmp_path / "b", "--records-from", out, "--limit", "3").code == 0
     assert (
         rows(tmp_path / "b") == rows(out)[:3]
-        and "A list of locations" in (tmp_path / "b/README.md").read_text()
+        and "a list of locations" in (tmp_path / "b/README.md").read_text()
     )
     assert len(cc.read_locations(out).compute()) == len(cc.read_dataset(out)) == 4
     assert json.loads((out / "report.json").read_text())["kept_bytes"] > 0

@@ -10,7 +10,7 @@ import pytest
 
 import ccrawl_dask as cc
 from ccrawl_dask.dataset.folder import Folder
-from ccrawl_dask.dataset.lock import locked
+from ccrawl_dask.runner.lock import locked
 from tests.archives import numbered
 
 

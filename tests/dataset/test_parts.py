@@ -7,8 +7,7 @@ from distributed import get_task_stream
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ccrawl_dask.dataset.identity import describe_locations
-from ccrawl_dask.dataset.parts import planned_parts
+from ccrawl_dask.sources.parts import describe_locations, planned_parts
 from ccrawl_dask.warc import plan
 
 ROWS = st.lists(

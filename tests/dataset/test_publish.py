@@ -134,14 +134,14 @@ def test_stale_parts_go_and_other_files_stay(hub, push, finished):
     same_size = bytes(len(dataset["data/part-00000.parquet"]))
     stale = ["data/part-00007.parquet", "data/001/part-10000.parquet", "skipped/part-00001.parquet"]
     hub.files = {**mine, **dict.fromkeys(stale, b"old"), "data/part-00000.parquet": same_size}
-    push()
+    push(replace=True)
     assert hub.files == dataset | mine
 
 
 def test_many_stale_parts_go_in_small_commits_after_the_old_report(hub, push, finished, monkeypatch):
     monkeypatch.setattr(publish, "_BATCH_FILES", 3)
     hub.files = {f"data/part-{n:05d}.parquet": b"old" for n in range(20)} | {"report.json": b"{}"}
-    push()
+    push(replace=True)
     assert hub.files == published(finished / "out")
     assert max(map(len, hub.deletions)) == 3 and "report.json" in hub.deletions[0]
 

@@ -5,6 +5,7 @@ import dataclasses
 import ccrawl_dask as cc
 from ccrawl_dask.index.cache import cache_root
 from ccrawl_dask.index.options import Selection
+from ccrawl_dask.job.options import ExportOptions
 from ccrawl_dask.job.searched import searched
 from ccrawl_dask.sample import Page, build_archive
 from tests.indexes import CRAWL
@@ -14,7 +15,9 @@ def test_the_cache_is_removed_although_a_task_ran_twice(tmp_path, served, privat
     pages = [Page(f"https://a.test/{number}", b"<p>Some text.</p>") for number in range(80)]
     build_archive(tmp_path / "archive", {CRAWL: pages}, block_lines=1, wet=False)
     server, selection = served(tmp_path / "archive"), Selection.of(pattern="a.test/*", crawls=CRAWL)
-    source = searched(selection, cc.Archive(server.data_url, server.index_url), None, False, "out")
+    source = searched(
+        selection, ExportOptions(out="out"), cc.Archive(server.data_url, server.index_url), False
+    )
 
     def load():
         frame = source.load()

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.stages.functions import describe_function
+from ccrawl_dask.stages.fingerprint import describe_function
 from tests.archives import numbered
 
 

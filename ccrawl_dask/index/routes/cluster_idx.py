@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ccrawl_dask.compute.scratch import Scratch
 from ccrawl_dask.errors import CcrawlError
 
 # Bytes read for each step of the binary search: about a hundred lines. A real file takes 14 steps.
@@ -34,12 +35,35 @@ class Entry(NamedTuple):
     last: bytes
 
 
+Read = Callable[[int, int], tuple[bytes, int]]
+
+
+class KeptReads:
+    """What has been read of some `cluster.idx` files, in scratch files, for a caller that searches them again."""
+
+    def __init__(self) -> None:
+        self._scratch = Scratch()
+        self._sizes: dict[str, int] = {}
+
+    def read(self, crawl: str, read: Read, offset: int, length: int) -> tuple[bytes, int]:
+        """As `read`, which is asked only for the windows that are not kept yet."""
+        paths = [self._scratch.path / f"{crawl}-{start}" for start in range(offset, offset + length, WINDOW)]
+        if missing := [number for number, path in enumerate(paths) if not path.exists()]:
+            start = offset + missing[0] * WINDOW
+            data, self._sizes[crawl] = (
+                read(start, (missing[-1] + 1 - missing[0]) * WINDOW)
+                if start < self._sizes.get(crawl, 1)
+                else (b"", self._sizes[crawl])
+            )
+            for number, path in enumerate(paths[missing[0] : missing[-1] + 1]):
+                path.write_bytes(data[number * WINDOW : (number + 1) * WINDOW])
+        return b"".join(path.read_bytes() for path in paths), self._sizes[crawl]
+
+
 class ClusterIndex:
     """One `cluster.idx`. `read(offset, length)` returns those bytes of it, and the file's size."""
 
-    def __init__(
-        self, name: str, read: Callable[[int, int], tuple[bytes, int]], window: int = WINDOW
-    ) -> None:
+    def __init__(self, name: str, read: Read, window: int = WINDOW) -> None:
         self._name, self._read, self._window = name, read, window
         head, self._size = read(0, window)
         if not self._size:

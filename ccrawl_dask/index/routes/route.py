@@ -21,6 +21,7 @@ from ccrawl_dask.index.crawls import choose_crawls
 from ccrawl_dask.index.gaps import Gaps, incomplete
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.query import Query
+from ccrawl_dask.index.routes.cluster_idx import KeptReads
 from ccrawl_dask.schema import CAPTURES, to_table
 from ccrawl_dask.spellings import parse_date
 
@@ -43,6 +44,7 @@ class Route(ABC):
         start_cluster: Called before the reading starts, if there is enough of it to need a cluster.
         figures: Receives the figures for the run's report.
         quiet: Whether to leave out the messages about the result, for a search that is a step of other work.
+        kept_reads: What earlier searches of the same work have read of `cluster.idx`.
     """
 
     selection: Selection
@@ -52,6 +54,7 @@ class Route(ABC):
     start_cluster: Callable[[], None] = lambda: None
     figures: dict[str, Any] = field(default_factory=dict)
     quiet: bool = False
+    kept_reads: KeptReads | None = None
     cache: Cache | None = field(default=None, init=False)
 
     # Whether `frame` leaves the reading until the frame is computed.

@@ -130,7 +130,7 @@ class UrlListRoute(zipnum.ZipNumRoute):
         return pa.Table.from_pylist(rows, pa.schema({"units": TEXT, "low": pa.int64(), "high": pa.int64()}))
 
     def _blocks(self, crawl: str) -> Iterator[tuple[ZipnumBlock, int, int]]:
-        index = zipnum.open_index(self.archive, crawl)
+        index = zipnum.open_index(self.archive, crawl, self.kept_reads)
 
         def touched() -> Iterator[tuple[ZipnumBlock, int, int]]:
             start = 0

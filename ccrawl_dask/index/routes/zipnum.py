@@ -22,7 +22,7 @@ from ccrawl_dask.formats.json_lines import parse_index_lines
 from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.crawls import absent_crawl
 from ccrawl_dask.index.query import Query
-from ccrawl_dask.index.routes.cluster_idx import ClusterIndex, ZipnumBlock
+from ccrawl_dask.index.routes.cluster_idx import ClusterIndex, KeptReads, ZipnumBlock
 from ccrawl_dask.index.routes.slices import BLOCK_LINES, IndexSlice, Reader, SlicedRoute
 from ccrawl_dask.schema import TEXT
 
@@ -72,11 +72,12 @@ def index_file(crawl: str, name: str) -> str:
     return f"cc-index/collections/{crawl}/indexes/{name}"
 
 
-def open_index(archive: Archive, crawl: str) -> ClusterIndex:
+def open_index(archive: Archive, crawl: str, kept: KeptReads | None = None) -> ClusterIndex:
     """The crawl's `cluster.idx`."""
     name = index_file(crawl, "cluster.idx")
+    read = partial(read_window, archive, name)
     try:
-        return ClusterIndex(name, partial(read_window, archive, name))
+        return ClusterIndex(name, partial(kept.read, crawl, read) if kept else read)
     except UnreadableError as error:
         if error.reason == "not_found":
             raise absent_crawl(archive, crawl, error.detail) from None

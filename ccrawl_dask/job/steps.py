@@ -1,0 +1,111 @@
+"""Each command's list of steps, in order. A document is listed under the first that removes it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.dataset.folder import SKIPPED
+from ccrawl_dask.dataset.history import description_of
+from ccrawl_dask.dataset.open import Dataset, open_input
+from ccrawl_dask.errors import UsageError
+from ccrawl_dask.index.paths import split_paths
+from ccrawl_dask.job.options import CurateOptions, ExportOptions, StepOptions
+from ccrawl_dask.passes.duplicates.step import KeepDuplicates, RemoveDuplicates
+from ccrawl_dask.passes.opt_outs import RespectOptOuts
+from ccrawl_dask.passes.robots.step import RespectRobots
+from ccrawl_dask.runner.pipeline import Pipeline
+from ccrawl_dask.runner.steps import Column, Step
+from ccrawl_dask.stages.block import DropBlocked
+from ccrawl_dask.stages.blocklist import Blocklist
+from ccrawl_dask.stages.edit import EditText
+from ccrawl_dask.stages.language import KeepLanguages
+from ccrawl_dask.stages.markdown import ExtractMarkdown
+from ccrawl_dask.stages.own_code import Filter, Transform, Where
+from ccrawl_dask.stages.quality import load_rules
+from ccrawl_dask.stages.quality.stage import JudgeQuality
+
+log = logging.getLogger("ccrawl_dask")
+
+# None stands for a step that the options leave out.
+Steps = list[Step | None]
+
+
+def export_steps(options: ExportOptions) -> list[Step]:
+    steps: Steps = [
+        ExtractMarkdown(options.conversion),
+        KeepLanguages(options.lang, options.min_lang_confidence) if options.lang else None,
+        *own_steps(options),
+    ]
+    return list(filter(None, steps))
+
+
+def curate_steps(options: CurateOptions, archive: Archive) -> list[Step]:
+    """This reads the files that the options name, and not yet the input, which an export may have yet to write."""
+    storage = options.storage_options
+    against = [open_input(path, storage) for path in split_paths(options.against, storage)]
+    edit = EditText(options.mask_pii, options.no_links) if options.mask_pii or options.no_links else None
+    steps: Steps = [
+        DropBlocked(Blocklist.read(split_paths(options.block, storage), storage)) if options.block else None,
+        RespectOptOuts(options.opt_outs) if options.opt_outs else None,
+        RespectRobots(options.agents, options.robots_crawl, archive) if options.respects_robots else None,
+        KeepLanguages(options.lang, options.min_lang_confidence) if options.lang else None,
+        JudgeQuality(load_rules(options.quality, storage)),
+        edit,
+        *own_steps(options),
+        KeepDuplicates() if options.dedup == "off" else RemoveDuplicates(options.dedup, against, edit),
+    ]
+    return list(filter(None, steps))
+
+
+def own_steps(options: StepOptions) -> Steps:
+    """The steps of both commands that come after the cheap rules."""
+    return [
+        Filter(options.filter) if options.filter else None,
+        *(Transform(one, number, options.batch_size) for number, one in enumerate(options.transform, 1)),
+        Where(options.where) if options.where else None,
+    ]
+
+
+def check_where(steps: Sequence[Step], source_columns: Sequence[Column]) -> None:
+    """Refuse a `where` that cannot work on the columns which it will get."""
+    for place, step in enumerate(steps):
+        if isinstance(step, Where):
+            has_transforms = any(isinstance(one, Transform) for one in steps[:place])
+            step.check(Pipeline(steps[:place], source_columns).documents, has_transforms)
+
+
+def fit_to_input(steps: Sequence[Step], options: CurateOptions, datasets: Sequence[Dataset]) -> None:
+    """Refuse an input that lacks a column which a step needs, and tell the pass for opt-outs what the inputs have."""
+    for dataset in datasets:
+        if options.lang and not (dataset.has("language") and dataset.has("language_confidence")):
+            raise UsageError(
+                f"{dataset.name} lacks the column language or language_confidence, which lang needs"
+            )
+        if options.opt_outs and not dataset.has("opt_out"):
+            problem = (
+                f"{dataset.name} has no opt_out column, so {','.join(options.opt_outs)} cannot be respected"
+            )
+            if set(options.respect or ()) & set(options.opt_outs):
+                raise UsageError(
+                    f"{problem}. Export the pages again with this version, or leave them out of respect"
+                )
+            log.warning("%s, and pages that opted out are kept", problem)
+    for step in steps:
+        if isinstance(step, RespectOptOuts):
+            curated = [one for one in datasets if one.report.get("skipped", {}).get("opt_out")]
+            step.removed_before = [
+                part for one in curated if one.folder.sizes(SKIPPED) for part in one.skipped().parts
+            ]
+            step.are_recorded = all(one.has("opt_out") and _records_opt_outs(one) for one in datasets)
+
+
+def _records_opt_outs(dataset: Dataset) -> bool:
+    """A dataset that was curated from inputs with and without the column has nulls in it."""
+    history = description_of(dataset).history
+    return (
+        history.command != "curate"
+        or history.settings.get("respect") in (None, "none")
+        or bool({"noai", "tdm", "noindex"} & set(history.topics))
+    )

@@ -1,0 +1,1 @@
+"""Steps that need the whole corpus before they can decide about any document."""

@@ -1,0 +1,1 @@
+"""The pass behind `--respect robots`: looking robots.txt up in the archive, and applying it."""

@@ -1,0 +1,196 @@
+"""The source of an export by location: reading the list once, and cutting it into the parts of one batch."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ccrawl_dask.archive.config import redact
+from ccrawl_dask.compute.engine import StoredTable
+from ccrawl_dask.dataset.folder import PLAN, part_name
+from ccrawl_dask.dataset.manifest import Manifest
+from ccrawl_dask.errors import DamagedError, NoMatchError, UsageError
+from ccrawl_dask.formats.reading import Inputs
+from ccrawl_dask.runner.fragments import Fragments
+from ccrawl_dask.runner.resume import clear_for
+from ccrawl_dask.runner.source import Part
+from ccrawl_dask.schema import INPUT_URL
+from ccrawl_dask.sources.append import new_locations, with_held_payloads
+from ccrawl_dask.sources.archive import ArchiveSource
+from ccrawl_dask.sources.parts import describe_locations, planned_parts
+from ccrawl_dask.sources.plan import URL_START, occurrences, to_price, unreadable_plans, write_plan
+from ccrawl_dask.warc.plan import first_rows, spread, store_locations
+from ccrawl_dask.warc.price import price
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
+
+log = logging.getLogger("ccrawl_dask")
+
+# With fewer locations than this below the archive's root, their failure is not blamed on its address.
+_LEAST_RELATIVE_SHARE = 0.05
+
+
+@dataclass(eq=False)
+class Locations(ArchiveSource):
+    """Single records, which `load` gives as a frame."""
+
+    load: Callable[[], dd.DataFrame | pd.DataFrame] | None = None
+    # Whether they come from a search. Finding none is then an answer, and not a wrong input.
+    searched: bool = False
+    # The search that chose them. If it is given, a resume compares this and does not search again.
+    query: dict[str, Any] | None = None
+    # Counts the lines that `load` could not read.
+    inputs: Inputs = field(default_factory=Inputs)
+    # The manifest's fields for the lines of the input that were cut off, once it has been read.
+    damage: dict[str, Any] = field(default_factory=dict)
+    # For a dry run: the parts of earlier batches that a real run would write first.
+    unwritten: Sequence[int] = ()
+    _loaded: StoredTable | None = None
+    _new: StoredTable | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.conversion.extractor == "wet":
+            raise UsageError(
+                "wet reads whole WET files, and locations point into WARC files: give shards or warc"
+            )
+
+    def settings(self) -> dict[str, Any]:
+        return {**super().settings(), "part_size": self.options.part_size}
+
+    def stored(self, limit: int) -> StoredTable:
+        """Read the first `limit` locations now, or all of them if `limit` is 0."""
+        assert self.load
+        return store_locations(first_rows(self.load(), limit), count_repeats=True)
+
+    def locations(self) -> StoredTable:
+        if self._loaded is None:
+            self._loaded = self.stored(self.options.limit)
+            self.damage = {
+                "damaged_lines": self.inputs.damaged_lines,
+                "first_damaged": self.inputs.first_damaged,
+            }
+        return self._loaded
+
+    def described(self) -> dict[str, Any]:
+        return self.query or self._fingerprint()
+
+    def resume(self, manifest: Manifest) -> Manifest:
+        manifest = super().resume(manifest)
+        return (
+            manifest if self.batch_number is None else manifest.with_batch(self.batch_number, **self.damage)
+        )
+
+    def planned_parts(self, again: bool = False) -> Iterator[pa.Table]:
+        """Each part's locations. Unless they are needed `again`, the stored input is freed early."""
+        stored, options = self.locations(), self.options
+        if self.earlier:
+            written = range(self.first_part)
+            stored = self._new = self._new or new_locations(self.folder, stored, written, self.unwritten)
+            if options.dedup_digest:
+                stored = with_held_payloads(self.folder, stored, written)
+        return planned_parts(stored, options.part_size, options.dedup_digest, not again)
+
+    def refuse_if_empty(self) -> None:
+        if self.earlier or self.locations().num_rows:
+            return
+        if self.searched:
+            raise NoMatchError("the search left no capture to export")
+        raise UsageError("the input holds no location, so no dataset was written")
+
+    def plan(self) -> Manifest:
+        self.refuse_if_empty()
+        described, loaded, first = self.described(), self.locations(), self.first_part
+        if not self.earlier:
+            self.carry(loaded.schema.names)
+        elif INPUT_URL.name in set(loaded.schema.names) - {column.name for column in self.carried}:
+            log.warning("%s has no column input_url, so the new rows do not get one", self.folder.name)
+        found = {} if "locations_fingerprint" in described else self._fingerprint()
+        given = (found or described)["locations"]
+        clear_for(self, range(first, first - (-given // self.options.part_size)))
+        batch = self.write_plans(self.planned_parts())
+        held = given - batch.locations
+        return self.announce(
+            dataclasses.replace(batch, source=described, found=found, already_held=held, **self.damage)
+        )
+
+    def write_plans(self, parts: Iterator[pa.Table]) -> Manifest:
+        """Save each part's locations, choose the gap, and say what the requests will cost."""
+        counts, has_copies, lacks_digests = list[int](), False, False
+        # Some files of each part, and the number of locations, by whether they are at an absolute URL.
+        names, totals = {False: list[str](), True: list[str]()}, {False: 0, True: 0}
+
+        def written() -> Iterator[pa.Table]:
+            nonlocal has_copies, lacks_digests
+            for number, part in enumerate(parts, self.first_part):
+                write_plan(self.folder, number, part)
+                counts.append(int(occurrences(part).sum()))
+                has_copies |= pc.any(part["copy"]).as_py()
+                lacks_digests |= part["digest"].null_count > pc.sum(part["repeat"]).as_py()
+                is_url = pc.match_substring_regex(part["filename"], URL_START)
+                for kind in names:
+                    files = part["filename"].filter(pc.equal(is_url, kind))
+                    distinct = pc.unique(files)
+                    names[kind] += distinct.take(
+                        pa.array(spread(range(len(distinct))), pa.int64())
+                    ).to_pylist()
+                    totals[kind] += len(files)
+                yield to_price(part)
+
+        self.coalescing = self.choose_coalescing(written())
+        if not counts:
+            cost = price(written(), self.coalescing, self.archive, self.options.bandwidth)
+            if cost.locations and not self.records_from:
+                log.info("to fetch: %s", cost)
+        some = names[totals[False] < _LEAST_RELATIVE_SHARE * sum(totals.values())]
+        witnesses = [] if self.records_from else list(map(redact, spread(list(dict.fromkeys(some)))))
+        return Manifest(
+            *({}, {}, len(counts), sum(counts), witnesses, []),
+            has_copies=has_copies,
+            lacks_digests=lacks_digests,
+            part_locations=counts,
+        )
+
+    def parts(self, manifest: Manifest, batch_number: int, numbers: Sequence[int]) -> dict[int, Part]:
+        batch = manifest.batches[batch_number]
+        if batch_number == self.batch_number and (lost := unreadable_plans(self.folder, batch, numbers)):
+            self._restore_plans(batch, set(lost))
+        return super().parts(manifest, batch_number, numbers)
+
+    def is_in_last_batch(self, manifest: Manifest) -> bool:
+        """That happens when a search with `missing_from` is repeated after a kill, and finds fewer captures."""
+        last = manifest.batches[-1]
+        if manifest.additions and not last.needs_its_job:
+            with contextlib.suppress(DamagedError):
+                return not new_locations(
+                    self.folder, self.locations(), range(last.first_part), last.numbers
+                ).num_rows
+        return False
+
+    def _restore_plans(self, batch: Manifest, numbers: Collection[int]) -> None:
+        """Write the plans of these parts again, from the job's input."""
+        name = f"{self.folder.name}/{part_name(PLAN, min(numbers))}"
+        log.warning("%s is missing or damaged, so the plan is made again from the input", name)
+        if self.query and self._fingerprint() != batch.found:
+            raise DamagedError(
+                f"{name} is missing or damaged, and the search may no longer find the same captures. "
+                "Restore the file from a copy, or export to another folder"
+            )
+        for number, part in enumerate(self.planned_parts(), batch.first_part):
+            if number in numbers:
+                # With repeats, ranks depend on how the input was partitioned, and fragments go by rank.
+                if pc.any(part["repeat"]).as_py() or occurrences(part).max() > 1:
+                    self.folder.remove(Fragments(self.folder, number).path)
+                write_plan(self.folder, number, part)
+
+    def _fingerprint(self) -> dict[str, Any]:
+        return describe_locations(self.locations(), self.options.dedup_digest)
