@@ -9,6 +9,7 @@ from ccrawl_dask.extract.html import tree as tree_module
 from ccrawl_dask.extract.metadata import Metadata, with_header_opt_outs
 from ccrawl_dask.extract.metadata.dates import date_in_url, parse_date
 from ccrawl_dask.extract.metadata.names import MAX_AUTHOR, names_in
+from ccrawl_dask.extract.metadata.opt_out import refuses_training
 from ccrawl_dask.extract.metadata.values import MAX_DESCRIPTION
 
 URL = "https://site.example/news/flood"
@@ -279,12 +280,33 @@ def test_a_licence_must_be_the_page_s_own(markup, expected):
         ("X-Robots-Tag", "unavailable_after: 2030-06-25T15:00:00Z, noai", "noai"),
         ("TDM-Reservation", "1", "tdm"),
         ("tdm-reservation", "0", ""),
+        ("Content-Usage", "train-ai=n", "noai"),
+        ("content-usage", "search=y,train-ai=n;until=never", "noai"),
+        ("Content-Usage", "bots=n", "noai"),
+        ("Content-Usage", "bots=n, train-ai=y", ""),
+        ("Content-Signal", "search=yes, AI-Train = No", "noai"),
+        ("Content-Signal", "ai-train=yes, ai-input=no, search=no", ""),
     ],
 )
 def test_opt_outs_are_read_from_headers_and_tags(name, value, expected):
     headers = f"HTTP/1.1 200 OK\r\nX-Robots-Tag: all\r\n{name}: {value}\r\nAge: 1\r\n\r\n".encode()
     assert with_header_opt_outs(Metadata("text/html"), headers).opt_out == expected
     assert metadata(meta(name.replace("X-Robots-Tag", "ROBOTS"), value)).opt_out == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "refuses"),
+    [
+        ("/private/ train-ai=n", True),
+        ("ai-train=yes, ai-train=no", True),
+        ("/a?train-ai=n train-ai=y", False),
+        ("search=no", None),
+        ("train-ai=never-mind", None),
+        ("", None),
+    ],
+)
+def test_a_preference_refuses_training_allows_it_or_is_silent(value, refuses):
+    assert refuses_training(value) is refuses
 
 
 def test_a_tag_for_another_crawler_is_no_opt_out():

@@ -12,7 +12,13 @@ _DIRECTIVES = {"noai": "noai", "noindex": "noindex", "none": "noindex"}
 _DIRECTIVES_WITH_VALUE = ("max-snippet", "max-image-preview", "max-video-preview", "unavailable_after")
 # A directive, or a name followed by a colon. Times such as 15:00 do not match.
 _TOKEN = re.compile(r"(?<![\w+-])([a-z*][\w./*-]*)(\s*:)?")
-_HEADER = re.compile(rb"\n(x-robots-tag|tdm-reservation)[ \t]*:(.*(?:\n[ \t].*)*)", re.I)
+_HEADER = re.compile(
+    r"\n(x-robots-tag|tdm-reservation|content-usage|content-signal)[ \t]*:(.*(?:\n[ \t].*)*)"
+)
+_PREFERENCE = re.compile(r"(?<![^\s,;\"])([a-z-]++)\s*=\s*\"?(yes|no|y|n)(?![\w-])")
+# The names for AI training in `Content-Usage` and `Content-Signal`, and the wider ones in drafts of the former.
+_TRAINING = ("train-ai", "ai-train", "train-genai")
+_ALL_USES = ("bots", "all", "tdm", "ai")
 
 
 def meta_opt_outs(meta: Mapping[str, Sequence[str]]) -> set[str]:
@@ -21,20 +27,43 @@ def meta_opt_outs(meta: Mapping[str, Sequence[str]]) -> set[str]:
     for name in (*_OUR_AGENTS, "x-robots-tag"):
         for rules in meta.get(name, ()):
             found |= _robots_opt_outs(rules)
+    if refuses_training(",".join([*meta.get("content-usage", ()), *meta.get("content-signal", ())])):
+        found.add("noai")
     if "1" in meta.get("tdm-reservation", ()):
         found.add("tdm")
     return found
 
 
 def header_opt_outs(headers: bytes) -> set[str]:
-    """The opt-outs in the `X-Robots-Tag` and `tdm-reservation` lines of raw HTTP headers."""
+    """The opt-outs in raw HTTP headers."""
     found = set()
-    for name, value in _HEADER.findall(headers):
-        if name.lower() == b"x-robots-tag":
-            found |= _robots_opt_outs(value.decode("latin-1"))
-        elif b"1" in re.split(rb'[\s,"]+', value):
+    preferences = []
+    for name, value in _HEADER.findall(headers.decode("latin-1").lower()):
+        if name == "x-robots-tag":
+            found |= _robots_opt_outs(value)
+        elif name != "tdm-reservation":
+            preferences.append(value)
+        elif "1" in re.split(r'[\s,"]+', value):
             found.add("tdm")
+    if refuses_training(",".join(preferences)):
+        found.add("noai")
     return found
+
+
+def refuses_training(value: str) -> bool | None:
+    """Whether a `Content-Usage` or `Content-Signal` value refuses AI training. None if it does not say.
+
+    A statement about training overrides one about all uses, and of two that disagree the refusal counts.
+    A path before the statements, as robots.txt may have, is ignored.
+
+    >>> [refuses_training(value) for value in ("search=yes, ai-train=no", "train-ai=y", "search=n")]
+    [True, False, None]
+    """
+    preferences = _PREFERENCE.findall(value.lower())
+    for names in (_TRAINING, _ALL_USES):
+        if answers := [answer for name, answer in preferences if name in names]:
+            return "n" in answers or "no" in answers
+    return None
 
 
 def join_opt_outs(found: set[str]) -> str:
