@@ -26,10 +26,17 @@ _CLD2_SCRIPTS = {"xx-Bugi": "bug", "xx-Goth": "got"}
 
 def language_code(name: str) -> str:
     """Normalise a language code to the one in Common Crawl's index: `vi`, `VI` and `vi-VN` become `vie`."""
-    code = _normalised(name) if isinstance(name, str) else ""
+    code = known_code(name) if isinstance(name, str) else ""
     if not code:
         raise UsageError(f"unknown language {name!r}: give one ISO 639 code, such as vie or vi")
     return code
+
+
+def known_code(name: str) -> str:
+    """As `language_code`, but empty for an unknown code. The Go tool's datasets spell Chinese `cmn`."""
+    primary = re.split("[-_]", name.strip().lower(), maxsplit=1)[0]
+    code = SPELLINGS.get(primary, primary)
+    return code if code in CODES and "," not in name else ""
 
 
 def can_identify(code: str) -> bool:
@@ -51,14 +58,8 @@ def identify(markdown: str) -> tuple[str, float]:
     if not _has_letters(text):
         return _UNKNOWN
     answer, confidence = _ask_cld2(text) if name == "pycld2" else _langid().classify(text)
-    code = _normalised(answer)
+    code = known_code(answer)
     return (code, round(min(1.0, confidence), 4)) if code else _UNKNOWN
-
-
-def _normalised(name: str) -> str:
-    primary = re.split("[-_]", name.strip().lower(), maxsplit=1)[0]
-    code = SPELLINGS.get(primary, primary)
-    return code if code in CODES and "," not in name else ""
 
 
 @cache

@@ -17,7 +17,8 @@ _SPELLINGS = """
     wa:wln wo:wol xh:xho yi:yid yo:yor za:zha zh:zho zu:zul alb:sqi arb:ara arm:hye ary:ara arz:ara
     baq:eus bur:mya chi:zho cmn:zho cze:ces dut:nld fil:tgl fre:fra fuv:ful geo:kat ger:deu gre:ell
     gug:grn ice:isl ltg:lav mac:mkd mao:mri may:msa nob:nor per:fas pes:fas rum:ron sdh:kur slo:slk
-    swh:swa tib:bod uzs:uzb wel:cym wuu:zho yue:zho zsm:msa
+    swh:swa tib:bod uzs:uzb wel:cym wuu:zho yue:zho zsm:msa azj:aze ckb:kur gaz:orm khk:mon kmr:kur
+    lvs:lav npi:nep ory:ori plt:mlg uzn:uzb ydd:yid
     """
 _CLD2 = """
     aar abk afr aka amh ara asm aym aze bak bel ben bih bis bod bos bre bug bul cat ceb ces chr cos crs

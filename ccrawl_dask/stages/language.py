@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ccrawl_dask.extract.language import known_code
 from ccrawl_dask.stages.stage import Row, Stage
 
 
@@ -22,5 +23,5 @@ class KeepLanguages(Stage):
 
     def apply(self, row: Row) -> None:
         language, confidence = row.columns["language"], row.columns["language_confidence"]
-        if language not in self.codes or confidence < self.min_confidence:
+        if known_code(language) not in self.codes or confidence < self.min_confidence:
             row.drop("language", f"{language} at {confidence:.2f}" if language else "too little to tell")

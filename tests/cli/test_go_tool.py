@@ -1,9 +1,14 @@
 """Command lines as users of the Go tool `ccrawl` type them."""
 
 import json
+import re
+from urllib.parse import urlsplit
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+import ccrawl_dask as cc
 from ccrawl_dask.job.connection import Connection, ConnectionOptions
 from tests import commands
 from tests.archives import numbered, rows, save, shuffled
@@ -55,6 +60,41 @@ def test_quiet_and_other_flags_may_come_before_the_command(sample):
 def test_a_flag_that_we_lack_names_the_equivalent(export, flags, named):
     result = export(*flags)
     assert result.code == 2 and "ccrawl" in result.errors and named in result.errors
+
+
+@pytest.mark.parametrize(
+    ("flag", "is_wanted"),
+    [
+        ("--not-lang", lambda row: "eng" not in (row["languages"] or "")),
+        ("--not-mime", lambda row: row["mime-detected"] != "text/html"),
+        ("--not-status", lambda row: row["status"] != 404),
+        ("--not-tld", lambda row: not row["url"].split("/")[2].endswith(".com")),
+        ("--path-prefix", lambda row: urlsplit(row["url"]).path.startswith("/blog/")),
+    ],
+)
+def test_the_filter_that_we_advise_does_what_the_flag_did(sample, flag, is_wanted):
+    command = ["columnar", "locations", "--fields", "url,languages,mime-detected,status"]
+    command += commands.flags(sample.server)
+    advised = re.search("--filter '(.*?)'", commands.run(*command, flag, "x").errors)[1]
+    everything, filtered = commands.run(*command).rows, commands.run(*command, "--filter", advised).rows
+    assert 0 < len(filtered) < len(everything)
+    assert filtered == list(filter(is_wanted, everything))
+
+
+def test_closest_and_output_dir_name_their_equivalents():
+    assert "--at DATE" in commands.run("search", "example.com", "--closest", "2024").errors
+    assert "--out-dir" in commands.run("fetch", "-", "--output", "dir").errors
+
+
+@pytest.mark.parametrize("lang", ["cmn,pes", "zh,fa"])
+def test_the_go_tools_language_codes_are_understood_in_its_datasets(tmp_path, client, lang):
+    pages = [
+        {"url": f"https://a.example/{code}", "markdown": code, "language": code, "language_confidence": 1.0}
+        for code in ("cmn", "zho", "pes", "eng")
+    ]
+    pq.write_table(pa.Table.from_pylist(pages), tmp_path / "go.parquet")
+    cc.curate(tmp_path / "go.parquet", tmp_path / "out", lang=lang, quality="off", dedup="off")
+    assert [row["markdown"] for row in rows(tmp_path / "out")] == ["cmn", "zho", "pes"]
 
 
 def test_limit_takes_the_first_locations_of_the_input(export, tmp_path):

@@ -8,8 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from ccrawl_dask.curation.prose import Prose, prose_of
 from ccrawl_dask.curation.quality.signals import SIGNALS, Signals, signals_of
-from ccrawl_dask.errors import UsageError
-from ccrawl_dask.extract.language import identify, language_code
+from ccrawl_dask.extract.language import identify, known_code
 
 # The documents that a rule applies to: all, those that are mostly prose rather than code, formulas and
 # tables, those in a script with spaces between words, or those in English.
@@ -107,7 +106,7 @@ def judge(
     if not isinstance(prose, Prose):
         prose = prose_of(markdown)
     signals = signals_of(prose, title or "")
-    code = _code(language or "")
+    code = known_code((language or "").partition(",")[0])
     if not code and (rules.languages or rules.thresholds != RULE_SETS["basic"]):
         code = identify(prose)[0]
     applies = {
@@ -122,14 +121,6 @@ def judge(
             side = "below" if is_minimum else "above"
             return signals, f"{rule}: {round(value, 4):.10g} is {side} {threshold:.10g}"
     return signals, None
-
-
-@lru_cache(maxsize=1024)
-def _code(language: str) -> str:
-    try:
-        return language_code(language.partition(",")[0])
-    except UsageError:
-        return ""
 
 
 @lru_cache(maxsize=1024)
