@@ -115,6 +115,32 @@ def test_the_language_decides_a_date_with_slashes():
     assert parse_date("03/25/2024") == parse_date("25/03/2024") == "2024-03-25"
 
 
+@pytest.mark.parametrize("lang", ["en-US", "en", "es-US", "''"])
+@pytest.mark.parametrize(
+    "line", ["03.05.2024", "Posted 3.5.2024", "03.05.24", "03-05-2024", "9 am 03/05/2024"]
+)
+def test_a_date_that_americans_read_the_other_way_is_empty(line, lang):
+    assert metadata(byline=f"<p>{line}</p>", lang=lang).published == ""
+
+
+@pytest.mark.parametrize("lang", ["en-US", "en-GB", "de"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("Python 3.10.12", "3.10.12", "Docker 19.03.12", "Tested with Node.js 18.12.10", "Engine: 20.10.12"),
+        *("PyCharm 2024.1.2", "2024.3.1", "Build 10.11.2019", "Linux 5.10.15 - what is new", "go-1.11.13"),
+    ],
+)
+def test_a_version_is_no_date(line, lang):
+    assert metadata(byline=f"<p>{line}</p>", lang=lang).published == ""
+    assert metadata(byline=f"<p>{line}</p><p>5 March 2024</p>", lang=lang).published == DAY
+
+
+def test_the_text_decides_the_order_where_a_theme_declares_english():
+    page = "<html lang=en-US><h1>Hochwasser</h1><p>05.03.2024<p>Der Fluss stieg in der Nacht über die Ufer."
+    assert convert(page.encode(), URL, "text/html", Conversion("raw")).metadata.published == DAY
+
+
 def test_a_date_in_a_url():
     for path in (
         "2024/03/05/flood",
@@ -157,7 +183,7 @@ def test_a_date_in_a_url():
         {"byline": "<p>Updated: 1 January 2025. First published 5 March 2024</p>"},
         {"byline": "<p>Leeds, 5 March 2024 - " + "The council met again. " * 20},
         {"after": "<div class=post-date>5. März 2024</div>"},
-        {"byline": "<p>Dieser Beitrag wurde veröffentlicht am 05.03.2024.</p>"},
+        {"byline": "<p>Dieser Beitrag wurde veröffentlicht am 05.03.2024.</p>", "lang": "de"},
     ],
 )
 def test_the_date_of_first_publication_is_found(parts):
@@ -360,6 +386,12 @@ def test_another_date_near_the_headline_is_not_the_publication(line):
         ("ja", "24.03.05", DAY),
         ("de", "05.03.24", DAY),
         ("kok", "05.03.24", DAY),
+        ("de", "Veröffentlicht am 5.03.24", DAY),
+        ("de", "Montag, 13.11.23", "2023-11-13"),
+        ("fi", "5/3/2024", DAY),
+        ("ko", "입력 2024.3.5", DAY),
+        ("en-GB", "Press release 05.03.24", DAY),
+        ("en-US", "03.25.2024", "2024-03-25"),
         ("hr", "5. listopada 2023", "2023-10-05"),
         ("pl", "5 listopada 2023", "2023-11-05"),
     ],
@@ -440,7 +472,7 @@ def test_a_name_in_a_byline_may_have_a_particle(name):
         "<p>Written and edited by:</p><p>Ada Okafor, March 5, 2024</p>",
         "<p>Published and updated:</p><p>March 5, 2024</p>",
         "<p>Deadline | 5 March 2024</p>",
-        "<p>Press release 05.03.24</p>",
+        "<p>Press release 2024.03.05</p>",
     ],
 )
 def test_a_section_or_a_name_before_the_date_does_not_hide_it(line):

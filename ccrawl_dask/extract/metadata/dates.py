@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from datetime import date
 
+from ccrawl_dask.extract.language import known_code
+
 # One line per month. Unambiguous abbreviations of three letters or more are derived from these.
 _MONTH_NAMES = """
     january januar jänner janvier enero janeiro gennaio januari stycznia styczeń ledna január ianuarie ocak tammikuuta
@@ -42,8 +44,7 @@ _FORMS = [
     # 5.3.2024, 05/03/2024; which number is the month is decided later
     rf"(?P<d>\d\d?) ?(?P<separator>[-/.]) ?(?P<m>\d\d?) ?(?P=separator) ?(?P<y>{_YEAR})",
     # 05.03.24
-    r"(?<![\w.])(?<!version )(?<!(?<!press )(?<!news )release )(?<!build )(?<!\bv )"
-    r"(?P<d>\d\d?)\.(?P<m>\d\d)\.(?P<y>[0-3]\d)(?!\.\d)",
+    r"(?<![\w.])(?P<d>\d\d?)(?P<separator>\.)(?P<m>\d\d)\.(?P<y>[0-3]\d)(?!\.\d)",
     # 5 March 2024, 5. März 2024, 5 de marzo de 2024, 05-Mar-2024
     rf"(?P<d>\d\d?){_ORDINAL}[ /-]?(?:de |of |d['’]|ב)?(?P<m>{_WORD})\.?[,،]?[ /-](?:del? )?(?P<y>{_YEAR})",
     # 5 tháng 3 năm 2024
@@ -60,7 +61,19 @@ _URL_DATE = re.compile(
 # Croatian shares these names with Polish, Czech and Ukrainian, where they mean other months.
 _CROATIAN_MONTHS = "sij velj ožu tra svi lip srp kol ruj lis stu pro".split()  # noqa: SIM905
 _DAY_FIRST_ENGLISH = ("en-gb", "en-au", "en-nz", "en-ie", "en-in", "en-za")
-_YEAR_FIRST = ("zh", "ja", "ko", "hu")
+_YEAR_FIRST = ("zho", "jpn", "kor", "hun")
+_THREE_NUMBERS = re.compile(r"(\d+)\.(\d+)\.(\d+)")
+_VERSION_LABEL = re.compile(
+    r"(?:\b(?:v|ver|vers[ií][oó]ne?|(?<!press )(?<!news )release|build|firmware|section|версия)|版本|バージョン)"
+    r"[.:： ]{0,2}$",
+    re.I,
+)
+_WORD_BEFORE = re.compile(r"([^\W\d_]+)[+#]*[:(\[ =/_-]{1,2}$")
+_DATE_LABEL = re.compile(
+    r"on|am|vom|den|le|el|il|op|em|от|dat[aeou]m?|fecha|дата|release|mo|di|mi|do|fr|sa|so|\w+(?:day|ta?g|dag|woch)"
+    r"|(?:publi|pubbli|post|veröffentl|erstellt|erschien|опубл)\w*|[\u3000-\ud7a3]+",
+    re.I,
+)
 # What software writes when it has no date.
 _PLACEHOLDERS = ("1900-01-01", "1969-12-31", "1970-01-01")
 
@@ -94,7 +107,7 @@ def parse_date(value: str, language: str = "") -> str:
 def find_dates(text: str, language: str = "") -> Iterator[tuple[str, int, int]]:
     """Yield each date in a short text with single spaces, as (YYYY-MM-DD, start, end).
 
-    A date such as 05/03/2024 can be read in two ways, and is left out unless `language`, a page's `lang` in
+    A date such as 05.03.2024 can be read in two ways, and is left out unless `language`, a page's `lang` in
     lower case, puts the day first.
     """
     if not _HAS_YEAR.search(text):
@@ -119,24 +132,44 @@ def date_in_url(url: str) -> str:
     return ""
 
 
+def is_version(text: str, start: int, end: int, language: str) -> bool:
+    """Whether a date that `find_dates` found may as well be a version, as in Python 3.10.12 or PyCharm 2024.1.2."""
+    if not (numbers := _THREE_NUMBERS.fullmatch(text, start, end)):
+        return False
+    before = text[max(0, start - 30) : start]
+    if _VERSION_LABEL.search(before) or re.match(r"\.\d|-?(?:rc|alpha|beta)", text[end:]):
+        return True
+    first, _, last = numbers.groups()
+    if len(last) == 4 or first.startswith("0") or (len(first) == 4 and len(numbers[0]) == 10):
+        return False
+    if word := _WORD_BEFORE.search(before):
+        return not _DATE_LABEL.fullmatch(word[1])
+    is_padded = len(numbers[0]) == 8 and len(first) == 2
+    return not is_padded and ".0" not in numbers[0] and known_code(language) not in _YEAR_FIRST
+
+
 def _date_of(match: re.Match[str], language: str) -> str:
     year, month, day = match["y"], match["m"], match["d"]
-    if separator := match.groupdict().get("separator"):
-        if int(month) > 12:
-            month, day = day, month
-        elif separator != "." and not _writes_day_first(language) and int(month) != int(day) <= 12:
-            return ""
-    elif len(year) == 2 and language.partition("-")[0] in _YEAR_FIRST:
+    if len(year) == 2 and known_code(language) in _YEAR_FIRST:
         year, day = day, year
-    elif language.startswith("hr"):
+    elif match.groupdict().get("separator"):
+        if int(month) > 12 and len(year) == 4:
+            month, day = day, month
+        elif int(month) != int(day) <= 12 and not _is_day_first(match, language):
+            return ""
+    elif known_code(language) == "hrv":
         numbers = (n for n, name in enumerate(_CROATIAN_MONTHS, 1) if month.lower().startswith(name))
         month = str(next(numbers, month))
     return _checked(year if len(year) == 4 else f"20{year:0>2}", month, day)
 
 
-def _writes_day_first(language: str) -> bool:
-    """Whether 5 March is written as 05/03."""
-    return language in _DAY_FIRST_ENGLISH or language[:2] not in ("", "en", "zh", "ja", "ko", "tl", "fi")
+def _is_day_first(match: re.Match[str], language: str) -> bool:
+    """Whether 05/03 or 05.03 is sure to be 5 March."""
+    if language in _DAY_FIRST_ENGLISH:
+        return True
+    if not (code := known_code(language)):
+        return match["separator"] == "."
+    return code not in ("eng", "tgl", *_YEAR_FIRST) and not language.endswith("-us")
 
 
 def _checked(year: str, month: str, day: str) -> str:

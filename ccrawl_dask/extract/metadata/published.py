@@ -8,7 +8,8 @@ from datetime import date
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from ccrawl_dask.extract.metadata.dates import date_in_url, find_dates, parse_date
+from ccrawl_dask.extract.language import identify
+from ccrawl_dask.extract.metadata.dates import date_in_url, find_dates, is_version, parse_date
 from ccrawl_dask.extract.metadata.declared import Declared
 from ccrawl_dask.extract.metadata.headline import MAX_LINE, Headline, text_of
 from ccrawl_dask.extract.metadata.names import INTRODUCTION
@@ -59,6 +60,7 @@ _PUBLISHED_WORD = re.compile(
 _PLACE = re.compile(r"(?:[^\d,]{2,25}(?:, (?:den |le )?|\())?")
 _DATELINE_END = re.compile(r"\)? ?[-–—|.:/(]")
 _MAX_TIMES = 20
+_MAX_PARAGRAPHS = 10
 _MAX_WORDS_AROUND = 12
 
 
@@ -82,6 +84,7 @@ def _candidates(tree: LexborHTMLParser, declared: Declared, headline: Headline, 
     yield in_url
     for node in headline.nearest(filter(_is_marked_as_published, declared.times[:_MAX_TIMES])):
         yield _date_of(node, language)
+    language = _language_of(tree, language)
     label = ""  # in a table or a list of definitions, it is the line before the date
     for line in headline.lines():
         if not _OTHER_LABEL.fullmatch(label) or _PUBLISHED_WORD.search(_before_digits(line)):
@@ -95,11 +98,20 @@ def _candidates(tree: LexborHTMLParser, declared: Declared, headline: Headline, 
         yield _date_of(node, language)
 
 
+def _language_of(tree: LexborHTMLParser, declared: str) -> str:
+    """The language of the first paragraphs if none is declared, or English, which is the default of many themes."""
+    if declared not in ("", "en", "en-us"):
+        return declared
+    code, confidence = identify(" ".join(map(text_of, tree.css("h1,p")[:_MAX_PARAGRAPHS])))
+    return code if confidence >= 0.8 else declared
+
+
 def _dateline(line: str, language: str) -> str:
     """The date that opens a news report, as in "Berlin, 5 March 2024 - The council has ..."."""
     for found, start, end in find_dates(line[:50], language):
         opens = _PLACE.fullmatch(line, 0, start) and _DATELINE_END.match(line, end)
-        return found if opens and found >= "1995" and not _CHANGED_AFTER.match(line, end) else ""
+        is_other = _CHANGED_AFTER.match(line, end) or is_version(line, start, end, language)
+        return found if opens and found >= "1995" and not is_other else ""
     return ""
 
 
@@ -151,6 +163,8 @@ def _date_in_line(line: str, language: str) -> str:
     if len(line) > MAX_LINE:
         return ""
     for found, start, end in find_dates(line, language):
+        if is_version(line, start, end, language):
+            continue
         before = len(line[:start].split())
         around = before + len(line[end:].split())
         if before > 3 and line.endswith(".") and not _PUBLISHED_WORD.search(line):
