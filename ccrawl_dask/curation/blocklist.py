@@ -9,6 +9,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -26,18 +27,22 @@ log = logging.getLogger("ccrawl_dask")
 
 STORED = f"{STATE}/blocked.parquet"
 _LONGEST_LINE = 1 << 20
+_MOST_TITLE_LINES = 20
+_MOST_NAMED_LINES = 5
 _PLAIN_DOMAIN = re.compile(r"(?:(?:0\.0\.0\.0|127\.0\.0\.1)[ \t]+)?((?:[a-z0-9_-]+\.)+[a-z][a-z0-9-]*)")
 _URL = re.compile(
     r"(?:[a-z*][a-z0-9+]*://|//)?(?:[^/?#@]*@(?=.*/))?(\[[^\]]*\]|[^/?#:]*)(?::\d*)?([/?][^#]*)?(?:#.*)?",
     re.I,
 )
 _HOST = re.compile(r"(?:[a-z0-9_-]+\.)+[a-z][a-z0-9-]+|\d+\.\d+\.\d+\.\d+")
-_COMMENT = re.compile(r"^(?:[#!;]|// |\[.*\]$).*|\s#.*")
-# An ad blocker's rule that hides a part of a page, such as `example.com##.banner`. It does not block the site.
-_HIDING_RULE = re.compile(r"[\w.,~*-]+#[@?$%]{0,2}#")
+_COMMENT = re.compile(r"^(?:[#!]|; |// |\[.*\]$).*|\s(?:#|//\s|;\s).*")
+# What sets a note apart from the entry before it. A single space does not: a title may start with a site.
+_NOTE = re.compile(r"(?: [-–—|]+ | \(|  |\t).*")
+# Between entries. A comma after a slash belongs to the URL.
+_WORD = re.compile(r"[^\s,;/]*+/\S*[^\s,;]|[^\s,;]+")
 # The address to which a hosts file sends its names, and the names that every such file has.
-_HOSTS_LINE = re.compile(r"(?:\d+\.\d+\.\d+\.\d+|[0-9a-f]*:[0-9a-f]*:\S*)\s+(?=[^\d\s]|\S*[a-z])", re.I)
-_LOCAL_NAME = re.compile(r"local(?:host(?:\.localdomain)?)?|broadcasthost|ip6-\w+")
+_HOSTS_LINE = re.compile(r"(?:0\.0\.0\.0|127\.[\d.]+|255\.[\d.]+|[0-9a-f]*::\S*)\s+", re.I)
+_LOCAL_NAME = re.compile(r"local(?:host(?:\.localdomain)?)?|broadcasthost|ip6-\w+|0\.0\.0\.0")
 _HEADING = re.compile(
     r"(?:blocked)?[ _]?(?:domain|host|site|website|url|prefix)(?:[ _]?(?:name|prefix))?(?:e?s)?"
 )
@@ -45,7 +50,7 @@ _HEADING = re.compile(
 
 @dataclass(frozen=True)
 class Blocklist:
-    """A domain blocks its subdomains too. A prefix ignores the scheme, the port and a leading `www.`."""
+    """A domain blocks its subdomains too. An entry ignores the scheme, the port and a leading `www.`."""
 
     description: str
     # The lengths of the paths of all prefixes, in order.
@@ -81,7 +86,9 @@ class Blocklist:
         """The entry that blocks this URL, if any does."""
         host, path = _split(url) or ("", "")
         labels, site = host.split("."), host.removeprefix("www.")
-        found = self._listed([f"{site}/", *(".".join(labels[n:]) for n in range(len(labels)))])
+        # www.gov.uk blocks gov.uk, but not the other sites under it.
+        domains = [f"www.{site}", *(".".join(labels[n:]) for n in range(len(labels)))]
+        found = self._listed([f"{site}/", *domains])
         if found == [f"{site}/"]:
             found = self._listed(
                 [site + path[:length] for length in self.path_lengths if length <= len(path)]
@@ -127,11 +134,10 @@ def _split(url: str) -> tuple[str, str] | None:
 
 def _entry(text: str) -> tuple[str, str] | None:
     """A domain with "", or a host with the start of a path. None if the text is neither."""
-    text = text.strip().strip("\"'")
-    if text.startswith("||"):  # an ad blocker's list
-        text = text[2:].removesuffix("^")
+    text = text.strip("\"'").removeprefix("||").removesuffix("^")  # an ad blocker writes ||domain^
     text, wildcards = re.subn(r"^(?:[a-z*]+://)?\*?\.", "", text.rstrip("*"))
-    if " " in text.partition("/")[0] or not (found := _split(text)):
+    # An ad blocker's example.com##.banner hides a part of the page, and does not block the site.
+    if re.match(r"[^/]*[#\s]", text) or not (found := _split(text)):
         return None
     host, path = found
     # Without its dot, a top-level domain cannot be told from a word.
@@ -141,66 +147,56 @@ def _entry(text: str) -> tuple[str, str] | None:
 
 
 def _entries(file: InputFile) -> Iterator[tuple[str, str]]:
-    """The entries of a plain list, a hosts file or a table. Other lines are counted in a warning."""
-    is_table, column = bool(re.search(r"\.[ct]sv\b", file.name, re.I)), None
-    delimiter, entries, ignored, first_ignored = "", 0, 0, ""
-    for number, line in enumerate(_lines(file), 1):
-        if plain := _PLAIN_DOMAIN.fullmatch(line):
-            entries += 1
-            yield plain[1], ""
+    """The entries of a plain list, a hosts file or a table. Other lines are named in a warning."""
+    lines = _lines(file)
+    first_lines = list(islice(lines, _MOST_TITLE_LINES))
+    header, column = _header(first_lines)
+    is_table = column is not None or bool(re.search(r"\.[ct]sv\b", file.name, re.I))
+    entries, unread, named = 0, 0, ""
+    for number, line in enumerate(chain(first_lines[header:], lines), header + 1):
+        if not column and (plain := _PLAIN_DOMAIN.fullmatch(line)):
+            found: list[tuple[str, str] | None] = [(plain[1], "")]
+        elif not (line := _COMMENT.sub("", line.strip(" "))).strip(',;\t" '):
             continue
-        if not (line := _COMMENT.sub("", line).strip(" ")).strip(',;\t" '):
-            continue
-        if _HIDING_RULE.match(line):
-            cells = [""]
+        elif is_table:
+            cells = _cells(line, first_lines[header - 1] if header else line)
+            cells = cells if column is None else cells[column : column + 1]
+            found = [next(filter(None, (_entry(_NOTE.sub("", cell)) for cell in cells)), None)]
         elif address := _HOSTS_LINE.match(line):
-            cells = [name for name in line[address.end() :].split() if not _LOCAL_NAME.fullmatch(name)]
+            names = line[address.end() :].split()
+            found = [_entry(name) for name in names if not _LOCAL_NAME.fullmatch(name)]
         else:
-            if not entries and (heading := _heading(line)) is not None:
-                # What stood above the header was a title.
-                delimiter, column, ignored = _delimiter(line), heading, 0
-                is_table = delimiter in line
-                continue
-            cells = _cells(line, delimiter or _delimiter(line)) if is_table else _words(line)
-            if is_table and column is not None:
-                cells = cells[column : column + 1] or [""]
-        found = list(filter(None, map(_entry, cells)))[: 1 if is_table else None]
-        entries += len(found)
-        yield from found
-        if cells and not found:
-            first_ignored = first_ignored if ignored else f"line {number}: {line[:80]!r}"
-            ignored += 1
-    if ignored and not entries:
-        raise UsageError(f"{file.name} lists no domain or URL prefix ({first_ignored})")
-    if ignored:
-        log.warning(
-            "%s: %s lines are neither a domain nor a URL (first: %s)",
-            file.name,
-            f"{ignored:,}",
-            first_ignored,
-        )
+            found = [_entry(word) for word in _WORD.findall(_NOTE.sub("", line.strip()))]
+        if all(found):
+            entries += len(found)
+            yield from filter(None, found)
+        else:
+            unread += 1
+            named += f"; line {number}: {line[:80]!r}" if unread <= _MOST_NAMED_LINES else ""
+    if unread and not entries:
+        raise UsageError(f"{file.name} lists no domain or URL prefix{named}")
+    if unread:
+        log.warning("%s: skipped lines that are not plainly a domain or URL: %d%s", file.name, unread, named)
     elif not entries:
         log.warning("%s is empty, so it blocks nothing", file.name)
 
 
-def _heading(line: str) -> int | None:
-    """The number of the column of entries, if the line is a table's header."""
-    cells = _cells(line, _delimiter(line))
-    headings = (n for n, cell in enumerate(cells) if _HEADING.fullmatch(cell.strip().lower()))
-    return None if any(map(_entry, cells)) else next(headings, None)
+def _header(lines: list[str]) -> tuple[int, int | None]:
+    """The number of the line that is a header, or 0, and the column of entries if there are several columns."""
+    for number, line in enumerate(lines, 1):
+        cells = _cells(line, line)
+        if cells and _entry(cells[0]):
+            break
+        for column, cell in enumerate(cells):
+            if _HEADING.fullmatch(cell.lower()) and not any(map(_entry, cells)):
+                return number, column if len(cells) > 1 else None
+    return 0, None
 
 
-def _delimiter(line: str) -> str:
-    return "\t" if "\t" in line else max(",;", key=line.count)
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
-
-
-def _words(line: str) -> list[str]:
-    # Outside a table, a comma after a slash belongs to the URL.
-    return [cell for word in line.split() for cell in re.findall(r"[^,;/]*/.*[^,;]|[^,;]+", word)]
+def _cells(line: str, header: str) -> list[str]:
+    delimiter = "\t" if "\t" in header else max(",;", key=header.count)
+    cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells]
 
 
 def _lines(file: InputFile) -> Iterator[str]:

@@ -1,0 +1,65 @@
+import pytest
+
+from ccrawl_dask.curation.blocklist import Blocklist
+from ccrawl_dask.errors import UsageError
+
+SITES = ["spam.example", "junk.example", "wiki.example"]
+
+
+@pytest.fixture
+def blocked(tmp_path):
+    def blocked(content, name="list.txt", hosts=SITES):
+        (tmp_path / name).write_text(content)
+        blocklist = Blocklist.read([str(tmp_path / name)], None)
+        return [host for host in hosts if blocklist.match(f"https://{host}/page")]
+
+    return blocked
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "spam.example  - scraper of wiki.example\njunk.example (copies wiki.example)",
+        "spam.example\twiki.example\njunk.example | wiki.example",
+        "spam.example // wiki.example\n  junk.example ; wiki.example\n  # wiki.example",
+        "spam.example, junk.example",
+        "0.0.0.0\tspam.example  junk.example # wiki.example",
+        "Copies of:,wiki.example\n\nDomain,Copies\nspam.example,wiki.example\njunk.example,",
+        "copies;site\nwiki.example;spam.example\n;junk.example (old)",
+        "Domains\nspam.example\njunk.example - like wiki.example",
+    ],
+)
+def test_a_site_that_a_note_mentions_is_not_blocked(blocked, content, caplog):
+    assert blocked(content) == ["spam.example", "junk.example"]
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("name", ["list.txt", "list.csv"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Sites that copy wiki.example",
+        "Wiki.example mirrors and scrapers",
+        "Source: https://wiki.example/",
+        "@@||wiki.example^",
+        "||wiki.example^$third-party",
+        "wiki.example##.banner",
+    ],
+)
+def test_a_line_that_is_not_plain_blocks_nothing_and_is_named(blocked, line, name, caplog):
+    assert blocked(f"{line}\nspam.example\n", name) == ["spam.example"]
+    assert f"line 1: {line!r}" in caplog.text
+    with pytest.raises(UsageError, match="line 2"):
+        blocked(f"\n{line}", name)
+
+
+def test_a_table_without_a_header_gives_its_first_entry(blocked):
+    assert blocked("1,spam.example,wiki.example\n", "list.csv") == ["spam.example"]
+
+
+@pytest.mark.parametrize(
+    "entry", ["https://www.spam.example/", "www.spam.example", "0.0.0.0 WWW.spam.example"]
+)
+def test_www_stands_for_the_site_but_not_for_its_neighbours(blocked, entry):
+    hosts = ["spam.example", "www.spam.example", "tenant.spam.example"]
+    assert blocked(entry, hosts=hosts) == hosts[:2]
