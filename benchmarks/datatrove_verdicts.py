@@ -8,14 +8,26 @@ import sys
 import time
 
 from datatrove.data import Document
-from datatrove.pipeline.filters import FineWebQualityFilter, GopherQualityFilter, GopherRepetitionFilter
+from datatrove.pipeline.filters import (
+    C4QualityFilter,
+    FineWebQualityFilter,
+    GopherQualityFilter,
+    GopherRepetitionFilter,
+)
 
-FILTERS = (GopherRepetitionFilter(), GopherQualityFilter(), FineWebQualityFilter())
+# In the order of FineWeb's recipe. C4's filter also cuts lines from the document that the last one sees.
+FILTERS = (
+    GopherRepetitionFilter(),
+    GopherQualityFilter(),
+    C4QualityFilter(filter_no_terminal_punct=False),
+    FineWebQualityFilter(),
+)
 
 
 def verdict(text: str) -> str | None:
+    document = Document(text=text, id="")
     for step in FILTERS:
-        result = step.filter(Document(text=text, id=""))
+        result = step.filter(document)
         if result is not True:
             return result[1]
     return None

@@ -94,5 +94,5 @@ def meaning(rule: str) -> str:
     if reason != "quality" or not name:
         return _REASONS.get(reason, "")
     bound, _, signal = name.partition("_")
-    signal = f"number of {signal}" if signal.endswith("words") else signal
+    signal = f"number of {signal}" if signal.endswith(("words", "sentences", "lines")) else signal
     return _QUALITY.get(name, f"Its {signal.replace('_', ' ')} is too {'low' if bound == 'min' else 'high'}")

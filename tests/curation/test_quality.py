@@ -17,7 +17,7 @@ ARTICLE = (
     "The harbour gauge was read on eleven evenings, and the tide came later each time.\n\n"
     "A second gauge stood further up the river with a painted scale that had faded badly.\n\n"
     "Both records show how wind from the west can hold water in an estuary for several hours.\n\n"
-    "Fishermen have known this for generations, although nobody thought of writing it down."
+    "Fishermen have known this for generations, although nobody thought of writing it down. Now we have."
 )
 FRENCH = (
     "Les élèves ont visité le musée près de la rivière, où un guide leur a raconté l'histoire du château. "
@@ -140,10 +140,25 @@ def test_markup_changes_no_prose_signal():
 
 def test_rules_for_english_and_for_spaces_apply_only_there():
     text = FRENCH + RUSSIAN + "Puis nous sommes rentrés par un petit chemin qui longe les vignes, sans voir "
-    text += "personne avant la nuit noire et froide."
+    text += "personne avant la nuit noire et froide. Il pleuvait. Tout dormait."
     assert broken_rule(text, FINEWEB, language="fra") is None
     assert broken_rule(text, FINEWEB, language="en") == "min_stop_words"
     assert broken_rule(CHINESE, FINEWEB, language="zho") is None
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        (ARTICLE + " Lorem ipsum dolor sit amet.", "max_lorem_ipsum_lines"),
+        (ARTICLE + " Dear {{ name }}, welcome.", "max_curly_bracket_lines"),
+        (ARTICLE + " Write `{a: 1}` or $x^{2}$.\n\n```c\nint main(void) { return 0; }\n```", None),
+        (ARTICLE.replace(".\n\n", ", "), "min_sentences"),
+        (ARTICLE.replace("painted scale", "JavaScript scale"), "min_sentences"),
+        (ARTICLE + "\n\nTides\n\nWind\n\nTides", None),
+    ],
+)
+def test_fineweb_has_the_rules_of_c4_that_remove_documents(text, rule):
+    assert broken_rule(text, FINEWEB, language="eng") == rule
 
 
 def test_ngram_characters_equal_a_brute_force_count():

@@ -15,6 +15,7 @@ from ccrawl_dask.curation.quality import phrases
 _LONGEST_PAGE = 5000
 _HEADLINE_WEIGHT = 400  # a title or heading that says nothing but the notice
 _STATEMENT_WEIGHT = 250  # the first sentence that gives the notice to the visitor
+_EXPLANATION_WEIGHT = 1000  # against the notice: well over its headline and one statement
 _SUPPORT_PER_STATEMENT = 400  # so that one stray banner does not turn a whole article into support
 _SHORT_SENTENCE = 60
 # A notice has few whole sentences about anything else. From this many on, they count three times.
@@ -57,11 +58,13 @@ class _Notice:
     headlines: frozenset[str]
     support: tuple[str, ...]
     longest_support: int
+    # How many different words of support the page must have. A recipe may say "we use cookies".
+    fewest_support: int
 
     @classmethod
-    def of(cls, statements: str, headlines: str, support: str, longest_support: int) -> _Notice:
+    def of(cls, statements: str, headlines: str, support: str, longest: int, fewest: int = 0) -> _Notice:
         titles = frozenset(_NOT_LETTERS.sub("", line) or line for line in _words(headlines))
-        return cls(_PhraseBook(statements), titles, _words(support), longest_support)
+        return cls(_PhraseBook(statements), titles, _words(support), longest, fewest)
 
 
 def _words(table: str) -> tuple[str, ...]:
@@ -73,10 +76,14 @@ _NOTICES = {
     "bot_check_score": _Notice.of(
         phrases.BOT_CHECK, phrases.BOT_CHECK_TITLES, phrases.BOT_CHECK_SUPPORT, 250
     ),
-    "consent_wall_score": _Notice.of(phrases.CONSENT, phrases.CONSENT_TITLES, phrases.CONSENT_SUPPORT, 600),
+    "consent_wall_score": _Notice.of(
+        phrases.CONSENT, phrases.CONSENT_TITLES, phrases.CONSENT_SUPPORT, 600, 2
+    ),
 }
 NOTICE_SIGNALS = tuple(_NOTICES)
 _TO_THE_VISITOR = _words(phrases.TO_THE_VISITOR)
+_EXPLAINING = _words(phrases.EXPLAINING)
+_EXPLAINING_TITLES = _words(phrases.EXPLAINING_TITLES)
 
 
 def notice_scores(text: str, title: str, other_length: int, density: float) -> dict[str, float | None]:
@@ -90,13 +97,16 @@ def notice_scores(text: str, title: str, other_length: int, density: float) -> d
         return scores
     text = _QUOTATION.sub(" ", _folded(text))  # a quoted notice is being talked about
     titles = [*_TITLE_SEPARATOR.split(_folded(title[:200])), *text[:200].split("\n", 3)[:3]]
+    for line in (titles[0].strip("¿?？"), text.partition("\n")[0].strip("¿?？")):
+        if len(line) < 80 and (line.startswith(_EXPLAINING_TITLES) or line.endswith(_EXPLAINING_TITLES)):
+            return scores
     headlines = [_NOT_LETTERS.sub("", line) or line.strip() for line in titles if 0 < len(line) < 80]
     for signal, notice in _NOTICES.items():
         found = notice.statements.found_in(text)
         has_headline = not notice.headlines.isdisjoint(headlines)
         if found and not has_headline:
             has_headline = any(_is_only(line, phrase, density) for line in titles for phrase in found)
-        if found or has_headline:
+        if (found or has_headline) and sum(map(text.__contains__, notice.support)) >= notice.fewest_support:
             weight, rest = _weigh(notice, found, text, density, has_headline)
             scores[signal] = weight / ((weight + rest + other_length) or 1)
     return scores
@@ -123,12 +133,15 @@ def _weigh(
     notice: _Notice, found: list[_Phrase], text: str, density: float, has_headline: bool
 ) -> tuple[float, float]:
     """The weight of the notice, and that of the rest of the prose."""
-    statements = 0
+    statements, is_explained = 0, False
     stated = support = rest = 0.0
     other_sentences: list[float] = []
     for sentence in _SENTENCE.findall(text):
         length = len(sentence) * density
-        if any(_has(sentence, phrase) for phrase in found):
+        if any(map(sentence.__contains__, _EXPLAINING)):
+            rest += length
+            is_explained = True
+        elif any(_has(sentence, phrase) for phrase in found):
             if length <= _SHORT_SENTENCE or any(map(sentence.__contains__, _TO_THE_VISITOR)):
                 stated += length if statements else max(length, _STATEMENT_WEIGHT)
                 statements += 1
@@ -146,6 +159,8 @@ def _weigh(
         rest += 2 * sum(other_sentences)
     if has_headline:
         stated += _HEADLINE_WEIGHT
+    if is_explained:
+        rest += _EXPLANATION_WEIGHT
     # With no statement to the visitor, only a very short page can be a notice.
     counted = min(support, _SUPPORT_PER_STATEMENT * statements or 2 * _SHORT_SENTENCE * bool(found))
     return stated + counted, rest + support - counted

@@ -58,8 +58,9 @@ beranda|silakan|maaf|trang chủ|vui lòng|xin lỗi|главн|проверьт
 """
 
 BOT_CHECK = """
-human + you are|you're|verify|confirm|prove|verification
-robot + you are|you're|i'm not|i am not|sie kein|du kein|bin kein|n'êtes pas|suis pas|no eres|no es un|no soy
+human + verif|confirm|prove|make sure|ensure|check that|check if|checking|show us|let us know
+robot + you are|you're + verif|confirm|prove|sure|check|show|know|think|suspect|seem|click|please
+robot + i'm not|i am not|sie kein|du kein|bin kein|n'êtes pas|suis pas|no eres|no es un|no soy
     |non sei|non sono|geen robot|nie jesteś|nie jestem|nejste|olmadığınız|değilim|bukan robot|không phải|inte är
 not a bot|you are a bot|you were a bot|kein bot|pas un bot|no eres un bot|не бот|ボットではない|incapsula incident
 your request + being verified|been blocked|was blocked|verifying|flagged as|looks automated
@@ -157,6 +158,7 @@ our services|legitimate|einwillig|zustimm|datenschutz|einstellung|akzept|werbung
 paramètres|publici|partenaires|choix|acept|rechaz|configura|aceit|accett|toestemming|instellingen|zgod|prywatno
 ustawie|çerez|gizlilik|privasi|riêng tư|đồng ý|cài đặt|соглас|конфиденциальн|настро|реклам|الارتباط|خصوصي|موافق
 कुकी|सहमत|คุกกี้|ยอมรับ|ยินยอม|同意|隐私|隱私|设置|設定|广告|広告|クッキー|プライバシー|쿠키|동의|설정|개인정보
+experience|agree|analy|erlebnis|expérience|experiencia|esperienza|souhlas|samtyck|samtykk|hyväksy|elfogad|сайт|体验
 """
 
 # A sentence with one of these speaks to the visitor, or for the site, as a notice does.
@@ -169,4 +171,21 @@ amy |emy |aradığınız|oruz|unuz|anda |kami |bạn|chúng tôi|вы |мы |в�
 ви |ми |تبحث|نستخدم|عذر|أنك|شما|आप|हम |คุณ|เรา|ขออภัย|您|你|我们|我們|抱歉|本网站
 お探し|当サイト|ください|申し訳|アクセスしよう
 요청하신|찾으시는|죄송|당사|주세요|이 웹사이트|používáme|hledan|vi |käytämme|etsimää|keresett|ούμε|ψάχνετε
+"""
+
+# A sentence with one of these explains a notice, or tells of the writer's own trouble with one.
+EXPLAINING = """
+means that|means the|status code|response code|indicates that|occurs when|happens when|appears when|is when|is what
+error when|error is a|error is an|is returned|is shown when|is displayed when|refers to|is a test|known as|often called
+usually|typically|commonly|if you can't find|if you cannot find|if you don't find|i get |i tried|i have tried|i keep
+bedeutet|statuscode|tritt auf|signifie|code d'état|code de statut|se produit|significa|código de estado|ocurre cuando
+código de status|ocorre quando|codice di stato|si verifica quando|betekent|oznacza|znamená|betyder|anlamına gel|berarti
+nghĩa là|mã trạng thái|означает|означає|код ответа|код состояния|возникает|σημαίνει|يعني|تعني|मतलब|หมายถึง|หมายความ
+状态码|狀態碼|意味着|是指|是一种|是一種|とは|ステータスコード|意味し|상태 코드|의미
+"""
+# A title that starts or ends with one of these promises an explanation.
+EXPLAINING_TITLES = """
+what is|what are|what does|how to|how do|how can|why do|why does|explained|fixing|understanding|was ist|was sind
+was bedeutet|qu'est-ce|comment |qué es|qué son|cómo |o que é|o que são|como |cos'è|cosa sono|wat is|wat zijn|co to jest
+nedir|apa itu|là gì|что такое|что значит|как |що таке|ما هو|ما هي|क्या है|คืออะไร|什么是|是什么|什麼是|如何|とは|방법
 """

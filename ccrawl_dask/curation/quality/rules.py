@@ -22,8 +22,8 @@ _BASIC: dict[str, tuple[float, Scope]] = {
     "max_bot_check_score": (0.5, "all"),
     "max_consent_wall_score": (0.5, "all"),
     "max_mojibake_share": (0.02, "all"),
-    "min_text_length": (100, "all"),
-    "max_number_share": (0.6, "prose"),
+    "min_text_length": (60, "all"),
+    "max_number_share": (0.8, "prose"),
     "max_repeated_share": (0.6, "prose"),
     "max_keyword_score": (0.65, "prose"),
 }
@@ -52,6 +52,10 @@ _FINEWEB: dict[str, tuple[float, Scope]] = {
     "max_ellipsis_line_share": (0.3, "all"),
     "min_alphabetic_word_share": (0.8, "english"),
     "min_stop_words": (2, "english"),
+    # The rules of C4 (Raffel et al. 2020) that remove documents in FineWeb's recipe.
+    "max_lorem_ipsum_lines": (0, "all"),
+    "max_curly_bracket_lines": (0, "all"),
+    "min_sentences": (5, "spaced"),
     # FineWeb's line rules (Penedo et al. 2024). Its limit on duplicate lines is stricter than Gopher's 0.2.
     "min_punctuated_line_share": (0.12, "all"),
     "max_short_line_share": (0.67, "spaced"),
@@ -99,7 +103,7 @@ def judge(
     Pass the result of `prose_of(markdown)` as `prose` if it is already at hand.
 
     >>> judge(Rules("basic", RULE_SETS["basic"]), "Coming soon.", "", "eng")[1]
-    'min_text_length: 10 is below 100'
+    'min_text_length: 10 is below 60'
     """
     if not rules.thresholds and not rules.languages:
         return dict(_NO_SIGNALS), None

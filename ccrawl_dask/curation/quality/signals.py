@@ -8,6 +8,7 @@ from collections import Counter
 import pyarrow as pa
 
 from ccrawl_dask.curation.prose import Prose
+from ccrawl_dask.curation.quality.keywords import RUN_ON_SENTENCE, keyword_score
 from ccrawl_dask.curation.quality.mojibake import mojibake_share
 from ccrawl_dask.curation.quality.notices import NOTICE_SIGNALS, notice_scores
 from ccrawl_dask.curation.quality.words import (
@@ -24,7 +25,7 @@ MEASURED_CHARACTERS = 1_000_000
 _NGRAM_SIGNALS = {n: f"top_{n}gram_share" for n in TOP_NGRAMS} | {
     n: f"duplicate_{n}gram_share" for n in DUPLICATE_NGRAMS
 }
-COUNTS = ("text_length", "words", "stop_words")
+COUNTS = ("text_length", "words", "stop_words", "sentences", "lorem_ipsum_lines", "curly_bracket_lines")
 SHARES = (
     "prose_share",
     "unspaced_share",
@@ -57,9 +58,18 @@ _SENTENCE = re.compile(f"[^{_SENTENCE_ENDS}\n ][^{_SENTENCE_ENDS}\n]*+")
 _LINE_ENDS = frozenset(_SENTENCE_ENDS)
 _LETTERS = re.compile(r"[^\W\d_]+")
 _SHORT_LINE = 30
-_RUN_ON_SENTENCE = 400
 # Numbers that come with this many letters of sentences, code or formulas are a page's data.
 _EXPLANATION = 150
+_SHORT_EXPLANATION = 25  # enough for numbers in rows
+_LABEL = re.compile(r"[^\W\d_]{3,}|[\u0900-\u0dff\u3041-\ud7a3]")
+_ROW_OF_NUMBERS = re.compile(r"\d[ ,;\t]+-?\d")
+_TIME = re.compile(r"[012]?\d:[0-5]\d")
+_SENTENCE_BREAK = re.compile(r"[.!?।॥؟۔։።။][\"'”’)\]]* +(?=[^a-z])")
+# C4 cuts the lines that have one of these, and FineWeb's line rules see only the rest.
+_CUT_BY_C4 = (
+    *("javascript", "terms of use", "privacy policy", "cookie policy"),
+    *("uses cookies", "use of cookies", "use cookies"),
+)
 
 
 def signals_of(prose: Prose, title: str) -> Signals:
@@ -79,12 +89,16 @@ def signals_of(prose: Prose, title: str) -> Signals:
     prose_length = word_characters + 2 * wide + hangul
     code_length = min(len(prose.code), 2 * _letters(prose.code)) + len(prose.formulas)
     table_letters = _letters(prose.tables)
-    other_length = code_length + table_letters
-    text_length = prose_length + other_length
     table_digits = sum(map(prose.tables.count, "0123456789")) if prose.tables else 0
+    # Words that label a table's rows or columns say what its numbers are.
+    has_labelled_table = _LABEL.search(prose.tables) is not None
+    other_length = code_length + table_letters + (table_digits if has_labelled_table else 0)
+    text_length = prose_length + other_length
+    run_on_share = sum(length for length in map(len, sentences) if length > RUN_ON_SENTENCE) / size
     number_share = (number_characters + table_digits) / (prose_length + table_letters + table_digits or 1)
     signals: Signals = {_NGRAM_SIGNALS[n]: characters / size for n, characters in ngrams.items()}
     signals |= _line_signals(text, lines, prose.bullet_lines)
+    signals |= _fineweb_signals(lines, token_count, is_spaced=3 * wide + southeast_asian < 0.3 * prose_length)
     signals |= notice_scores(text, title, other_length, (size + 2 * wide + hangul) / size)
     signals |= {
         "text_length": text_length,
@@ -94,16 +108,17 @@ def signals_of(prose: Prose, title: str) -> Signals:
         "unspaced_share": min(1.0, (3 * wide + southeast_asian) / (prose_length or 1)),
         "mojibake_share": mojibake_share(text if len(text) > len(prose.tables) else text + prose.tables),
         "number_share": number_share,
-        # A phrase that is repeated with no full stop between the copies shows only in the n-grams.
-        "repeated_share": max(_repeats(sentences)[1] / size, _excess(ngrams[10] / (word_characters or 1))),
-        "keyword_score": _keyword_score(counts, word_characters, sentences, size),
+        "repeated_share": _repeated_characters(sentences) / size,
+        "keyword_score": keyword_score(counts, word_characters, sentences, run_on_share),
         "alphabetic_word_share": alphabetic / token_count,
         "mean_word_length": word_characters / (words or 1),
         "hash_ratio": text.count("#") / token_count,
         "ellipsis_ratio": (text.count("...") + text.count("…")) / token_count,
-        "line_word_ratio": max(0, len(lines) - 1) / token_count,
     }
-    if number_share > 0.5 and code_length + _explanation(lines) >= _EXPLANATION:
+    if run_on_share > 0.5:  # a phrase that is repeated with no full stop between shows only in the n-grams
+        in_phrases = _excess(ngrams[10] / (word_characters or 1))
+        signals["repeated_share"] = max(signals["repeated_share"] or 0, in_phrases)
+    if number_share > 0.5 and (has_labelled_table or _are_explained(lines, code_length)):
         signals["number_share"] = None
     if 2 * southeast_asian > word_characters:  # Thai and Lao end a sentence with a space
         signals["punctuated_line_share"] = None
@@ -123,7 +138,7 @@ def _count_words(counts: Counter[str]) -> tuple[int, int, int, int]:
             if token.isalnum() and 2 * sum(map(str.isdigit, token)) >= len(token):  # a hash or a code
                 number_characters += count * len(token)
         elif token[0].isdigit():
-            number_characters += count * len(token)
+            number_characters += 0 if _TIME.fullmatch(token) else count * len(token)
         else:
             continue
         words += count
@@ -147,10 +162,27 @@ def _letters(text: str) -> int:
     return sum(map(len, _LETTERS.findall(text))) + 2 * wide + hangul
 
 
-def _explanation(lines: list[str]) -> int:
-    """The letters in the distinct lines that are long and hold few digits."""
+def _are_explained(lines: list[str], code_length: int) -> bool:
+    """Whether the numbers come with code, or with enough letters in lines that hold few digits."""
     lengths = (_letters(line) for line in set(lines) if 5 * sum(map(str.isdigit, line)) < len(line))
-    return sum(length for length in lengths if length > 40)
+    explanation = code_length + sum(length for length in lengths if length >= _SHORT_EXPLANATION)
+    rows = sum(len(line) < 100 and _ROW_OF_NUMBERS.search(line) is not None for line in lines)
+    return explanation >= (_SHORT_EXPLANATION if 2 * rows > len(lines) else _EXPLANATION)
+
+
+def _repeated_characters(sentences: list[str]) -> int:
+    """The characters in sentences that come again with nothing new in between. A chorus follows a new verse."""
+    seen: set[str] = set()
+    since_new: set[str] = set()
+    characters = 0
+    for sentence in sentences:
+        if sentence not in seen:
+            seen.add(sentence)
+            since_new.clear()
+        elif sentence in since_new:
+            characters += len(sentence)
+        since_new.add(sentence)
+    return characters
 
 
 def _repeats(texts: list[str]) -> tuple[int, int]:
@@ -168,39 +200,34 @@ def _excess(share: float) -> float:
 
 def _line_signals(text: str, lines: list[str], bullet_lines: int) -> Signals:
     paragraphs = text.split("\n\n")
-    size, count = len(text) or 1, len(lines) or 1
+    count = len(lines) or 1
     repeated_paragraphs, paragraph_characters = _repeats(paragraphs)
-    repeated_lines, line_characters = _repeats(lines)
-    punctuated = ellipses = short = 0
-    for line in lines:
-        punctuated += line[-1] in _LINE_ENDS
-        ellipses += line.endswith(("...", "…"))
-        short += len(line) <= _SHORT_LINE
     return {
         "duplicate_paragraph_share": repeated_paragraphs / len(paragraphs),
-        "duplicate_paragraph_char_share": paragraph_characters / size,
-        "duplicate_line_share": repeated_lines / count,
-        "duplicate_line_char_share": line_characters / (size - text.count("\n")),
+        "duplicate_paragraph_char_share": paragraph_characters / (len(text) or 1),
+        "duplicate_line_share": _repeats(lines)[0] / count,
         "bullet_line_share": min(1.0, bullet_lines / count),
-        "ellipsis_line_share": ellipses / count,
-        "punctuated_line_share": punctuated / count,
-        "short_line_share": short / count,
+        "ellipsis_line_share": sum(line.endswith(("...", "…")) for line in lines) / count,
     }
 
 
-def _keyword_score(counts: Counter[str], word_characters: int, sentences: list[str], size: int) -> float:
-    """The share of the text in overused words, raised by up to 60% where the text runs on without full stops.
-
-    A word is overused if it occurs at least four times and makes up at least 1% of the text. Hiragana are left
-    out: there are only some fifty, and they spell the grammar of any Japanese text.
-    """
-    least = word_characters / 100
-    overused = sum(
-        count * len(word)
-        for word, count in counts.items()
-        if count >= 4 and count * len(word) >= least and word[0].isalpha() and not "ぁ" <= word <= "ゖ"
-    )
-    if not overused:
-        return 0.0
-    run_on = sum(length for length in map(len, sentences) if length > _RUN_ON_SENTENCE)
-    return min(1.0, overused / word_characters * (1 + 0.6 * run_on / size))
+def _fineweb_signals(all_lines: list[str], token_count: int, is_spaced: bool) -> Signals:
+    """The signals of C4's and FineWeb's rules, on the lines that C4 would leave."""
+    lines = []
+    lorem_ipsum = 0
+    for line in all_lines:
+        if line.count(" ") >= 2 or not is_spaced:
+            lowered = line.lower()
+            lorem_ipsum += "lorem ipsum" in lowered
+            if not any(map(lowered.__contains__, _CUT_BY_C4)):
+                lines.append(line)
+    text, count = "\n".join(lines), len(lines) or 1
+    return {
+        "lorem_ipsum_lines": lorem_ipsum,
+        "curly_bracket_lines": sum("{" in line for line in lines),
+        "sentences": len(lines) + len(_SENTENCE_BREAK.findall(text)),
+        "punctuated_line_share": sum(line[-1] in _LINE_ENDS for line in lines) / count,
+        "short_line_share": sum(len(line) <= _SHORT_LINE for line in lines) / count,
+        "duplicate_line_char_share": _repeats(lines)[1] / (sum(map(len, lines)) or 1),
+        "line_word_ratio": (count - 1) / token_count,
+    }
