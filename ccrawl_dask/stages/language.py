@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ccrawl_dask.extract.language import known_code
 from ccrawl_dask.runner.steps import Stage, dropping
 
 
@@ -33,6 +34,6 @@ class KeepLanguages(Stage):
         return dropping(batch, "language", [self._why_not(*one) for one in found])
 
     def _why_not(self, language: str, confidence: float) -> str | None:
-        if language in self.codes and confidence >= self.min_confidence:
+        if known_code(language) in self.codes and confidence >= self.min_confidence:
             return None
         return f"{language} at {confidence:.2f}" if language else "too little to tell"

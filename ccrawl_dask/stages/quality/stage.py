@@ -70,5 +70,5 @@ class JudgeQuality(Stage):
 
 def _meaning(rule: str) -> str:
     bound, _, signal = rule.partition("_")
-    signal = f"number of {signal}" if signal.endswith("words") else signal
+    signal = f"number of {signal}" if signal.endswith(("words", "sentences", "lines")) else signal
     return _MEANINGS.get(rule, f"Its {signal.replace('_', ' ')} is too {'low' if bound == 'min' else 'high'}")
