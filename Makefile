@@ -62,7 +62,7 @@ bench-reduce: $(VENV)/.dev
 	$(BENCH).reduce --records $(RECORDS) $(FLAGS)
 
 bench-curate-duplicates: $(VENV)/.dev
-	$(BENCH).curate_duplicates --data "$(DATA)"
+	$(BENCH).curate_duplicates --data "$(DATA)" $(FLAGS)
 
 bench-curate: $(VENV)/.dev
 	$(BENCH).curate "$(PAGES)" $(FLAGS)

@@ -1,4 +1,4 @@
-"""How well `curate --dedup near` agrees with brute-force Jaccard on real texts with seeded edits, and its cost."""
+"""How well `curate --dedup near` agrees with brute-force Jaccard on real texts with seeded edits, and how it grows."""
 
 from __future__ import annotations
 
@@ -8,21 +8,20 @@ import itertools
 import json
 import random
 import re
-import sys
-import time
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from ccrawl_dask.compute import engine
-from ccrawl_dask.passes.duplicates import INPUT_SCHEMA, find_duplicates, keys_of
+import ccrawl_dask as cc
+from benchmarks.measure import CACHE, PROGRAM, measure, show
 
-MIN_RECALL, MAX_FALSE_JOINS = 0.98, 0.01
-MAX_MILLISECONDS = 1.0
 # Each text gets one edited copy for each of these shares of its words or characters.
 EDITED_SHARES = (0.003, 0.006, 0.01, 0.025, 0.05, 0.08, 0.11, 0.15)
-RANGES = ((0.9, 1.01), (0.8, 0.9), (0.7, 0.8), (0.5, 0.7), (0.4, 0.5), (0.0, 0.5))
+# It also starts a chain of this many texts, each with a fortieth of the one before replaced.
+CHAIN = 12
 UNSPACED_LANGUAGES = ("zho", "jpn", "tha")
 
 
@@ -41,82 +40,113 @@ def edited(units: Sequence[str], share: float, rng: random.Random) -> list[str]:
     return copy
 
 
+def family_of(text: str, spaced: bool, rng: random.Random) -> list[str]:
+    units, space = (text.split(), " ") if spaced else (list(text), "")
+    family, step = [units, *(edited(units, share, rng) for share in EDITED_SHARES)], len(units) // 40
+    for _ in range(CHAIN):
+        place = rng.randrange(len(units) - step)
+        family.append(units := [*units[:place], *rng.choices(units, k=step), *units[place + step :]])
+    return [space.join(one) for one in family]
+
+
 def shingles(text: str, spaced: bool) -> set[tuple[str, ...]]:
-    """The reference: 5-grams of the lower-cased text's words, or of its characters other than white space."""
-    units = re.findall(r"\S+" if spaced else r"\S", text.lower())
+    """The reference: 5-grams of the lower-cased text's words, or of its letters and digits."""
+    units = re.findall(r"[^\W_]+" if spaced else r"[^\s\u3000-\u303f\uff01-\uff0f!-/:-@]", text.lower())
     return {tuple(units[n : n + 5]) for n in range(len(units) - 4)}
 
 
-def survivors_of(texts: Sequence[str]) -> list[int]:
-    """For each text, the number of the text that is kept in its place."""
-    keys = keys_of(texts, "near").to_pylist()
-    rows = [{**key, "part": 0, "rank": n, "url": str(n), "against": False} for n, key in enumerate(keys)]
-    stored = engine.store(
-        [engine.task("keys", pa.table, pa.Table.from_pylist(rows, INPUT_SCHEMA))], INPUT_SCHEMA
+def jaccard(one: set[tuple[str, ...]], other: set[tuple[str, ...]]) -> float:
+    return len(one & other) / len(one | other)
+
+
+def save(folder: Path, texts: Sequence[str], first: int = 0) -> None:
+    urls = [f"https://site.example/{first + n}" for n in range(len(texts))]
+    pq.write_table(
+        pa.table({"url": urls, "markdown": texts, "opt_out": [""] * len(texts)}), folder / f"{first}.parquet"
     )
-    survivors = list(range(len(texts)))
-    for table in find_duplicates(stored, "near").tables():
-        for row in table.to_pylist():
-            survivors[row["rank"]] = int(row["duplicate_of"] or row["rank"])
-    return survivors
 
 
-def compare(name: str, originals: Sequence[str], spaced: bool, seeds: int = 1) -> bool:
-    """Print the share of pairs that end in one cluster, by similarity. Pairs are among a text and its copies."""
-    pairs = []
+def survivors_of(texts: Sequence[str]) -> dict[int, int]:
+    """For each text that `curate` removes, the number of the one that it names in its place."""
+    with tempfile.TemporaryDirectory() as source, tempfile.TemporaryDirectory() as out:
+        save(Path(source), texts)
+        cc.curate(source, out, quality="off", progress=False)
+        removed = cc.read_dataset(out, skipped=True).compute()
+    numbers = (removed[name].str.rpartition("/")[2].astype(int) for name in ("url", "duplicate_of"))
+    return dict(zip(*numbers, strict=True))
+
+
+def compare(name: str, originals: Sequence[str], spaced: bool, seeds: int = 1) -> None:
+    removed, close_pairs, both_kept = [], 0, 0
     for seed in range(seeds):
-        rng, texts = random.Random(seed), []
-        for text in originals:
-            units, space = (text.split(), " ") if spaced else (list(text), "")
-            texts += [text, *(space.join(edited(units, share, rng)) for share in EDITED_SHARES)]
-        survivors, family_size = survivors_of(texts), 1 + len(EDITED_SHARES)
-        for first in range(0, len(texts), family_size):
-            family = {n: shingles(texts[n], spaced) for n in range(first, first + family_size)}
-            for a, b in itertools.combinations(family, 2):
-                shared = len(family[a] & family[b])
-                pairs.append(
-                    (shared / (len(family[a]) + len(family[b]) - shared), survivors[a] == survivors[b])
-                )
-    print(f"{name}: {len(originals)} texts")
-    shares = []
-    for low, high in RANGES:
-        joined = [is_joined for similarity, is_joined in pairs if low <= similarity < high]
-        shares.append(sum(joined) / len(joined))
-        print(f"  Jaccard {low:.1f} to {high:.1f}: {shares[-1]:7.2%} of {len(joined):,} pairs joined")
-    return shares[0] >= MIN_RECALL and shares[-1] < MAX_FALSE_JOINS
-
-
-def cost(name: str, texts: Sequence[str]) -> bool:
-    started = time.process_time()
-    keys_of(texts, "near")
-    milliseconds = (time.process_time() - started) * 1000 / len(texts)
-    print(
-        f"keys of {name} (mean {sum(map(len, texts)) // len(texts):,} characters): {milliseconds:.3f} ms of CPU"
+        rng = random.Random(seed)
+        families = [family_of(text, spaced, rng) for text in originals]
+        texts, size = [text for family in families for text in family], len(families[0])
+        survivors = survivors_of(texts)
+        removed += [
+            jaccard(shingles(texts[a], spaced), shingles(texts[b], spaced)) for a, b in survivors.items()
+        ]
+        for first in range(0, len(texts), size):
+            family = {n: shingles(texts[n], spaced) for n in range(first, first + size)}
+            close = [
+                pair for pair in itertools.combinations(family, 2) if jaccard(*map(family.get, pair)) > 0.9
+            ]
+            close_pairs += len(close)
+            both_kept += sum(survivors.keys().isdisjoint(pair) for pair in close)
+    print(f"{name}: {len(originals)} texts, {len(removed):,} removed copies")
+    show(
+        "  least Jaccard of a removed text with its survivor",
+        f"{min(removed):.3f}",
+        "at least 0.65",
+        min(removed) >= 0.65,
     )
-    return milliseconds <= MAX_MILLISECONDS
+    share = both_kept / close_pairs
+    show(f"  both kept, of {close_pairs:,} pairs above 0.9", f"{share:.2%}", "under 2%", share < 0.02)
+
+
+def growth(template: str, most: int) -> None:
+    """Copies of one template that differ in a number."""
+    seconds = []
+    for count in (most // 10, most):
+        with tempfile.TemporaryDirectory(dir=CACHE) as source, tempfile.TemporaryDirectory(dir=CACHE) as out:
+            for first in range(0, count, 50_000):
+                save(
+                    Path(source),
+                    [f"{template} {n}." for n in range(first, min(count, first + 50_000))],
+                    first,
+                )
+            run = measure([*PROGRAM, "curate", source, "--out", out, "--quality", "off"])
+            kept = json.loads(Path(out, "report.json").read_text())["documents"]
+        seconds.append(run.seconds)
+        show(
+            f"{count:,} copies of one template, {kept} kept",
+            f"{run.seconds:.1f} s",
+            f"{run.peak_memory / 1e6:.0f} MB",
+        )
+    show(
+        "time for ten times the copies",
+        f"{seconds[1] / seconds[0]:.1f}x",
+        "at most 12x",
+        seconds[1] <= 12 * seconds[0],
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of labelled pages")
-    data = parser.parse_args().data
-    pages = [record["text"] for record in read_records(data / "extraction/wcxb-dev-0.jsonl.gz")]
-    documents = read_records(data / "language/web-documents.jsonl.gz")
+    parser.add_argument("--copies", type=int, default=1_000_000, help="of one template; 0 leaves that out")
+    arguments = parser.parse_args()
+    CACHE.mkdir(exist_ok=True)
+    pages = [record["text"] for record in read_records(arguments.data / "extraction/wcxb-dev-0.jsonl.gz")]
+    pages = [text for text in pages if len(text.split()) >= 100]
+    documents = read_records(arguments.data / "language/web-documents.jsonl.gz")
     unspaced = [record["text"] for record in documents if record["lang"] in UNSPACED_LANGUAGES]
     spaced = [record["text"] for record in documents if record["lang"] not in UNSPACED_LANGUAGES]
-    passed = [
-        compare("English pages", [text for text in pages if len(text.split()) >= 100], spaced=True),
-        compare("Other spaced languages", spaced[::2], spaced=True),
-        compare("Chinese, Japanese and Thai", unspaced, spaced=False, seeds=10),
-        cost("English pages", pages),
-        cost("unspaced texts", unspaced),
-        cost("50 words", [" ".join(text.split()[:50]) for text in pages] * 20),
-    ]
-    print(
-        f"Targets: {MIN_RECALL:.0%} above 0.9, under {MAX_FALSE_JOINS:.0%} below 0.5, {MAX_MILLISECONDS} ms"
-    )
-    if not all(passed):
-        sys.exit("A target was missed.")
+    compare("English pages", pages, spaced=True)
+    compare("Other spaced languages", spaced[::2], spaced=True)
+    compare("Chinese, Japanese and Thai", unspaced, spaced=False, seeds=10)
+    if arguments.copies:
+        growth(" ".join(pages[0].split()[:100]), arguments.copies)
 
 
 if __name__ == "__main__":

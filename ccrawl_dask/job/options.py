@@ -136,6 +136,9 @@ class CleaningOptions(BaseModel):
     dedup: Annotated[Literal["near", "text", "off"], BeforeValidator(_dedup)] = option(
         "near", "Keep one of each set of documents whose text is nearly the same, or the same."
     )
+    dedup_threshold: Annotated[float, Flag("SHARE")] = option(
+        0.8, "The share of their runs of five words that near duplicates have in common.", ge=0.5, le=1
+    )
     against: Annotated[Paths, Flag("DATASET", several=True, paths=True)] = option(
         None, "Also remove the duplicates of documents that these datasets already have."
     )
@@ -163,6 +166,8 @@ class CleaningOptions(BaseModel):
     def _consistent(self) -> Self:
         if self.against and self.dedup == "off":
             raise ValueError("against finds duplicates, so it needs dedup near or text")
+        if "dedup_threshold" in self.model_fields_set and self.dedup != "near":
+            raise ValueError("dedup_threshold is for near duplicates, so it needs dedup near")
         if (self.robots_agents or self.robots_crawl) and not self.respects_robots:
             raise ValueError("robots_agents and robots_crawl need robots in respect, as in --respect robots")
         return self
@@ -174,6 +179,10 @@ class CleaningOptions(BaseModel):
         return tuple(
             one for one in OPT_OUTS if one in named or (one in _RESPECTED_BY_DEFAULT and "none" not in named)
         )
+
+    @property
+    def threshold(self) -> float | None:
+        return self.dedup_threshold if self.dedup == "near" else None
 
     @property
     def respects_robots(self) -> bool:

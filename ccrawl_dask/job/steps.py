@@ -54,7 +54,7 @@ def curate_steps(options: CurateOptions, archive: Archive) -> list[Step]:
         JudgeQuality(load_rules(options.quality, storage)),
         edit,
         *own_steps(options),
-        KeepDuplicates() if options.dedup == "off" else RemoveDuplicates(options.dedup, against, edit),
+        KeepDuplicates() if options.dedup == "off" else RemoveDuplicates(options.threshold, against, edit),
     ]
     return list(filter(None, steps))
 

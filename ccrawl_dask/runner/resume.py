@@ -112,7 +112,14 @@ def is_earlier_curation(source: Source, settings: Mapping[str, Any], command: st
     results = read_results(folder, manifest)[0]
     if _reports_all_parts(folder, manifest) and not unfinished(manifest.numbers, results):
         stored, given = ({**one, "quality": one["quality"]["base"]} for one in (manifest.options, settings))
-        _refuse(folder, "options", _changes(stored, given))
+        # It had no option for the threshold, and wrote no opt-outs as none.
+        _refuse(
+            folder,
+            "options",
+            _changes(
+                {"dedup_threshold": given.get("dedup_threshold"), **stored}, {"respect": "none", **given}
+            ),
+        )
         log.warning(
             "%s is kept as an earlier version curated it. Choose another folder to apply today's rules",
             folder.name,

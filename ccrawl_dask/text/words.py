@@ -5,10 +5,14 @@ A word is a run of letters, marks and digits. In a script without spaces, each c
 
 from __future__ import annotations
 
+import re
 import sys
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,17 +35,60 @@ _RARE_CHINESE = slice(0x20000, 0x40000)
 _VARIATION_SELECTORS_AND_TAGS = (slice(0xFE00, 0xFE10), slice(0xE0000, 0xE01F0))
 _ZERO_WIDTH_SPACE = 0x200B
 _BASE = 0x9E3779B97F4A7C15
+# Texts are hashed in groups of about this many characters, so that the arrays fit in the CPU's cache.
+_GROUP_CHARACTERS = 200_000
+# A piece of a long text, which ends at white space unless there is none nearby.
+_PIECE = re.compile(rf".{{1,{_GROUP_CHARACTERS}}}\S{{0,{_GROUP_CHARACTERS}}}", re.DOTALL)
 
 
-def normalize(text: str) -> str:
-    """The text without differences of letter case or of Unicode form."""
-    return unicodedata.normalize("NFKD", text).casefold()
+@dataclass(frozen=True)
+class Words:
+    """The words of several texts, end to end."""
+
+    hashes: Hashes
+    # Whether each word starts with a digit.
+    is_number: NDArray[np.bool_]
+    # How many words each text has.
+    counts: NDArray[np.intp]
+
+    def of_each(self, values: NDArray[Any]) -> list[NDArray[Any]]:
+        """Values for all the words, divided by text."""
+        return [values[start:end] for start, end in pairwise([0, *np.cumsum(self.counts).tolist()])]
 
 
-def word_hashes(texts: Sequence[str]) -> tuple[Hashes, NDArray[np.intp]]:
-    """The hashes of all the words of these normalized texts, in order, and how many words each text has."""
+def words_in_groups(texts: Iterable[str], symbols: bool = False) -> Iterator[tuple[int, Words]]:
+    """The words of consecutive texts, each time with the number of the first.
+
+    Letter case and Unicode form do not count. With `symbols`, each sign of mathematics or of a currency is a word too.
+    """
+    group: list[str] = []
+    first = size = 0
+    for text in texts:
+        text = unicodedata.normalize("NFKD", text).casefold()
+        if group and size + len(text) > _GROUP_CHARACTERS:
+            yield first, _words_of_group(group, symbols)
+            first, group, size = first + len(group), [], 0
+        group.append(text)
+        size += len(text) + 1
+    if group:
+        yield first, _words_of_group(group, symbols)
+
+
+def _words_of_group(texts: list[str], symbols: bool) -> Words:
+    """A text that is longer than a group is alone in its group, and is taken in pieces."""
+    if len(texts[0]) <= _GROUP_CHARACTERS:
+        return _words_of(texts, symbols)
+    pieces = [_words_of([piece[0]], symbols) for piece in _PIECE.finditer(texts[0])]
+    hashes, is_number = (
+        np.concatenate([one.hashes for one in pieces]),
+        np.concatenate([one.is_number for one in pieces]),
+    )
+    return Words(hashes, is_number, np.array([len(hashes)]))
+
+
+def _words_of(texts: Sequence[str], symbols: bool) -> Words:
     codes = np.frombuffer(" ".join(texts).encode("utf-32-le", "surrogatepass"), "<u4")
-    kinds = _character_kinds().take(codes)
+    kinds = _character_kinds(symbols).take(codes)
     text_ends = np.cumsum([len(text) + 1 for text in texts])
     if len(invisible := np.flatnonzero(kinds == _INVISIBLE)):
         codes, kinds = np.delete(codes, invisible), np.delete(kinds, invisible)
@@ -56,7 +103,8 @@ def word_hashes(texts: Sequence[str]) -> tuple[Hashes, NDArray[np.intp]]:
     terms = _powers(_BASE, len(codes))
     terms *= codes * in_word
     sums = np.add.reduceat(terms, starts)
-    return mix(sums * _powers(pow(_BASE, -1, 1 << 64), len(codes))[starts]), counts
+    hashes = mix(sums * _powers(pow(_BASE, -1, 1 << 64), len(codes))[starts])
+    return Words(hashes, codes[starts] - ord("0") < 10, counts)
 
 
 def mix(values: Hashes) -> Hashes:
@@ -74,7 +122,7 @@ def _powers(base: int, count: int) -> Hashes:
 
 
 @cache
-def _character_kinds() -> NDArray[np.uint8]:
+def _character_kinds(symbols: bool) -> NDArray[np.uint8]:
     """The kind of each Unicode code point."""
     kinds = np.full(sys.maxunicode + 1, _SEPARATOR, np.uint8)
     categories = np.array([unicodedata.category(chr(code)) for code in range(_RARE_CHINESE.start)])
@@ -83,6 +131,9 @@ def _character_kinds() -> NDArray[np.uint8]:
         block = kinds[first : last + 1]
         block[block == _LETTER] = _UNSPACED
     kinds[_RARE_CHINESE] = _UNSPACED
+    if symbols:
+        kinds[np.flatnonzero(np.isin(categories, ["Sm", "Sc"]))] = _UNSPACED
+        kinds[[ord("|"), ord("~")]] = _SEPARATOR
     kinds[np.flatnonzero(categories == "Cf")] = _INVISIBLE  # soft hyphens, joiners and direction marks
     for codes in _VARIATION_SELECTORS_AND_TAGS:
         kinds[codes] = _INVISIBLE

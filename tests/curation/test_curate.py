@@ -228,3 +228,149 @@ def test_columns_as_other_tools_write_them(tmp_path, client):
     source = dataset(tmp_path / "wrong", [doc("a.example/", text(1), words="many")])
     with pytest.raises(cc.UsageError, match=r"0\.parquet: the column words must hold int64"):
         cc.curate(source, tmp_path / "none")
+
+
+PLAIN = {"quality": "off", "dedup": "off"}
+
+
+def test_an_opt_out_covers_the_earlier_captures_of_its_url_in_all_inputs(tmp_path, client):
+    def capture(url, year, opt_out=""):
+        return doc(url, f"{url} in {year}", crawl_date=f"{year}-01-01", opt_out=opt_out)
+
+    old = dataset(
+        tmp_path / "old",
+        [capture("a.example/x", 2023), capture("a.example/y", 2023, "tdm"), capture("a.example/X", 2023)],
+    )
+    new = dataset(tmp_path / "new", [capture("www.a.example/x/", 2025, "noai"), capture("a.example/y", 2025)])
+    cc.curate([old, new], tmp_path / "both", **PLAIN)
+    assert [row["markdown"] for row in rows(tmp_path / "both")] == [
+        "a.example/X in 2023",
+        "a.example/y in 2025",
+    ]
+    assert [row["detail"] for row in rows(tmp_path / "both", "skipped")] == [
+        "noai in a later capture",
+        "tdm",
+        "noai",
+    ]
+    # The capture that opted out is by now only a skipped row.
+    cc.curate(new, tmp_path / "first", **PLAIN)
+    cc.curate([old, tmp_path / "first"], tmp_path / "later", **PLAIN)
+    assert rows(tmp_path / "later") == rows(tmp_path / "both")
+
+
+@pytest.mark.parametrize(
+    ("respect", "removed"),
+    [
+        ("noindex", {"noai", "tdm", "noindex"}),
+        ("none", set()),
+        ("none,tdm", {"tdm"}),
+        ("noai", {"noai", "tdm"}),
+    ],
+)
+def test_respect_adds_to_the_default(tmp_path, client, respect, removed):
+    source = dataset(tmp_path / "in", [doc(name, "x", opt_out=name) for name in ("noai", "tdm", "noindex")])
+    cc.curate(source, tmp_path / "out", respect=respect, **PLAIN)
+    assert set(reasons(tmp_path / "out")) == removed
+
+
+def test_withheld_pages_leave_no_text_and_masking_covers_every_column(tmp_path, client):
+    links = {"canonical_url": "https://a.example/?by=ann%40post.org", "license": "mailto:ann@post.org"}
+    pages = [
+        doc("a.example/1", "SECRET", opt_out="noai"),
+        doc("bad.example/", "SECRET"),
+        doc("a.example/2", "Soon."),
+    ]
+    source = dataset(tmp_path / "in", pages, [doc("a.example/3", text(1), **links)])
+    (tmp_path / "block").write_text("bad.example")
+    cc.curate(source, out := tmp_path / "out", block=tmp_path / "block", mask_pii=True)
+    cc.inspect(out, tmp_path / "page.html")
+    assert [row["text"] for row in rows(out, ".state/excerpts")] == ["Soon."]
+    assert "SECRET" not in (tmp_path / "page.html").read_text() and "post.org" not in str(rows(out))
+
+
+def test_robots_txt_of_the_pages_own_crawl_counts_where_the_newest_has_no_answer(
+    tmp_path, client, served, monkeypatch
+):
+    def robots(host, body=b"", **fields):
+        return Page(f"https://{host}.example/robots.txt", body, content_type="text/plain", **fields)
+
+    closed = b"User-agent: Other, GPTBot\nDisallow: /"
+    crawls = {
+        "CC-MAIN-2024-10": [robots(host, closed) for host in ("busy", "absent", "opened")] + [robots("down")],
+        "CC-MAIN-2026-30": [
+            robots("busy", status=429),
+            robots("down", status=503),
+            robots("opened"),
+            robots("signal", b"User-agent: *\nContent-Signal: search=yes, ai-train=no\nAllow: /"),
+            *(
+                robots(f"hop{n}", status=301, redirect=f"https://hop{n + 1}.example/robots.txt")
+                for n in range(3)
+            ),
+            robots("hop3", closed),
+        ],
+    }
+    build_archive(tmp_path / "archive", crawls, wet=False)
+    server, hosts = served(tmp_path / "archive"), ("busy", "absent", "opened", "down", "signal", "hop0")
+    source = dataset(
+        tmp_path / "in", [doc(f"{host}.example/", "x", crawl="CC-MAIN-2024-10") for host in hosts]
+    )
+    options = {"respect": "robots", "archive": cc.Archive(server.data_url, server.index_url), **PLAIN}
+    tried = cc.curate(source, tmp_path / "out", dry_run=True, **options)
+    assert "robots.txt of 6 hosts: up to 7 requests" in str(tried)
+    server.reset()
+    cc.curate(source, tmp_path / "out", mask_pii=True, **options)
+    assert set(reasons(tmp_path / "out")) == {
+        f"{host}.example/" for host in ("busy", "absent", "signal", "hop0")
+    }
+    assert sum(request.path.endswith("cluster.idx") for request in server.log) == 2
+    cc.curate(tmp_path / "out", tmp_path / "again", **PLAIN)
+    card = (tmp_path / "again/README.md").read_text()
+    assert "robots.txt forbids it to any of" in card and "addresses in the text are masked" in card
+    assert "were not applied" not in card and "Personal data was not removed" not in card
+
+
+@pytest.mark.parametrize(
+    ("lines", "refused"),
+    [
+        ("User-agent: *\nContent-Usage: train-ai=n\nContent-Usage: /a/ok train-ai=y", ["/a", "/b"]),
+        ("User-agent: *\nContent-Usage: /b train-ai=n", ["/b"]),
+        ("User-agent: *\nContent-Signal: search=no", []),
+        ("User-agent: Other\nContent-Signal: ai-train=no\n\nUser-agent: *\nAllow: /", []),
+        ("Content-Signal: ai-train=no\nUser-agent: GPTBot\nAllow: /", ["/a", "/a/ok", "/b"]),
+        ("User-agent: *\nContent-Signal: ai-train=yes\n\nUser-agent: Other\nDisallow: /", []),
+    ],
+)
+def test_robots_txt_may_refuse_training(lines, refused):
+    robots = Robots(lines)
+    assert [
+        path for path in ("/a", "/a/ok", "/b") if robots.objection(f"https://a.example{path}", ["GPTBot"])
+    ] == refused
+
+
+def test_a_flag_for_paths_takes_all_that_a_wildcard_gives(tmp_path, client):
+    new, first, second = (dataset(tmp_path / f"d{n}", [doc(f"a.example/{n}", text(n))]) for n in range(3))
+    for number, words in enumerate(
+        ([new, "--against", first, second], ["--against", first, "--against", second, new])
+    ):
+        assert run("curate", *words, "--out", tmp_path / f"out{number}").code == 0
+        assert [row["url"] for row in rows(tmp_path / f"out{number}")] == ["https://a.example/0"]
+    result = run("curate", "--against", first, second, new, "--out", tmp_path / "unclear")
+    assert result.code == 2 and "put the datasets first" in result.errors
+    for name in ("x", "y"):
+        (tmp_path / name).write_text(f"{name}.example")
+    source = dataset(tmp_path / "hosts", [doc(f"{name}.example/", text(name)) for name in "xyz"])
+    assert (
+        run("curate", source, "--block", tmp_path / "x", tmp_path / "y", "--out", tmp_path / "blocked").code
+        == 0
+    )
+    assert len(rows(tmp_path / "blocked")) == 1
+
+
+def test_the_data_folder_is_checked_as_its_dataset_is(tmp_path, client):
+    cc.curate(
+        dataset(tmp_path / "in", *([doc(f"a.example/{n}", text(n))] for n in range(2))), tmp_path / "first"
+    )
+    (tmp_path / "first/data/part-00001.parquet").unlink()
+    for call in (lambda path: cc.curate(path, tmp_path / "out"), cc.read_dataset, cc.inspect):
+        with pytest.raises(cc.CcrawlError, match="is damaged"):
+            call(tmp_path / "first/data")

@@ -12,9 +12,14 @@ import pytest
 
 from ccrawl_dask.compute import engine
 from ccrawl_dask.passes.duplicates import components
-from ccrawl_dask.passes.duplicates.find import INPUT_SCHEMA, find_duplicates
-from ccrawl_dask.passes.duplicates.keys import keys_of, signature_matrix
+from ccrawl_dask.passes.duplicates.find import find_duplicates
+from ccrawl_dask.passes.duplicates.keys import keys_of
+from ccrawl_dask.passes.duplicates.resemblance import Sketch
+from ccrawl_dask.passes.duplicates.step import RemoveDuplicates
 from ccrawl_dask.passes.scans import Scanner
+
+INPUT_SCHEMA = pa.schema([*RemoveDuplicates.key_columns, ("part", pa.int64()), ("rank", pa.int64())])
+THRESHOLDS = {"near": 0.8, "text": None}
 
 # For each script, its words and what stands between them.
 SCRIPTS = {
@@ -26,8 +31,12 @@ SCRIPTS = {
 ARTICLE = " ".join(f"word{n}" for n in range(300))
 
 
+def keys(texts, mode="near"):
+    return keys_of(texts, [""] * len(texts), THRESHOLDS[mode])
+
+
 def table_of(documents, mode):
-    keys = keys_of([document["text"] for document in documents], mode).to_pylist()
+    found = keys([document["text"] for document in documents], mode).to_pylist()
     rows = [
         {
             "part": n // 50,
@@ -37,7 +46,7 @@ def table_of(documents, mode):
             **document,
             **key,
         }
-        for n, (document, key) in enumerate(zip(documents, keys, strict=True))
+        for n, (document, key) in enumerate(zip(documents, found, strict=True))
     ]
     return pa.Table.from_pylist(rows, INPUT_SCHEMA)
 
@@ -48,13 +57,14 @@ def tasks_of(table, count):
 
 
 def rows_of(stored):
-    return [row for table in stored.tables() for row in table.to_pylist()]
+    rows = [row for table in stored.tables() for row in table.to_pylist()]
+    return sorted(rows, key=lambda row: (row.get("part"), row.get("rank")) if "part" in row else ())
 
 
 def find(documents, mode="near"):
     """The result's rows, by the number of their document."""
-    keys = engine.store(tasks_of(table_of(documents, mode), 1), INPUT_SCHEMA)
-    return {row["part"] * 50 + row["rank"]: row for row in rows_of(find_duplicates(keys, mode))}
+    stored = engine.store(tasks_of(table_of(documents, mode), 1), INPUT_SCHEMA)
+    return {row["part"] * 50 + row["rank"]: row for row in rows_of(find_duplicates(stored, THRESHOLDS[mode]))}
 
 
 def edited(words, vocabulary, edits, rng):
@@ -95,6 +105,9 @@ def brute_force_components(edges):
         ("今日は、ＰＣを買った。", "今日は PC を\n買った", True),
         ("It costs 10 euros", "It costs 12 euros", False),
         ("dog bites man", "man bites dog", False),
+        ("so x + y is 3", "so x - y is 3", False),
+        ("A\n\n| a | b |\n|---|---|\n| 1 | 2 |", "A\n\n|a|b|\n|-|-|\n|1|2|", True),
+        ("See [it](https://a.example/)\n```py\nf(1,  2)\n```", "See *it*\n```\nf(1, 2)\n```", True),
         ("now here", "nowhere", False),
         ("कल", "काल", False),
         ("🙂 🙂", "🎉 🎉", False),
@@ -102,43 +115,45 @@ def brute_force_components(edges):
     ],
 )
 def test_texts_are_equal_when_their_words_are(one, other, equal):
-    first, second = keys_of([one, other], "near").to_pylist()
+    first, second = keys([one, other]).to_pylist()
     assert (first["text_hash"] == second["text_hash"]) == equal
 
 
 def test_keys_do_not_depend_on_the_batch():
     texts = ["", "\xada\xad", "\xad", "one two", "...", ARTICLE, "中文", ARTICLE * 200, " ", "a b c d e", "z"]
-    alone = [keys_of([text], "near").to_pylist()[0] for text in texts]
-    assert keys_of(texts, "near").to_pylist() == alone
-    assert keys_of(texts, "text")["text_hash"].to_pylist() == [keys["text_hash"] for keys in alone]
-    assert keys_of([], "near").num_rows == 0
+    alone = [keys([text]).to_pylist()[0] for text in texts]
+    assert keys(texts).to_pylist() == alone
+    assert keys(texts, "text")["text_hash"].to_pylist() == [one["text_hash"] for one in alone]
+    assert keys([]).num_rows == 0
 
 
 def test_a_long_text_has_the_same_keys_wherever_it_is_cut():
-    first, second = keys_of([ARTICLE * 200, "... " + ARTICLE * 200], "near").to_pylist()
+    first, second = keys([ARTICLE * 200, "... " + ARTICLE * 200]).to_pylist()
     assert first == second
 
 
 def test_keys_are_the_same_in_another_process():
-    code = "from ccrawl_dask.passes.duplicates.keys import *; print(keys_of(['a b c d e f'], 'near').to_pylist())"
+    code = "from ccrawl_dask.passes.duplicates.keys import *; print(keys_of(['a b c d e f'], [''], 0.8).to_pylist())"
     environment = {**os.environ, "PYTHONHASHSEED": "7"}
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
-    assert printed.strip() == str(keys_of(["a b c d e f"], "near").to_pylist())
+    assert printed.strip() == str(keys(["a b c d e f"]).to_pylist())
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_signatures_estimate_jaccard_as_independent_hashes_would(script):
+def test_sketches_estimate_jaccard(script):
     (vocabulary, space), rng = SCRIPTS[script], random.Random(1)
     originals = [rng.choices(vocabulary, k=150) for _ in range(300)]
     copies = [edited(words, vocabulary, 10, rng) for words in originals]
     exact = np.array([jaccard(shingles(a), shingles(b)) for a, b in zip(originals, copies, strict=True)])
     one, other = (
-        signature_matrix(keys_of([space.join(words) for words in texts], "near")["minhash"])
+        [
+            Sketch.of(*list(row.values())[2:])
+            for row in keys([space.join(words) for words in texts]).to_pylist()
+        ]
         for texts in (originals, copies)
     )
-    errors = (one == other).mean(axis=1) - exact
-    assert abs(errors.mean()) < 0.012
-    assert errors.std() < 0.055  # 112 independent hashes give 0.047
+    errors = np.array(list(map(Sketch.similarity, one, other))) - exact
+    assert abs(errors.mean()) < 0.012 and errors.std() < 0.035
 
 
 def test_clusters_match_brute_force_on_a_cluster_with_a_small_buffer(client):
@@ -163,8 +178,8 @@ def test_clusters_match_brute_force_on_a_cluster_with_a_small_buffer(client):
             row["duplicate_of"] = f"https://a.example/{survivor}"
         expected.append(row)
 
-    keys = engine.store(tasks_of(table_of(documents, "near"), 3), INPUT_SCHEMA)
-    assert rows_of(find_duplicates(keys, "near", max_buffer=1600)) == expected
+    stored = engine.store(tasks_of(table_of(documents, "near"), 3), INPUT_SCHEMA)
+    assert rows_of(find_duplicates(stored, 0.8, max_buffer=190)) == expected
 
 
 def test_borderline_pairs_do_not_depend_on_order_or_partitions():
@@ -173,10 +188,10 @@ def test_borderline_pairs_do_not_depend_on_order_or_partitions():
     documents = [{"text": " ".join(edited(template, vocabulary, rng.randint(1, 6), rng))} for _ in range(200)]
     table = table_of(documents, "near")
     shuffled = table.take(rng.sample(range(200), 200))
-    frame = engine.store(tasks_of(shuffled, 5), INPUT_SCHEMA).to_frame()
-    whole = rows_of(find_duplicates(engine.store(tasks_of(table, 1), INPUT_SCHEMA), "near"))
+    stored = engine.store(tasks_of(shuffled, 5), INPUT_SCHEMA)
+    whole = rows_of(find_duplicates(engine.store(tasks_of(table, 1), INPUT_SCHEMA), 0.8))
     assert 20 < len(whole) < 180
-    assert rows_of(find_duplicates(frame, "near", max_buffer=10)) == whole
+    assert rows_of(find_duplicates(stored, 0.8, max_buffer=10)) == whole
 
 
 @pytest.mark.parametrize("ending", ["", " number {}"], ids=["exact", "near"])
@@ -190,7 +205,7 @@ def test_a_repeated_template_is_one_cluster_and_never_one_partition(ending, monk
 
     monkeypatch.setattr(engine, "sort", recording_sort)
     table = table_of([{"text": ARTICLE + ending.format(n)} for n in range(count)], "near")
-    rows = rows_of(find_duplicates(engine.store(tasks_of(table, 2), INPUT_SCHEMA), "near", max_buffer=10))
+    rows = rows_of(find_duplicates(engine.store(tasks_of(table, 2), INPUT_SCHEMA), 0.8, max_buffer=10))
     assert [row["cluster_size"] for row in rows] == [count] * count
     assert [row["rank"] for row in rows if row["reason"] is None] == [0]
     assert max(total for total, _ in sorted_tables) <= 14 * count
@@ -260,3 +275,60 @@ def test_text_mode_keeps_near_copies():
 @pytest.mark.parametrize("texts", [[], ["", "", " \n"], ["+", "-", "one", "two", "one two", "two one"]])
 def test_blank_and_short_texts_are_not_duplicates_of_each_other(texts):
     assert find([{"text": text} for text in texts]) == {}
+
+
+def prose(seed, words):
+    return " ".join(random.Random(seed).choices(SCRIPTS["spaced"][0], k=words)) + "."
+
+
+def table(*cells):
+    return "| Item | Price |\n| --- | --- |\n" + "".join(
+        f"| {prose(n, 80)} | {one} |\n" for n, one in enumerate(cells)
+    )
+
+
+LONG = prose("long", 600)
+DISTINCT = {
+    "code": [f"# Start\n\n{LONG}\n\n```\n{code}\n```" for code in ("a = b(1)", "a := b(1)", "A = B(1)")],
+    "inline code": [f"{LONG} Run `{code}`." for code in ("pip add x", "npm add x")],
+    "one cell": [f"{LONG}\n\n{table(1, 2, last)}" for last in (3, 4, -4)],
+    "formulas": [f"{LONG} Solve ${tex}$." for tex in ("x^2 + 1", "x^2 - 1", "x_2 + 1")],
+    "plain formulas": [f"{LONG} Solve {text} now." for text in ("2x + 1 = 7", "2x - 1 = 7", "2x + 1 = 9")],
+    "prices in a list": [
+        "\n".join(f"- {prose(n, 90)} {base + n} euros" for n in range(12)) for base in (10, 50)
+    ],
+    "press releases": [f"# {prose(f'h{n}', 7)}\n\n{prose(n, 36)}\n\n{LONG}" for n in range(40)],
+    "one headline": [f"# News\n\n{prose(n, 36)}\n\n{LONG}" for n in range(10)],
+    "notice above": [f"# {prose(f'h{n}', 9)}\n\n{LONG}\n\n{prose(n, 36)}" for n in range(10)],
+}
+COPIES = {
+    "footers": [f"# Story\n\n{LONG}\n\n{prose(n, 30)}" for n in range(5)],
+    "bylines and footers": [f"# Story\n\n{prose(f'b{n}', 8)}\n\n{LONG}\n\n{prose(n, 20)}" for n in range(5)],
+    "one has a preface": [f"# Story\n\n{LONG}", f"# Story\n\n{prose(1, 45)}\n\n{LONG}"],
+    "headlines": [f"# {prose(n, 6)}\n\n{LONG}" for n in range(5)],
+    "same table": [f"{LONG}\n\n{table(1, 2)}\n\nRead {n} times, 2024-0{n}-11 10:3{n}" for n in range(1, 5)],
+}
+
+
+@pytest.mark.parametrize("mode", THRESHOLDS)
+@pytest.mark.parametrize("texts", DISTINCT.values(), ids=DISTINCT)
+def test_pages_that_really_differ_all_stay(texts, mode):
+    assert find([{"text": text} for text in texts], mode) == {}
+
+
+@pytest.mark.parametrize("texts", COPIES.values(), ids=COPIES)
+def test_one_of_a_storys_copies_stays(texts):
+    assert (
+        sum(row["reason"] is not None for row in find([{"text": text} for text in texts]).values())
+        == len(texts) - 1
+    )
+
+
+@pytest.mark.parametrize("threshold", [0.6, 0.8, 0.92])
+def test_a_chain_is_thinned_and_every_removed_text_resembles_its_survivor(threshold, monkeypatch):
+    monkeypatch.setitem(THRESHOLDS, "near", threshold)
+    texts = [" ".join(prose(item, 14) for item in range(first, first + 30)) for first in range(120)]
+    found, sets = find([{"text": text} for text in texts]), [shingles(text.split()) for text in texts]
+    removed = {n: int(row["duplicate_of"].rpartition("/")[2]) for n, row in found.items() if row["reason"]}
+    assert len(removed) > 30 and removed.keys().isdisjoint(removed.values())
+    assert min(jaccard(sets[n], sets[survivor]) for n, survivor in removed.items()) > threshold - 0.1

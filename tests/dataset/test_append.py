@@ -1,5 +1,6 @@
 import json
 import random
+import shutil
 
 import pandas as pd
 import pytest
@@ -196,3 +197,29 @@ def test_a_search_may_leave_out_what_its_own_output_has(server, out, tmp_path):
     )
     counts = [cc.run(job, set={"search.crawls": crawl}).locations for crawl in (*crawls, *crawls, "all")]
     assert counts == [3, 6, 6, 6, 6] and sorted(urls(out)) == [page(n).url for n in range(6)]
+
+
+def test_the_same_file_from_another_place_adds_nothing_and_no_row_has_a_local_path(server, out, tmp_path):
+    write_files(server.root, {"a.warc.gz": [page(0), page(1, status=404)]})
+    write_files(tmp_path / "other", {"a.warc.gz": [page(2)]})
+    copy = shutil.copy(server.root / "a.warc.gz", tmp_path / "copy.warc.gz")
+    for source, documents in (
+        (server.root, 1),
+        (copy, 1),
+        (f"{server.data_url}a.warc.gz", 1),
+        (tmp_path / "other", 2),
+    ):
+        report = cc.export_markdown(warc=source, out=out, append=True, archive=cc.Archive(server.data_url))
+        assert report.documents == documents
+    assert report.skipped == {"status": 2, "repeated_location": 1}
+    assert [row["warc_filename"] for row in rows(out)] == ["a.warc.gz", "addition-2/a.warc.gz"]
+    assert str(tmp_path) not in str([rows(out), rows(out, "skipped"), (out / "report.json").read_text()])
+
+
+def test_an_append_finds_copies_whose_input_has_no_digests(server, out):
+    files = {"a.warc.gz": [page(0)], "b.warc.gz": [page(0, url="https://mirror.example/"), page(1)]}
+    first, *more = ({**row, "digest": None} for row in write_files(server.root, files))
+    options = {"dedup_digest": True, "append": True, "archive": cc.Archive(server.data_url)}
+    cc.export_markdown(pd.DataFrame([first]), out, **options)
+    report = cc.export_markdown(pd.DataFrame(more), out, **options)
+    assert (report.documents, report.skipped) == (2, {"duplicate_digest": 1})

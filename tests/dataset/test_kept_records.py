@@ -169,3 +169,9 @@ def test_records_are_kept_on_an_object_store(server, export, s3, tmp_path):
     cc.export_markdown(records_from=url, out=tmp_path / "again", storage_options=options)
     export(locations, tmp_path / "direct")
     assert_same(tmp_path / "again", tmp_path / "direct")
+
+
+def test_kept_records_need_no_manifest(server, out, export, tmp_path):
+    export(numbered(server.root, 1, 3), keep_records=True)
+    (out / ".state/manifest.json").write_text("{")
+    assert cc.export_markdown(records_from=out, out=tmp_path / "again").documents == 3

@@ -1,12 +1,14 @@
 """The Hub cannot be reached, so the real client works out each commit and a subclass keeps it in memory."""
 
 import errno
+import io
 import shutil
 from collections import Counter
 from types import SimpleNamespace
 
 import httpx2
 import huggingface_hub
+import pyarrow.parquet as pq
 import pytest
 import yaml
 from huggingface_hub.hf_api import RepoStorageInfo
@@ -15,6 +17,7 @@ import ccrawl_dask as cc
 from ccrawl_dask.dataset import publish
 from tests import commands
 from tests.archives import numbered, save
+from tests.curation.test_curate import dataset, doc
 
 REPO = "me/pages"
 
@@ -130,12 +133,12 @@ def test_an_upload_that_broke_is_finished_by_the_same_call(hub, push, finished, 
 
 
 def test_stale_parts_go_and_other_files_stay(hub, push, finished):
-    dataset, mine = published(finished / "out"), {"data/mine.csv": b"1", "LICENSE": b"2"}
-    same_size = bytes(len(dataset["data/part-00000.parquet"]))
+    ours, mine = published(finished / "out"), {"data/mine.csv": b"1", "LICENSE": b"2"}
+    same_size = bytes(len(ours["data/part-00000.parquet"]))
     stale = ["data/part-00007.parquet", "data/001/part-10000.parquet", "skipped/part-00001.parquet"]
     hub.files = {**mine, **dict.fromkeys(stale, b"old"), "data/part-00000.parquet": same_size}
     push(replace=True)
-    assert hub.files == dataset | mine
+    assert hub.files == ours | mine
 
 
 def test_many_stale_parts_go_in_small_commits_after_the_old_report(hub, push, finished, monkeypatch):
@@ -225,3 +228,34 @@ def test_what_can_be_checked_is_checked_before_the_work(hub, sample, tmp_path, s
     result = commands.run("markdown", "export", "--locations", sample.root / "locations.jsonl", *flags)
     assert result.code == 2 and message in result.errors
     assert not sample.server.log and not (tmp_path / "out").exists()
+
+
+def test_another_datasets_repository_is_refused_before_any_work_and_ones_own_is_not(
+    hub, push, finished, tmp_path
+):
+    hub.files = before = {"data/part-00000.parquet": b"theirs", "README.md": b"theirs"}
+    with pytest.raises(cc.UsageError, match=r"holds another dataset.*--replace"):
+        push(tmp_path / "new")
+    assert hub.files == before and not (tmp_path / "new").exists()
+    push(tmp_path / "new", replace=True)
+    # Neither the record of the push nor the part is needed while the other is there.
+    (tmp_path / "new/data/part-00001.parquet").unlink()
+    push(tmp_path / "new")
+    (tmp_path / "new/.state/pushed.json").unlink()
+    push(tmp_path / "new")
+    assert hub.files == published(tmp_path / "new")
+
+
+def test_the_hub_gets_no_withheld_url_no_unknown_licence_and_no_filtered_view(hub, tmp_path, client):
+    pages = [
+        doc(f"{host}.example/", "x", language=code)
+        for host, code in (("a", "eng"), ("b", "deu"), ("bad", "eng"))
+    ]
+    source = dataset(tmp_path / "in", [*pages, doc("no.example/", "x", opt_out="noai", language="eng")])
+    (tmp_path / "block").write_text("bad.example")
+    options = {"quality": "off", "dedup": "off", "block": tmp_path / "block", "license": "CC0"}
+    cc.curate(source, tmp_path / "out", push=True, repo=REPO, **options)
+    skipped = pq.read_table(io.BytesIO(hub.files["skipped/part-00000.parquet"])).to_pylist()
+    assert [list(filter(None, row.values())) for row in skipped] == [["blocked"], ["opt_out"]]
+    header = yaml.safe_load(hub.files["README.md"].decode().split("---\n")[1])
+    assert header["license"] == "cc0-1.0" and [one["config_name"] for one in header["configs"]] == ["default"]

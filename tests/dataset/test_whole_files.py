@@ -8,7 +8,7 @@ from warcio.archiveiterator import ArchiveIterator
 import ccrawl_dask as cc
 from ccrawl_dask.sample import ShortBody, Status, first, matching
 from tests import commands
-from tests.archives import numbered, parts, rows
+from tests.archives import numbered, page, parts, rows, write_files
 
 CRAWL = "CC-MAIN-2026-30"
 pytestmark = pytest.mark.usefixtures("client")
@@ -98,3 +98,15 @@ def test_every_real_record_goes_through_by_location_and_by_file(real_data, serve
     reachable = [row["markdown"] for row in rows(tmp_path / "b") if row["warc_record_offset"] is not None]
     assert reachable == [row["markdown"] for row in rows(tmp_path / "a")]
     assert whole.documents == report.documents + 1
+
+
+def test_shards_may_be_of_several_crawls_and_of_the_news(server, out):
+    crawls = ["CC-NEWS/2024/02", "CC-MAIN-2024-10", "CC-MAIN-2024-18"]
+    for number, crawl in enumerate(crawls):
+        write_files(server.root, {(name := f"crawl-data/{crawl}/0.warc.gz"): [page(number)]})
+        (server.root / f"crawl-data/{crawl}/warc.paths.gz").write_bytes(gzip.compress(name.encode()))
+    archive = cc.Archive(server.data_url, server.index_url)
+    cc.export_markdown(shards="all", crawl=",".join(crawls), out=out, archive=archive)
+    assert [row["crawl"] for row in rows(out)] == sorted(crawls)
+    with pytest.raises(cc.UsageError, match="no month CC-NEWS/2024/03"):
+        cc.export_markdown(shards="all", crawl="CC-NEWS/2024/03", out=out, archive=archive)

@@ -8,6 +8,7 @@ import ccrawl_dask as cc
 from ccrawl_dask.sample import Redirect, ShortBody, Status, matching
 from tests import commands
 from tests.archives import VIETNAMESE, numbered, page, parts, raw_record, requested, rows, save, write_files
+from tests.extract.test_pdf import pdf, text
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -219,3 +220,21 @@ def test_the_card_gives_the_language_of_the_search_and_of_the_export(sample, tmp
     (tmp_path / "job.yaml").write_text(json.dumps(job))
     assert commands.run("run", tmp_path / "job.yaml", *commands.flags(sample.server)).code == 0
     assert '| lang | `["vie"]` |' in (tmp_path / "out/README.md").read_text()
+
+
+def test_a_record_at_an_absolute_url_does_not_hide_a_wrong_address(server, out, export):
+    locations = numbered(server.root, 2, 10)
+    locations[0]["filename"] = server.data_url + locations[0]["filename"]
+    with pytest.raises(cc.CcrawlError, match=r"archive's address \(.*typo"):
+        export(locations, data_url=f"{server.data_url}typo/", part_size=5)
+    assert export(locations, part_size=5).documents == 20
+
+
+def test_a_pdf_does_not_hide_a_broken_extractor(server, out, export):
+    document = page(
+        0, body=pdf(text(72, 700, "The river rose in the night.")), content_type="application/pdf"
+    )
+    locations = write_files(server.root, {"a.warc.gz": [document, page(1), page(2)]})
+    with pytest.raises(cc.CcrawlError, match="the extractor failed on 2 pages"):
+        export(locations, pdf=True, extractor=broken)
+    assert export(locations, pdf=True, extractor=lambda html, url: "text").documents == 3

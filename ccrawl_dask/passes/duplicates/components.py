@@ -39,14 +39,14 @@ def connected_components(scanner: Scanner, edges: Sequence[Delayed]) -> StoredTa
     neighbors must fit in one task. The rounds keep that true: each task gives a node at most one.
     """
     while True:
-        stars = scanner.sort(edges, EDGES, EDGES.names, together=1, finish=_as_stars)
+        stars = scanner.sort(edges, EDGES, EDGES.names, together=1, finish=as_stars)
         neighbors = scanner.sort(scanner.ranges(stars, _both_directions), _NEIGHBORS, _NEIGHBORS.names)
         if not any(results(scanner.ranges(neighbors, _is_unfinished, overlap=1))):
             return scanner.store(scanner.groups(neighbors, "node", _label_nodes), _COMPONENTS)
         edges = scanner.groups(neighbors, "node", _link_to_smallest_neighbor)
 
 
-def _as_stars(edges: pa.Table) -> pa.Table:
+def as_stars(edges: pa.Table) -> pa.Table:
     """The same components, with one edge from each node to the smallest node of its component."""
     ends = np.concatenate([edges["larger"].to_numpy(), edges["smaller"].to_numpy()])
     nodes, numbers = np.unique(ends, return_inverse=True)
@@ -78,7 +78,7 @@ def _link_to_smallest_neighbor(groups: Groups) -> pa.Table:
     nodes, neighbors = groups.rows["node"].to_numpy(), groups.rows["neighbor"].to_numpy()
     smallest = np.minimum(nodes, groups.first["neighbor"].to_numpy())
     is_larger = neighbors > nodes
-    return _as_stars(edges_between(neighbors[is_larger], smallest[is_larger]))
+    return as_stars(edges_between(neighbors[is_larger], smallest[is_larger]))
 
 
 def _label_nodes(groups: Groups) -> pa.Table:

@@ -1,125 +1,161 @@
-"""The keys that documents are compared by: a hash of the text, and a MinHash signature."""
+"""The small keys that documents are compared by. They are the same in every process and in every batch."""
 
 from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ccrawl_dask.text.words import Hashes, mix, normalize, word_hashes
+from ccrawl_dask.text.prose import prose_of
+from ccrawl_dask.text.words import Hashes, Words, mix, words_in_groups
 
-# FineWeb's settings.
-BANDS, HASHES_PER_BAND, SHINGLE_WORDS = 14, 8, 5
-# Only one byte of each minimum is kept. Unrelated bytes agree 1 time in 256, which hardly changes an estimate.
-SIGNATURE_BYTES = BANDS * HASHES_PER_BAND
-_TEXT_HASH_BYTES = 16
+# FineWeb's settings. At its threshold, a band has 8 hashes.
+BANDS, SHINGLE_WORDS = 14, 5
+_MOST_HASHES_IN_A_BAND = 16
+# The sketch has four bits for each of this many bins.
+BINS = 256
+_OPENING_WORDS, _FIRST_NUMBERS = 96, 32
 
-KEY_FIELDS = (
-    pa.field("text_hash", pa.binary(_TEXT_HASH_BYTES)),
-    pa.field("minhash", pa.binary(SIGNATURE_BYTES)),
+KEYS = pa.schema(
+    {
+        # Of all the words, and of the exact code, tables and formulas. Null for a blank text.
+        "text_hash": pa.binary(16),
+        # The rest is null unless near duplicates are looked for. Documents that share a band are compared.
+        "bands": pa.binary(8 * BANDS),
+        # For each bin, 0 if no shingle falls into it, and otherwise a hash from 1 to 15 of the least that does.
+        "sketch": pa.binary(BINS // 2),
+        "shingles": pa.int32(),
+        "headline": pa.int64(),
+        # One byte for each of the first words, and for each of the first numbers.
+        "opening": pa.binary(),
+        "numbers": pa.binary(),
+    }
 )
 
-# Texts are hashed in groups of about this many characters, so that the arrays fit in the CPU's cache.
-_GROUP_CHARACTERS = 200_000
-# A piece of a long text, which ends at white space unless there is none nearby.
-_PIECE = re.compile(rf".{{1,{_GROUP_CHARACTERS}}}\S{{0,{_GROUP_CHARACTERS}}}", re.DOTALL)
+_HEADLINE = re.compile(r"^#{1,3} +(.*)", re.MULTILINE)
+_LINK_TARGET = re.compile(r"\]\([^)]*\)")
+# The sign of a formula in plain text. The `=` of a URL's query has no space beside it.
+_EQUALS = re.compile(r"[=≠≤≥≈](?:(?<=[ \d)].)|(?=[ (]))")
+# One side of such a formula ends at a word of three letters, or at the end of a line.
+_SIDE = re.compile(r"(?:(?![^\W\d]{3})[^\n]){0,40}")
 # Multiplying by an odd number permutes the 32-bit integers.
-_MULTIPLIERS = mix(np.arange(1, SIGNATURE_BYTES + 1, dtype=np.uint64)).astype(np.uint32) | np.uint32(1)
+_MULTIPLIERS = mix(np.arange(1, BANDS * _MOST_HASHES_IN_A_BAND + 1, dtype=np.uint64)).astype(
+    np.uint32
+) | np.uint32(1)
+_ODD = np.uint64(0xD1342543DE82EF95)
 
 
-def keys_of(proses: Sequence[str], mode: str) -> pa.Table:
-    """One row of `KEY_FIELDS` for each text. The keys are the same in every process and in every batch.
+def keys_of(markdowns: Sequence[str], titles: Sequence[str | None], threshold: float | None) -> pa.Table:
+    """One row of `KEYS` for each document. With no `threshold`, only equal texts are looked for.
 
-    `minhash` is null unless `mode` is "near" and the text has words. A blank text has no `text_hash` either,
-    and is never a duplicate.
-
-    >>> first, second = keys_of(["Hello, world!", "hello  WORLD"], "text")["text_hash"]
+    >>> first, second = keys_of(["Hello, world!", "hello  WORLD"], ["", ""], None)["text_hash"]
     >>> first == second
     True
     """
-    check_mode(mode)
-    text_hashes: list[bytes | None] = []
-    signatures: list[bytes | None] = []
-    for texts in _groups(proses):
-        words, counts = _words_of(texts)
-        ends = np.cumsum(counts).tolist()
-        for text, count, end in zip(texts, counts.tolist(), ends, strict=True):
-            text_hashes.append(_text_hash(text, words[end - count : end]))
-        if mode == "near":
-            rows = iter(_signatures(words, counts[counts > 0]))
-            signatures += [next(rows).tobytes() if count else None for count in counts.tolist()]
-        else:
-            signatures += [None] * len(texts)
-    return pa.table([text_hashes, signatures], schema=pa.schema(KEY_FIELDS))
+    texts, exact = zip(*map(_text_and_exact_part, markdowns), strict=True) if markdowns else ((), ())
+    columns: dict[str, list[object]] = {name: [] for name in KEYS.names}
+    for first, words in words_in_groups(texts, symbols=True):
+        own = exact[first : first + len(words.counts)]
+        hashes = list(map(_text_hash, texts[first:], own, words.of_each(words.hashes)))
+        columns["text_hash"] += hashes
+        if threshold is not None:
+            for name, values in _near_keys(words, own, hashes, threshold).items():
+                columns[name] += values
+    if threshold is not None:
+        headlines = (
+            one
+            for _, words in words_in_groups(map(_headline, markdowns, titles))
+            for one in words.of_each(words.hashes)
+        )
+        columns["headline"] = [int.from_bytes(_digest(one.tobytes(), 7)) for one in headlines]
+    return pa.table({name: values or [None] * len(texts) for name, values in columns.items()}, schema=KEYS)
 
 
-def check_mode(mode: str) -> None:
-    if mode not in ("text", "near"):
-        raise ValueError(f"mode must be 'text' or 'near', not {mode!r}")
+def hashes_in_a_band(threshold: float) -> int:
+    """The most with which nine in ten pairs at this similarity still share a band.
+
+    >>> [hashes_in_a_band(threshold) for threshold in (0.5, 0.8, 0.9)]
+    [2, 8, 16]
+    """
+    sizes = range(1, _MOST_HASHES_IN_A_BAND + 1)
+    return max(size for size in sizes if (1 - threshold**size) ** BANDS <= 0.1)
 
 
-def signature_matrix(signatures: pa.ChunkedArray) -> NDArray[np.uint8]:
-    """A `minhash` column without nulls, as an array with one row for each document."""
-    array = signatures.combine_chunks()
-    data = np.frombuffer(array.buffers()[1] or b"", np.uint8)
-    first, end = array.offset * SIGNATURE_BYTES, (array.offset + len(array)) * SIGNATURE_BYTES
-    return data[first:end].reshape(-1, SIGNATURE_BYTES)
+def _text_and_exact_part(markdown: str) -> tuple[str, bytes]:
+    """All of a document's text, and a hash of the part in which any difference but white space is a real one."""
+    prose = prose_of(markdown)
+    equations = [_formula_around(prose, sign.start()) for sign in _EQUALS.finditer(prose)]
+    parts = (prose.code, prose.tables, prose.formulas)
+    exact = "\0".join("".join(part.split()) for part in (*parts, *equations))
+    return "\n".join([prose, *parts]), _digest(exact.encode(errors="surrogatepass"), 8)
 
 
-def _groups(proses: Sequence[str]) -> Iterator[list[str]]:
-    """The normalized texts, in order. A text that is longer than a group is alone in its group."""
-    group: list[str] = []
-    size = 0
-    for text in map(normalize, proses):
-        if group and size + len(text) > _GROUP_CHARACTERS:
-            yield group
-            group, size = [], 0
-        group.append(text)
-        size += len(text) + 1
-    if group:
-        yield group
+def _formula_around(text: str, place: int) -> str:
+    before, after = _SIDE.match(text[max(0, place - 45) : place][::-1]), _SIDE.match(text, place)
+    return f"{before[0]}{after[0]}".rstrip(" .,") if before and after else ""
 
 
-def _words_of(texts: list[str]) -> tuple[Hashes, NDArray[np.intp]]:
-    if len(texts[0]) <= _GROUP_CHARACTERS:
-        return word_hashes(texts)
-    words = np.concatenate([word_hashes([piece[0]])[0] for piece in _PIECE.finditer(texts[0])])
-    return words, np.array([len(words)])
+def _headline(markdown: str, title: str | None) -> str:
+    match = _HEADLINE.search(markdown, 0, 500)
+    return _LINK_TARGET.sub("", match[1]) if match else title or ""
 
 
-def _text_hash(text: str, words: Hashes) -> bytes | None:
-    # A text of only symbols, such as emoji, is compared by those symbols.
+def _digest(data: bytes, size: int) -> bytes:
+    return hashlib.blake2b(data, digest_size=size).digest()
+
+
+def _text_hash(text: str, exact: bytes, words: Hashes) -> bytes | None:
+    # A text of only signs, such as emoji, is compared by those.
     data = words.tobytes() or "".join(text.split()).encode(errors="surrogatepass")
-    return hashlib.blake2b(data, digest_size=_TEXT_HASH_BYTES).digest() if data else None
+    return _digest(exact + data, 16) if data else None
 
 
-def _signatures(words: Hashes, counts: NDArray[np.intp]) -> NDArray[np.uint8]:
-    """One row of bytes for each text. Every text has at least one word."""
-    shingles, starts = _shingles(words, counts)
+def _near_keys(
+    words: Words, exact: Sequence[bytes], text_hashes: Sequence[bytes | None], threshold: float
+) -> dict[str, list[object]]:
+    shingles, counts = _shingles(words)
+    starts = np.cumsum(counts) - counts
+    # Only documents with the same exact part can share a band. One with no words resembles only its own text.
+    salts = [
+        one if count else (own or one)[:8]
+        for one, own, count in zip(exact, text_hashes, words.counts, strict=True)
+    ]
+    bands = mix(np.frombuffer(b"".join(salts), "<u8") + np.arange(BANDS, dtype=np.uint64)[:, None])
     # 32-bit arithmetic is faster. Both halves are used, so that a collision in one cannot join two short texts.
-    halves = shingles.astype(np.uint32), (shingles >> 32).astype(np.uint32)
-    minimums = np.empty((SIGNATURE_BYTES, len(counts)), np.uint32)
-    permuted = np.empty(len(shingles), np.uint32)
-    for number, multiplier in enumerate(_MULTIPLIERS):
-        np.multiply(halves[number % 2], multiplier, out=permuted)
-        np.minimum.reduceat(permuted, starts, out=minimums[number])
-    # The top byte of a product depends on every bit of the minimum.
-    return ((minimums * np.uint32(0x9E3779B1)) >> 24).T.astype(np.uint8, order="C")
+    halves, permuted = (
+        (shingles.astype(np.uint32), (shingles >> 32).astype(np.uint32)),
+        np.empty(len(shingles), np.uint32),
+    )
+    for number in range(BANDS * hashes_in_a_band(threshold)):
+        np.multiply(halves[number // BANDS % 2], _MULTIPLIERS[number], out=permuted)
+        bands[number % BANDS] *= _ODD
+        bands[number % BANDS] += np.minimum.reduceat(permuted, starts)
+    least = np.full(len(counts) * BINS, empty := np.iinfo(np.uint64).max, np.uint64)
+    bins = np.repeat(np.arange(len(counts)) * BINS, counts) + (shingles & np.uint64(BINS - 1)).astype(np.intp)
+    np.minimum.at(least, bins, shingles)
+    values = np.where(least == empty, 0, 1 + (least >> np.uint64(8)) % np.uint64(15)).astype(np.uint8)
+    letters = (words.hashes >> np.uint64(56)).astype(np.uint8)
+    each = list(zip(words.of_each(letters), words.of_each(words.is_number), strict=True))
+    return {
+        "bands": [row.tobytes() for row in bands.T],
+        "sketch": [row.tobytes() for row in (values[::2] << 4 | values[1::2]).reshape(len(counts), -1)],
+        "shingles": counts.tolist(),
+        "opening": [own[:_OPENING_WORDS].tobytes() for own, _ in each],
+        "numbers": [own[is_number][:_FIRST_NUMBERS].tobytes() for own, is_number in each],
+    }
 
 
-def _shingles(words: Hashes, counts: NDArray[np.intp]) -> tuple[Hashes, NDArray[np.intp]]:
-    """The hash of every run of five words, and where each text's hashes start. A shorter text is one shingle."""
-    padding = np.maximum(SHINGLE_WORDS - counts, 0)
-    words = np.insert(words, np.repeat(np.cumsum(counts), padding), 0)
-    counts = counts + padding
-    hashes = words.copy()
+def _shingles(words: Words) -> tuple[Hashes, NDArray[np.intp]]:
+    """The hash of every run of five words, and how many each text has. A shorter text is one shingle."""
+    padding = np.maximum(SHINGLE_WORDS - words.counts, 0)
+    padded = np.insert(words.hashes, np.repeat(np.cumsum(words.counts), padding), 0)
+    counts, hashes = words.counts + padding, padded.copy()
     for distance in range(1, SHINGLE_WORDS):
-        hashes *= np.uint64(0xD1342543DE82EF95)
-        hashes[:-distance] += words[distance:]
+        hashes *= _ODD
+        hashes[:-distance] += padded[distance:]
     runs_past_the_end = np.cumsum(counts)[:, None] - np.arange(1, SHINGLE_WORDS)
-    shingle_counts = counts - (SHINGLE_WORDS - 1)
-    return mix(np.delete(hashes, runs_past_the_end.ravel())), np.cumsum(shingle_counts) - shingle_counts
+    return mix(np.delete(hashes, runs_past_the_end.ravel())), counts - (SHINGLE_WORDS - 1)

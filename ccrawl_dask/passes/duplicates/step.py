@@ -14,12 +14,10 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.compute.engine import StoredTable, store, task
 from ccrawl_dask.dataset.open import Dataset, RowRange, even_sample, fetch_times
-from ccrawl_dask.passes.duplicates.find import INPUT_SCHEMA, find_duplicates
-from ccrawl_dask.passes.duplicates.keys import keys_of
+from ccrawl_dask.passes.duplicates.find import find_duplicates
+from ccrawl_dask.passes.duplicates.keys import KEYS, keys_of
 from ccrawl_dask.runner.steps import Column, Pass, PassContext, Stage
 from ccrawl_dask.schema import conformed, document_fields, with_columns
-from ccrawl_dask.text.edits import without_links
-from ccrawl_dask.text.prose import prose_of
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -46,41 +44,46 @@ class KeepDuplicates(Stage):
 
 @dataclass
 class RemoveDuplicates(Pass):
-    # "text" or "near".
-    mode: str
+    # The similarity from which a document is a near duplicate. With None, only equal texts are duplicates.
+    threshold: float | None
     # Earlier corpora, whose documents always survive, and how their text is edited first to be like ours.
     against: Sequence[Dataset] = field(default=(), repr=False)
     edit: Stage | None = None
 
     columns = (_CLUSTER_SIZE,)
     skipped_columns = (_DUPLICATE_OF,)
-    key_columns = pa.schema(field for field in INPUT_SCHEMA if field.name not in ("part", "rank"))
+    key_columns = pa.schema(
+        [*KEYS, *document_fields("url canonical_url fetch_time"), ("against", pa.bool_())]
+    )
 
     @property
     def reasons(self) -> dict[str, str]:
-        near = (
-            {"near_duplicate": "It has nearly the same text as another document"}
-            if self.mode == "near"
-            else {}
-        )
+        near = {"near_duplicate": "It has nearly the same text as another document"} if self.threshold else {}
         return {"duplicate_text": "It has the same text as another document", **near}
 
     @property
     def topics(self) -> list[str]:
-        return ["exact duplicates", "near duplicates"] if self.mode == "near" else ["exact duplicates"]
+        return ["exact duplicates", "near duplicates"] if self.threshold else ["exact duplicates"]
 
     @property
     def sentence(self) -> str:
-        return "Of documents with the same text, one was kept."
+        near = f", or with a similarity of at least {self.threshold:g}" if self.threshold else ""
+        return f"Of documents with the same text{near}, one was kept. Their code, tables and formulas had to be equal."
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "against": ()}  # only `decide` needs them, on the client
 
     def settings(self) -> dict[str, Any]:
-        return {"dedup": self.mode, "against": [dataset.description for dataset in self.against] or None}
+        return {
+            "dedup": "near" if self.threshold else "text",
+            "dedup_threshold": self.threshold,
+            "against": [dataset.description for dataset in self.against] or None,
+        }
 
     def keys(self, batch: pa.Table) -> pa.Table:
-        keys = keys_of(list(map(_text_to_compare, batch["markdown"].to_pylist())), self.mode)
+        keys = keys_of(
+            batch["markdown"].to_pylist(), conformed(batch, _READ)["title"].to_pylist(), self.threshold
+        )
         columns = dict(zip(keys.column_names, keys.columns, strict=True))
         return with_columns(
             batch, **columns, fetch_time=fetch_times(batch), against=np.zeros(len(batch), bool)
@@ -95,7 +98,7 @@ class RemoveDuplicates(Pass):
         if chunks:
             earlier = [task("hash-against", partial(self._earlier_keys, *one)) for one in enumerate(chunks)]
             keys = store([*keys.tasks("join-keys", pa.table), *earlier], keys.schema)
-        return find_duplicates(keys, self.mode)
+        return find_duplicates(keys, self.threshold)
 
     def apply(self, batch: pa.Table, decisions: pa.Table | None) -> pa.Table:
         # A document of a curated dataset already stands for the copies that were removed then.
@@ -117,10 +120,3 @@ class RemoveDuplicates(Pass):
 
 def _sizes_so_far(batch: pa.Table) -> pa.ChunkedArray:
     return pc.fill_null(conformed(batch, pa.schema([_CLUSTER_SIZE[:2]]))["cluster_size"], 1)
-
-
-def _text_to_compare(markdown: str) -> str:
-    text = prose_of(markdown)
-    if 2 * len(text) < len(markdown) and 2 * len(text) < len(plain := without_links(markdown)):
-        return plain
-    return text

@@ -1,43 +1,35 @@
-"""Choose the document that each cluster keeps, and give the others their reason."""
+"""Choosing the documents that are kept, best first, and giving each of the others its survivor."""
 
 from __future__ import annotations
 
 import re
+from array import array
+from collections import defaultdict
+from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.compute.engine import StoredTable
-from ccrawl_dask.passes.duplicates.keys import KEY_FIELDS
-from ccrawl_dask.passes.scans import Groups, Scanner
+from ccrawl_dask.passes.duplicates.keys import KEYS
+from ccrawl_dask.passes.duplicates.resemblance import Sketch
+from ccrawl_dask.passes.scans import Reader
+from ccrawl_dask.runner.steps import PART, RANK
+from ccrawl_dask.schema import with_columns
 from ccrawl_dask.urlkey import urlkey
 
-RESULT_SCHEMA = pa.schema(
-    [
-        ("part", pa.int64()),
-        ("rank", pa.int64()),
-        ("reason", pa.large_string()),
-        ("duplicate_of", pa.large_string()),
-        ("cluster_size", pa.int64()),
-    ]
+# `reason` and `duplicate_of` are null for a survivor. `cluster_size` counts it and those that it stands for.
+DECISIONS = pa.schema(
+    [PART, RANK, ("reason", pa.string()), ("duplicate_of", pa.large_string()), ("cluster_size", pa.int64())]
 )
+# Sorted by these columns, each set of linked documents begins with its best.
+MEMBER_ORDER = ["set", "is_new", "url_kind", "negated_time", "url_length", "url", "text_hash", "part", "rank"]
 
-# Sorted by all of these columns, each cluster begins with its survivor.
-_MEMBERS = pa.schema(
-    [
-        ("cluster", pa.int64()),
-        ("is_new", pa.bool_()),
-        ("url_kind", pa.int8()),
-        ("negated_time", pa.int64()),
-        ("url_length", pa.int64()),
-        ("url", pa.large_string()),
-        pa.schema(KEY_FIELDS).field("text_hash"),
-        ("part", pa.int64()),
-        ("rank", pa.int64()),
-    ]
-)
+# These keep the time linear and the memory bounded, and can only let a duplicate through. A band that many kept
+# documents share, as boilerplate gives, stands for its first and its last few. A very large set is taken in pieces.
+_ENDS_OF_A_BAND, _MOST_KEPT = 4, 50_000
+_BATCH_ROWS = 5_000
 
 # Parameters that say where a visitor came from, or who they are, and do not change the page.
 _TRACKING = re.compile(
@@ -76,39 +68,80 @@ def url_kind(url: str, canonical_url: str | None) -> UrlKind:
     return UrlKind.CANONICAL_SPELLED_DIFFERENTLY if is_same_page else UrlKind.CANONICAL_IS_ELSEWHERE
 
 
-def choose_survivors(scanner: Scanner, documents: StoredTable, components: StoredTable) -> StoredTable:
-    """The result of `find_duplicates`, from the `component` of each `node`, which is a position in `documents`."""
-    columns = [name for name in documents.schema.names if name != "minhash"]
-    ranked = scanner.look_up(components, "node", documents, columns, _rank_members)
-    members = scanner.sort(ranked, _MEMBERS, _MEMBERS.names)
-    return scanner.sort(scanner.groups(members, "cluster", _give_reasons), RESULT_SCHEMA, ["part", "rank"])
+def as_members(sets: pa.Array | pa.ChunkedArray | np.ndarray, keys: pa.Table) -> pa.Table:
+    """The keys, with the columns of `MEMBER_ORDER`."""
+    kinds = map(url_kind, keys["url"].to_pylist(), keys["canonical_url"].to_pylist())
+    return with_columns(
+        keys.select([*KEYS.names, "url", "part", "rank"]),
+        set=sets,
+        is_new=pc.invert(keys["against"]),
+        url_kind=np.fromiter(kinds, np.int8),
+        negated_time=pc.negate(keys["fetch_time"].cast(pa.int64())),  # nulls are sorted last
+        url_length=pc.binary_length(keys["url"]),
+    )
 
 
-def _rank_members(components: pa.Table, documents: pa.Table) -> pa.Table:
-    urls = documents["url"].fill_null("")
-    kinds = map(url_kind, urls.to_pylist(), documents["canonical_url"].to_pylist())
-    columns = {
-        "cluster": components["component"],
-        "is_new": pc.invert(documents["against"].fill_null(False)),
-        "url_kind": np.fromiter(kinds, np.int8),
-        "negated_time": pc.negate(documents["fetch_time"].cast(pa.int64())),  # nulls are sorted last
-        "url_length": pc.binary_length(urls),
-        "url": urls,
-        **{name: documents[name] for name in ("text_hash", "part", "rank")},
-    }
-    return pa.table(columns, schema=_MEMBERS)
+@dataclass(slots=True)
+class _Document:
+    # Its place among the documents that this task has kept.
+    number: int
+    text_hash: bytes
+    bands: list[bytes]
+    sketch: Sketch | None
 
 
-def _give_reasons(clusters: Groups) -> pa.Table:
-    members, survivors = clusters.rows, clusters.first
-    same_text = pc.equal(members["text_hash"], survivors["text_hash"])
-    columns = {
-        "part": members["part"],
-        "rank": members["rank"],
-        "reason": pc.if_else(
-            clusters.is_first, None, pc.if_else(same_text, "duplicate_text", "near_duplicate")
-        ),
-        "duplicate_of": pc.if_else(clusters.is_first, None, survivors["url"]),
-        "cluster_size": clusters.sizes,
-    }
-    return pa.table(columns).filter(members["is_new"])
+class _KeptDocuments:
+    def __init__(self) -> None:
+        self.by_text: dict[bytes, _Document] = {}
+        self._by_band: defaultdict[bytes, list[_Document]] = defaultdict(list)
+
+    def add(self, document: _Document) -> None:
+        self.by_text.setdefault(document.text_hash, document)
+        for band in document.bands:
+            (sharing := self._by_band[band]).append(document)
+            if len(sharing) > 2 * _ENDS_OF_A_BAND:
+                del sharing[_ENDS_OF_A_BAND]
+
+    def most_alike(self, document: _Document, threshold: float) -> _Document | None:
+        """The one of which this document is a near duplicate, if there is any."""
+        sharing = {other.number: other for band in document.bands for other in self._by_band.get(band, ())}
+        best, least, own = None, threshold, document.sketch
+        for other in sharing.values():
+            assert own and other.sketch
+            similarity = own.similarity(other.sketch)
+            if (similarity > least or (not best and similarity == least)) and own.has_the_same_subject(
+                other.sketch, similarity
+            ):
+                best, least = other, similarity
+        return best
+
+
+def choose_survivors(threshold: float | None, read: Reader) -> pa.Table:
+    """The `DECISIONS` about whole sets of members, which `read` gives in order."""
+    kept, current = _KeptDocuments(), None
+    urls: list[str] = []
+    # For each new document: its part, its rank, its survivor, and 0 if that is itself, 1 if it has the same text, or 2.
+    found = array("q")
+    for batch in (batch for table in read() for batch in table.to_batches(_BATCH_ROWS)):
+        names = ("set", "is_new", "url", "part", "rank", *KEYS.names)
+        for linked, is_new, url, part, rank, text_hash, bands, *sketch in zip(
+            *(batch[name].to_pylist() for name in names), strict=True
+        ):
+            if linked != current or len(kept.by_text) > _MOST_KEPT:
+                kept, current = _KeptDocuments(), linked
+            survivor, kind = kept.by_text.get(text_hash), 1
+            if survivor is None:
+                own_bands = [bands[start : start + 8] for start in range(0, len(bands or b""), 8)]
+                document = _Document(len(urls), text_hash, own_bands, Sketch.of(*sketch) if bands else None)
+                survivor, kind = kept.most_alike(document, threshold) if is_new and threshold else None, 2
+                if survivor is None:
+                    survivor, kind = document, 0
+                    kept.add(document)
+                    urls.append(url)
+            if is_new:
+                found.extend((part, rank, survivor.number, kind))
+    parts, ranks, survivors, kinds = np.frombuffer(found, np.int64).reshape(-1, 4).T
+    sizes = 1 + np.bincount(survivors[kinds > 0], minlength=len(urls))[survivors]
+    reasons = pa.array([None, "duplicate_text", "near_duplicate"]).take(kinds)
+    survivor_urls = pa.array(urls, pa.large_string()).take(pa.array(survivors, mask=kinds == 0))
+    return pa.table([parts, ranks, reasons, survivor_urls, sizes], schema=DECISIONS).filter(sizes > 1)
