@@ -1,10 +1,15 @@
+import contextlib
 import gc
 import logging
 import os
+import shutil
 import signal
+import socket
+import subprocess
 import uuid
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.request import urlopen
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -110,12 +115,49 @@ def s3_endpoint(offline):
     server.stop()
 
 
+@pytest.fixture(scope="session")
+def minio_endpoint(offline, tmp_path_factory):
+    """A real S3 server, whose errors differ from those of AWS and moto."""
+    from tests.commands import wait_until
+
+    if not shutil.which("minio"):
+        pytest.skip("minio is not on PATH")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    folder = tmp_path_factory.mktemp("minio")
+    settings = {"MINIO_ROOT_USER": "testing", "MINIO_ROOT_PASSWORD": "testing-secret"}
+    # No web console, and no check for a newer version.
+    settings |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "HOME": str(folder)}
+    command = ["minio", "server", "--quiet", "--address", address, folder / "data"]
+    server = subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL)
+
+    def is_ready():
+        with contextlib.suppress(OSError), urlopen(f"http://{address}/minio/health/cluster"):
+            return True
+
+    try:
+        wait_until(is_ready, server)
+        yield f"http://{address}"
+    finally:
+        server.kill()
+        server.wait()
+
+
+def new_bucket(options):
+    import s3fs
+
+    system, bucket = s3fs.S3FileSystem(**options, use_listings_cache=False), f"b{uuid.uuid4().hex}"
+    system.mkdir(bucket)
+    return SimpleNamespace(system=system, bucket=bucket, options=options)
+
+
 @pytest.fixture
 def s3(s3_endpoint):
     """A new bucket on a local S3 server."""
-    import s3fs
+    return new_bucket({"endpoint_url": s3_endpoint})
 
-    options, bucket = {"endpoint_url": s3_endpoint}, f"b{uuid.uuid4().hex}"
-    system = s3fs.S3FileSystem(**options, use_listings_cache=False)
-    system.mkdir(bucket)
-    return SimpleNamespace(system=system, bucket=bucket, options=options)
+
+@pytest.fixture
+def minio(minio_endpoint):
+    """As `s3`, on a real MinIO."""
+    return new_bucket({"endpoint_url": minio_endpoint, "key": "testing", "secret": "testing-secret"})

@@ -25,6 +25,7 @@ from ccrawl_dask.errors import UsageError
 
 _RENEW_SECONDS = 15
 _LEASE_SECONDS = 90
+_CREATE_ATTEMPTS = 3
 
 
 @contextlib.contextmanager
@@ -98,14 +99,33 @@ def _lease(folder: Folder) -> Iterator[Folder]:
 
 def _take(folder: Folder, name: str, token: str) -> None:
     """Create the lease file `name`, or replace it if its holder is dead. Otherwise raise."""
-    try:
-        folder.system.pipe_file(folder.path(name), _holder(token), mode="create")
-    except FileExistsError:
-        if (found := _read(folder, name)) is None or _is_alive(found):
-            raise _refusal(folder) from None
+    found = _create(folder, name, token)
+    if found is not None and token.encode() not in found and not _is_alive(found):
         _replace(folder, name, found, token)
-    if token.encode() not in (_read(folder, name) or b""):
+        found = _read(folder, name)
+    if token.encode() not in (found or b""):
         raise _refusal(folder)
+
+
+def _create(folder: Folder, name: str, token: str) -> bytes | None:
+    """Write the lease file `name` unless it exists, and give what it holds then."""
+    for _ in range(_CREATE_ATTEMPTS):
+        try:
+            folder.system.pipe_file(folder.path(name), _holder(token), mode="create")
+        except OSError as error:
+            if not _is_conflict(error):
+                raise
+        # If it is not there, the write collided with another that failed, or its holder has just ended.
+        if (found := _read(folder, name)) is not None:
+            return found
+    return None
+
+
+def _is_conflict(error: OSError) -> bool:
+    """s3fs raises `FileExistsError` only for AWS's 412. MinIO words its 412 otherwise, and AWS may answer 409."""
+    reply = getattr(error.__cause__, "response", None)
+    status = reply.get("ResponseMetadata", {}).get("HTTPStatusCode") if isinstance(reply, dict) else None
+    return isinstance(error, FileExistsError) or status in (409, 412)
 
 
 def _replace(folder: Folder, name: str, expired: bytes, token: str) -> None:
