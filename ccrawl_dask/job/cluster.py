@@ -17,15 +17,17 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("ccrawl_dask")
 
-# For a worker and its conversion child.
-_MEMORY_PER_WORKER = 1 << 30
 # Common Crawl's bucket is there, so reading it is fast and free of transfer charges.
 _COILED_REGION = "us-east-1"
 _CONNECT_SECONDS = 15
 # The range within which Coiled would adapt by default.
 _COILED_MACHINES = (4, 20)
+# Requests a second that the fewest of those, with four cores each, can convert.
+_RATE_OF_FEW_MACHINES = 1000
+_WORKER_PER_CORE = "ccrawl_dask.compute.machine.WorkerPerCore"
 
-_LOCAL_CONFIG = {
+# For every cluster that is started here.
+_CONFIG = {
     # Sampling stacks a hundred times a second costs several per cent of a worker.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.interval": "200ms",
@@ -81,25 +83,18 @@ def open_cluster(
             raise
 
 
-def local_size() -> int:
-    """How many workers fit into the cores and the memory that this process is allowed to use."""
-    from dask.system import CPU_COUNT
-    from distributed.system import MEMORY_LIMIT
-
-    return int(max(1, min(CPU_COUNT, MEMORY_LIMIT // _MEMORY_PER_WORKER - 1)))
-
-
 @contextlib.contextmanager
 def _local(workers: int | None, options: Mapping[str, Any]) -> Iterator[Client]:
     import dask
     from distributed import Client, LocalCluster
 
+    from ccrawl_dask.compute.machine import workers_that_fit
     from ccrawl_dask.compute.scratch import scratch_folder
 
-    config = {**_LOCAL_CONFIG, "distributed.worker.multiprocessing-method": start_method.get()}
+    config = {**_CONFIG, "distributed.worker.multiprocessing-method": start_method.get()}
     with scratch_folder() as folder, dask.config.set({**config, "temporary-directory": str(folder)}):
         settings = {
-            "n_workers": workers or local_size(),
+            "n_workers": workers or workers_that_fit(),
             # Each worker has an I/O thread and a conversion child; a second task would only share its core.
             "threads_per_worker": 1,
             "host": "127.0.0.1",
@@ -165,10 +160,10 @@ def _coiled_size(wanted: Any, archive: Archive) -> Any:
     """
     if not isinstance(wanted, list | tuple) or len(wanted) not in (2, 3):
         return wanted
-    if rate := archive.rate_for(archive.data_url):
+    if 0 < (rate := archive.rate_for(archive.data_url)) < _RATE_OF_FEW_MACHINES:
         size, why = max(1, wanted[0]), f"more would only wait for the limit of {rate:g} requests per second"
     else:
-        size, why = wanted[-1], "the archive has no rate limit"
+        size, why = wanted[-1], "the rate limit will not hold them back"
     log.info("a new Coiled cluster gets %s machines, since %s. Set workers to choose", size, why)
     return size
 
@@ -176,6 +171,7 @@ def _coiled_size(wanted: Any, archive: Archive) -> Any:
 @contextlib.contextmanager
 def _coiled(workers: int | None, options: Mapping[str, Any], archive: Archive) -> Iterator[Client]:
     """No AWS keys are sent from here: Coiled forwards temporary credentials, which keys would override."""
+    import dask
     from distributed import Client
 
     try:
@@ -184,8 +180,14 @@ def _coiled(workers: int | None, options: Mapping[str, Any], archive: Archive) -
         raise UsageError("cluster: coiled needs the `coiled` extra of ccrawl-dask") from None
     wanted = options.get("n_workers")
     size = _coiled_size((workers or _COILED_MACHINES) if wanted is None else wanted, archive)
+    settings = {"region": _COILED_REGION, **options, "n_workers": size}
     try:
-        cluster = coiled.Cluster(**{"region": _COILED_REGION, **options, "n_workers": size})
+        if "worker_class" not in options:
+            # By default a machine has one worker, with a thread for each core.
+            settings["worker_class"] = _WORKER_PER_CORE
+            settings["worker_options"] = {"nthreads": 1, **(options.get("worker_options") or {})}
+        with dask.config.set(_CONFIG):  # Coiled copies the current configuration to the cluster
+            cluster = coiled.Cluster(**settings)
     except TypeError as error:
         raise UsageError(f"cluster_options: {error}") from None
     except Exception as error:

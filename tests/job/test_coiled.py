@@ -1,11 +1,18 @@
 """Coiled cannot be reached, so its real `Cluster` is given a local scheduler in place of its start."""
 
+import copy
 import inspect
+import json
+import subprocess
+import sys
 from types import SimpleNamespace
 from unittest import mock
 
+import dask
 import pytest
 import yaml
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
 
 import ccrawl_dask as cc
 from ccrawl_dask.job.cluster import open_cluster
@@ -31,6 +38,7 @@ def service(shared_cluster, monkeypatch):
             # As its `_start` decides.
             self.shutdown_on_close = options.get("shutdown_on_close", options.get("name") != "running")
             service.started.append(options)
+            service.config = copy.deepcopy(dask.config.config)
 
         async def _flush_cluster_events(self):
             pass
@@ -47,7 +55,8 @@ def service(shared_cluster, monkeypatch):
 def test_a_new_cluster_is_deleted_however_the_run_ends_and_gets_no_keys(service):
     with pytest.raises(KeyboardInterrupt), open_cluster("coiled", 7, {"spot_policy": "spot"}):
         raise KeyboardInterrupt
-    assert service.started == [{"region": "us-east-1", "n_workers": 7, "spot_policy": "spot"}]
+    (started,) = service.started
+    assert (started["region"], started["n_workers"], started["spot_policy"]) == ("us-east-1", 7, "spot")
     assert (service.cloud._delete_cluster.await_count, service.secrets) == (1, [])
     with pytest.raises(cc.UsageError, match="spot_polcy"), open_cluster("coiled", None, {"spot_polcy": "x"}):
         pass
@@ -84,3 +93,31 @@ def test_a_local_output_is_refused_before_any_machine_starts(service, sample, tm
     result = commands.run("run", tmp_path / "job.yaml", *commands.flags(sample.server))
     assert result.code == 2 and "cannot write to the local folder" in result.errors
     assert not service.started
+
+
+def test_a_machine_runs_a_single_threaded_worker_on_each_core_with_our_settings(service):
+    with open_cluster("coiled", None, {"worker_options": {"resources": {"mine": 1}}}):
+        (started,) = service.started
+    assert dask.config.get("distributed.p2p.comm.buffer", config=service.config) == "32MiB"
+    assert dask.config.get("distributed.scheduler.allowed-failures", config=service.config) == 10
+    options = {
+        **started["worker_options"],
+        "name": "m",
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    spec = json.dumps({"cls": started["worker_class"], "opts": options})
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster,
+        Client(cluster) as client,
+        subprocess.Popen(
+            [sys.executable, "-m", "dask", "spec", "--spec", spec, client.scheduler.address]
+        ) as machine,
+    ):
+        try:
+            client.wait_for_workers(min(CPU_COUNT, 2), timeout=120)
+            workers = client.scheduler_info()["workers"].values()
+        finally:
+            machine.terminate()
+        assert all((worker["nthreads"], worker["resources"]) == (1, {"mine": 1}) for worker in workers)
+        commands.wait_until(lambda: not client.nthreads())
