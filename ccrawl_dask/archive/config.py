@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from ccrawl_dask.archive.hub import hub_token, hub_url
+from ccrawl_dask.archive.hub import by_mirror_route, hub_token, hub_url
 from ccrawl_dask.errors import UnreadableError, UsageError
 from ccrawl_dask.version import __version__
 
@@ -26,6 +26,8 @@ TIMEOUT = 20.0
 _DATA_HOST, _DATA_RATE = "data.commoncrawl.org", 10.0
 # The index host is one small server, and blocks clients that are faster than its own.
 _INDEX_HOST, _INDEX_RATE = "index.commoncrawl.org", 1.0
+# Common Crawl's status page allows a few thousand a second. When its bucket is overloaded, all users get 503s.
+_BUCKET_ORIGINS, _BUCKET_RATE = ("s3://commoncrawl", "s3a://commoncrawl"), 2000.0
 
 _SIGNED = re.compile(r"(?:sig|token|key|auth|credential|secret|pass)[^&=]*=", re.IGNORECASE)
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
@@ -67,7 +69,7 @@ class Archive:
         data_url: The archive's root: http(s), `s3://`, any fsspec URL, or a folder.
         index_url: The CDX server, which also lists the crawls.
         rate: Requests a second to each host from the whole cluster; 0 is no limit. By default 10 to
-            Common Crawl's data host, 1 to its index host, and no limit elsewhere.
+            Common Crawl's data host, 1 to its index host, 2,000 to its S3 bucket, and no limit elsewhere.
         retries: How often a failed request is tried again.
         timeout: Seconds of silence after which a request counts as stalled.
         user_agent: Added to the User-Agent header, to say who you are.
@@ -91,7 +93,7 @@ class Archive:
     headers: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
-        data_url = os.fspath(self.data_url)
+        data_url = by_mirror_route(os.fspath(self.data_url))
         if not data_url.strip():
             raise UsageError("data_url is empty: give the archive's root, a URL or a folder")
         if not is_url(data_url):
@@ -108,7 +110,7 @@ class Archive:
         if not (self.user_agent.isascii() and self.user_agent.isprintable()):
             raise UsageError("user_agent must be one line of printable ASCII, since it goes into a header")
         if self.token is None and origin(data_url) == origin(hub_url()):
-            object.__setattr__(self, "token", hub_token())
+            object.__setattr__(self, "token", hub_token(self.storage_options))
 
     def __repr__(self) -> str:
         return (
@@ -123,7 +125,7 @@ class Archive:
                 _check_url("the file name", name)
             except UsageError as error:
                 raise UnreadableError("bad_location", str(error)) from None
-            return name
+            return by_mirror_route(name)
         if f"file://{name}".startswith(self.data_url):
             name = f"file://{name}".removeprefix(self.data_url)
         path = posixpath.normpath(name.lstrip("/"))
@@ -134,10 +136,18 @@ class Archive:
     def rate_for(self, url: str) -> float:
         """Requests a second allowed to the host of `url`; 0 is no limit."""
         host = (urlsplit(url).hostname or "").rstrip(".")
+        if self.rate is None and origin(url) in _BUCKET_ORIGINS:
+            return _BUCKET_RATE
         if self.rate is None:
             return {_DATA_HOST: _DATA_RATE, _INDEX_HOST: _INDEX_RATE}.get(host, 0.0)
         # A rate chosen for the data host must not get its user blocked by the index host.
         return float(min(self.rate, _INDEX_RATE) if host == _INDEX_HOST else self.rate)
+
+    def token_for(self, url: str) -> str | None:
+        """The bearer token of a request. Outside the data root's host, only a file in a Hub bucket gets one."""
+        if origin(url) == origin(self.data_url):
+            return self.token
+        return hub_token(self.storage_options) if url.startswith(f"{hub_url()}/buckets/") else None
 
     @property
     def agent(self) -> str:

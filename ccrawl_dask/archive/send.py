@@ -107,8 +107,8 @@ async def follow(
         sent = {**archive.headers.get(origin(url), {}), **headers, "User-Agent": archive.agent}
         # Encoded already, unless a person typed it; encoding again would break a signature.
         address = URL(url, encoded=url.isascii() and url.isprintable() and " " not in url)
-        if archive.token and origin(url) == origin(archive.data_url) and address.user is None:
-            sent["Authorization"] = f"Bearer {archive.token}"
+        if address.user is None and (token := archive.token_for(url)):
+            sent["Authorization"] = f"Bearer {token}"
         reply = await _session(asyncio.get_running_loop()).request(
             method,
             address,

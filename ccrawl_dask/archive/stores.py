@@ -103,9 +103,8 @@ def _open(archive: Archive, url: str) -> tuple[Any, str]:
     # Without the lock, each of the first reads would make a client of its own.
     with _opening:
         system, path = fsspec.url_to_fs(hidden, **options)
-        if is_s3 and system.retries != 1:
-            system.connect()
-            system.retries = 1
+    if is_s3:
+        system.retries = 1
     return system, path.replace("\0", "::")
 
 

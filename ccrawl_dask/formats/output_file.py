@@ -80,10 +80,7 @@ def open_file(
             raise ValueError("it is a folder")
         # The leading dot hides it from a search that reads the same folder.
         draft = posixpath.join(posixpath.dirname(target), f".ccrawl-dask-{uuid.uuid4().hex}.tmp")
-        if compression == "zstd":  # fsspec would need another package for it
-            stream = pa.CompressedOutputStream(files.open(draft, "wb"), compression)
-        else:
-            stream = files.open(draft, "wb", compression=compression)
+        stream = files.open(draft, "wb", compression=compression)
     except (OSError, ValueError, ImportError, NotImplementedError) as error:
         raise UsageError(f"cannot write {redact(path)}: {error}") from None
     writer = make(stream, schema)

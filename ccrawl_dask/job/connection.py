@@ -74,7 +74,8 @@ class ConnectionOptions(BaseModel):
     rate: Annotated[float | None, BeforeValidator(_rate), Flag("NUMBER|DELAY")] = option(
         None,
         "Requests per second to each host, for the whole run, or a delay such as 200ms. 0 means no "
-        "limit. By default 10 to Common Crawl's data host, 1 to its index host, and no limit elsewhere.",
+        "limit. By default 10 to Common Crawl's data host, 1 to its index host, 2,000 to its S3 bucket, "
+        "and no limit elsewhere.",
         ge=0,
     )
     retries: Annotated[int, Flag("COUNT")] = option(RETRIES, "How often to retry a failed request.", ge=0)

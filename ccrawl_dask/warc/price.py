@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.archive.coalesce import BANDWIDTH
-from ccrawl_dask.archive.config import Archive, origin
+from ccrawl_dask.archive.config import Archive, is_url, origin
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.spellings import counted, format_duration, format_size
 from ccrawl_dask.warc.payload import LARGEST
@@ -95,4 +95,4 @@ def _host(archive: Archive, name: str) -> str:
         url = archive.url(name)
     except UnreadableError:
         return ""
-    return origin(url if url == name else archive.data_url)
+    return origin(url if is_url(name) else archive.data_url)

@@ -15,7 +15,8 @@ def test_default_rates_are_polite_to_common_crawl_alone():
         "s3://commoncrawl/c",
         "http://x.example/",
     ]
-    assert [Archive().rate_for(url) for url in urls] == [10, 1, 0, 0]
+    assert [Archive().rate_for(url) for url in urls] == [10, 1, 2000, 0]
+    assert Archive().rate_for("s3://commoncrawl-copy/c") == 0
     assert [Archive(rate=50).rate_for(url) for url in urls] == [50, 1, 50, 50]
     assert [Archive(rate=0).rate_for(url) for url in urls] == [0, 0, 0, 0]
 

@@ -1,6 +1,10 @@
 """The real hosts' behaviours, as the sample server imitates them."""
 
+import importlib.metadata
+from unittest import mock
+
 import pytest
+from aiobotocore.session import AioSession
 
 from ccrawl_dask.archive import shared
 from ccrawl_dask.archive.budget import Budget
@@ -44,6 +48,22 @@ def test_the_hub_is_asked_once_a_file_and_without_a_range(hub, server, locations
     result = fetch(locations, f"{hub.data_url}buckets/a/b/resolve/")
     assert (result.code, len(result.rows), len(server.log)) == (0, 100, 100)
     assert [(request.method, request.range) for request in hub.log] == [("HEAD", None)] * 5
+
+
+@pytest.mark.parametrize("in_each_name", [False, True])
+def test_a_hub_bucket_is_read_by_the_mirrors_route(hub, server, locations, in_each_name, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", hub.data_url)
+    monkeypatch.setenv("HF_TOKEN", "hf_x")
+    if in_each_name:
+        rows = [{**row, "filename": f"hf://buckets/a/b/{row['filename']}"} for row in locations]
+        result = fetch(rows, server.root)
+    else:
+        result = fetch(locations, "hf://buckets/a/b")
+    assert (result.code, len(result.rows), len(server.log)) == (0, 100, 100)
+    assert sorted(
+        (request.method, request.path, request.headers["Authorization"]) for request in hub.log
+    ) == [("HEAD", f"/buckets/a/b/resolve/w/{number:03}.warc.gz", "Bearer hf_x") for number in range(5)]
+    assert not any("Authorization" in request.headers for request in server.log)
 
 
 def test_an_unknown_mirror_that_signs_ranges_costs_two_more_requests_a_file_at_first(hub, server, locations):
@@ -104,6 +124,14 @@ def test_s3_reads_are_in_flight_up_to_the_lookahead(server, bucket):
     server.latency = 1.5
     assert all(isinstance(record, bytes) for _, record in fetch_spans(bucket, spans, 40, True, lambda: None))
     assert 6 < server.peak <= 40
+
+
+def test_all_reads_share_one_s3_client(server, bucket, monkeypatch):
+    assert "fsspec>=2026.6" in importlib.metadata.requires("ccrawl-dask")
+    create_client = mock.create_autospec(AioSession.create_client, side_effect=AioSession.create_client)
+    monkeypatch.setattr(AioSession, "create_client", create_client)
+    read_ranges(bucket, [("000.warc.gz", offset, 9) for offset in range(32)])
+    assert create_client.call_count == 1
 
 
 def test_scattered_503s_from_s3_are_retried_without_slowing_the_rest(server, bucket):
