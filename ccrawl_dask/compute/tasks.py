@@ -10,9 +10,8 @@ import sys
 import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 if TYPE_CHECKING:
@@ -117,39 +116,28 @@ def submit(client: Client, task: Task[T], priority: int = 0) -> Any:
     return client.submit(task.call, key=key, priority=priority, fifo_timeout="0ms")
 
 
-def in_order(tasks: Iterable[Task[T]], ahead: int) -> Generator[T]:
-    """Each task's result in turn, with at most `ahead` tasks started and not yet consumed."""
-    client = current_client()
-    if client is None:
-        yield from (task.call() for task in tasks)
-    else:
-        yield from _window(client, (submit(client, task) for task in tasks), ahead)
-
-
 def computed(tasks: Iterable[Delayed], ahead: int | None = None) -> Generator[Any]:
     """Each delayed value in turn, with at most `ahead` started and not yet consumed: by default two a thread."""
-    client = current_client()
-    if client is not None:
-        yield from _window(client, map(client.compute, tasks), ahead or 2 * thread_count())
-        return
-    import dask
     from dask.system import CPU_COUNT
 
-    remaining = iter(tasks)
-    batches = iter(lambda: list(itertools.islice(remaining, ahead or CPU_COUNT)), [])
-    compute = partial(dask.compute, scheduler="threads")
-    if ahead:
-        for batch in batches:
-            yield from compute(*batch)
-        return
-    # Dask's threaded scheduler blocks its caller, so another thread waits for the next batch.
-    waiter = ThreadPoolExecutor(1)
-    try:
-        futures = (waiter.submit(compute, *batch) for batch in batches)
-        for future, _ in itertools.pairwise(itertools.chain(futures, [Future()])):
-            yield from future.result()
-    finally:
-        waiter.shutdown(wait=False, cancel_futures=True)
+    running: deque[Any] = deque()
+    with contextlib.ExitStack() as cleanup:
+        if client := current_client():
+            futures = (client.compute(one, fifo_timeout="0ms") for one in tasks)
+            cleanup.callback(abandon, client, running)
+        else:
+            # Dask's local schedulers block their caller, who has the earlier results to work on meanwhile.
+            threads = ThreadPoolExecutor(CPU_COUNT)
+            futures = (threads.submit(one.compute, scheduler="sync") for one in tasks)
+            cleanup.callback(threads.shutdown, wait=False, cancel_futures=True)
+        ahead = ahead or 2 * (thread_count() if client else CPU_COUNT)
+        while True:
+            running.extend(itertools.islice(futures, ahead - len(running)))
+            if not running:
+                return
+            result = running[0].result()
+            running.popleft()
+            yield result
 
 
 def partitions(
@@ -164,20 +152,6 @@ def partitions(
     graph = dict(tasks[0].dask)
     own = (Delayed(one.key, cull(graph, [one.key])[0]) for one in tasks)
     return computed((delayed(convert, name="convert-partition")(one) for one in own), ahead)
-
-
-def _window(client: Client, futures: Iterator[Any], ahead: int) -> Generator[Any]:
-    running: deque[Any] = deque()
-    try:
-        while True:
-            running.extend(itertools.islice(futures, ahead - len(running)))
-            if not running:
-                return
-            result = running[0].result()
-            running.popleft()
-            yield result
-    finally:
-        abandon(client, running)
 
 
 def abandon(client: Client, futures: Iterable[Any]) -> None:

@@ -17,9 +17,8 @@ from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
 from ccrawl_dask.archive.reads import is_served
+from ccrawl_dask.compute.engine import compress, decompress
 from ccrawl_dask.compute.tasks import Task, abandon, submit, thread_count
 from ccrawl_dask.dataset.assemble import assemble, record_part
 from ccrawl_dask.dataset.copies import Settlement, settle
@@ -270,14 +269,11 @@ def cut_part(export: Export, number: int, later: int, threads: int) -> tuple[lis
     def size() -> ChunkSize:
         return ChunkSize(max(_FEWEST_ROWS, min(_MOST_ROWS, left // (4 * threads))))
 
-    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     for chunk in (chunk for rows in filter(len, tables) for chunk in chunks(rows, export.coalescing, size)):
-        left, sink = left - len(chunk), pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, chunk.schema, options=options) as writer:
-            writer.write_table(chunk)
-        packed.append(sink.getvalue().to_pybytes())
+        left -= len(chunk)
+        packed.append(compress(chunk))
     return packed, count
 
 
 def _convert_packed(export: Export, number: int, packed: bytes) -> TaskResult:
-    return convert_chunk(export, number, pa.ipc.open_stream(packed).read_all())
+    return convert_chunk(export, number, decompress([packed]))

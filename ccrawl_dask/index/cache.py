@@ -18,11 +18,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from ccrawl_dask.compute.codec import compress, decompress
 from ccrawl_dask.errors import IncompleteError
 
 EXPIRY_SECONDS = 7 * 24 * 3600
 
-_VERSION = 2
+_VERSION = 3
 _INCOMPLETE = "incomplete"
 # The suffix of a cached result that is complete.
 WHOLE = ".whole"
@@ -67,26 +68,21 @@ class Cache:
 
     def get(self, name: str) -> pa.Table | None:
         if self.here:
-            with contextlib.suppress(OSError, pa.ArrowException), pa.OSFile(str(self.folder / name)) as file:
-                return pa.ipc.open_file(file).read_all()
+            with contextlib.suppress(OSError, pa.ArrowException):
+                return decompress([(self.folder / name).read_bytes()])
         return None
 
     def put(self, name: str, table: pa.Table) -> None:
         if not self.here:
             return
         draft = self.folder / f"{uuid.uuid4().hex}.draft"
-        options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
         with contextlib.suppress(OSError):
             try:
                 self.folder.mkdir(exist_ok=True)
                 if shutil.disk_usage(self.folder).free - table.nbytes < self.spare:
                     (self.folder / name).touch()  # counted by `clear_once_whole`, but a miss for `get`
                     return
-                with (
-                    open(draft, "wb") as file,
-                    pa.ipc.new_file(file, table.schema, options=options) as writer,
-                ):
-                    writer.write_table(table)
+                draft.write_bytes(compress(table))
                 draft.replace(self.folder / name)
             finally:
                 draft.unlink(missing_ok=True)

@@ -6,7 +6,7 @@ import contextlib
 import logging
 import os
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
@@ -20,8 +20,8 @@ from ccrawl_dask.archive.coalesce import BANDWIDTH
 from ccrawl_dask.archive.config import Archive, is_url, redact
 from ccrawl_dask.archive.reads import is_served, traffic
 from ccrawl_dask.archive.retry import HostDownError
-from ccrawl_dask.compute.engine import StoredTable
-from ccrawl_dask.compute.tasks import Task, current_client, in_order, progress_bar, thread_count
+from ccrawl_dask.compute.engine import StoredTable, task
+from ccrawl_dask.compute.tasks import computed, current_client, progress_bar, thread_count
 from ccrawl_dask.errors import CcrawlError, UnreadableError
 from ccrawl_dask.formats.overwrite import refuse_overwriting
 from ccrawl_dask.reasons import UNAVAILABLE, UNFETCHABLE
@@ -248,15 +248,17 @@ def _results(
     window = min(options.lookahead, 2 * thread_count()) if on_cluster else 1
     share = options.lookahead // window
     size = ChunkSize(_TASK_ROWS, share, _TASK_BYTES) if on_cluster else _STREAM
-    # Without a cluster the records are read in this process, and each is written as soon as it arrives.
-    read = _read_whole_chunk if on_cluster else _read_chunk
-    tasks = (
-        Task("fetch", partial(read, archive, Chunk(chunk, coalescing, share), options.content))
+    reads = (
+        partial(_read_chunk, archive, Chunk(chunk, coalescing, share), options.content)
         for table in whole_spans(_remaining(ordered, is_done), coalescing)
         for chunk in chunks(table, coalescing, lambda: size)
     )
+    if on_cluster:
+        batches = computed((task("fetch", partial(_listed, read)) for read in reads), window)
+    else:  # each record is written as soon as it arrives
+        batches = (read() for read in reads)
     down = False
-    with contextlib.closing(in_order(tasks, window)) as batches:
+    with contextlib.closing(batches):
         for batch in batches:
             for result in batch:
                 down = down or isinstance(result[1], HostDownError)
@@ -273,5 +275,5 @@ def _read_chunk(archive: Archive, chunk: Chunk, content: Content) -> Iterable[Re
             yield key(location), fetched
 
 
-def _read_whole_chunk(archive: Archive, chunk: Chunk, content: Content) -> Iterable[Result]:
-    return list(_read_chunk(archive, chunk, content))
+def _listed(read: Callable[[], Iterable[Result]]) -> list[Result]:
+    return list(read())

@@ -10,7 +10,7 @@ Every function works with or without a Dask client, and workers need no shared d
 - `task` is `dask.delayed` for one call.
 """
 
-from ccrawl_dask.compute.engine.codec import compress, decompress
+from ccrawl_dask.compute.codec import compress, decompress
 from ccrawl_dask.compute.engine.joins import anti_join, best_per_key
 from ccrawl_dask.compute.engine.shuffle import rows_per_task, sort
 from ccrawl_dask.compute.engine.table import DEFAULT_MAX_BUFFER, StoredTable, store, task

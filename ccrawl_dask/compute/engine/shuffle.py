@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.system import CPU_COUNT
 
-from ccrawl_dask.compute.engine.codec import compress, decompress
+from ccrawl_dask.compute.codec import compress, decompress
 from ccrawl_dask.compute.engine.storage import CompressedRows, Storage, StoredPartition
 from ccrawl_dask.compute.engine.table import (
     DEFAULT_MAX_BUFFER,

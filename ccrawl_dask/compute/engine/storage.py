@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.compute.engine.codec import compress, decompress
+from ccrawl_dask.compute.codec import compress, decompress
 from ccrawl_dask.compute.scratch import Scratch, writing_to
 from ccrawl_dask.compute.tasks import current_worker
 from ccrawl_dask.errors import CcrawlError

@@ -15,7 +15,7 @@ import dask
 import psutil
 import pyarrow as pa
 
-from ccrawl_dask.compute.engine.codec import decompress
+from ccrawl_dask.compute.codec import decompress
 from ccrawl_dask.compute.engine.storage import PartitionInfo, Storage, StoredPartition
 from ccrawl_dask.compute.progress import StepBar
 from ccrawl_dask.compute.scratch import clear_abandoned, scratch_root, writing_to

@@ -16,7 +16,7 @@ from isal import isal_zlib
 from ccrawl_dask.archive.coalesce import MAX_SPAN, span_starts
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import read_range, read_window
-from ccrawl_dask.compute.tasks import Task, in_order, stop_if_cancelled, thread_count
+from ccrawl_dask.compute.tasks import computed, current_client, stop_if_cancelled
 from ccrawl_dask.errors import CcrawlError, UnavailableError, UnreadableError, UsageError
 from ccrawl_dask.formats.json_lines import parse_index_lines
 from ccrawl_dask.index.cost import Cost
@@ -65,7 +65,11 @@ class ZipNumRoute(SlicedRoute):
         return slices
 
     def read_all(self, slices: list[IndexSlice]) -> Generator[pa.Table]:
-        return in_order([Task("read-zipnum", one.read) for one in slices], ahead=2 * thread_count())
+        if not current_client():
+            return super().read_all(slices)
+        from ccrawl_dask.compute.engine import task
+
+        return computed(task("read-zipnum", one.read) for one in slices)
 
 
 def index_file(crawl: str, name: str) -> str:

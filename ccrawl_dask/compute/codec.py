@@ -16,16 +16,16 @@ from ccrawl_dask.schema import TEXT, bounds_and_bytes
 
 # With fewer rows, converting a column takes longer than compressing its offsets.
 _MIN_ROWS_FOR_LENGTHS = 8_000
+_AS_LENGTHS = ["ccrawl-dask lengths", "ccrawl-dask bytes"]
 
 
 def compress(table: pa.Table, quickly: bool = False) -> bytes:
     """The table as an IPC stream, compressed with zstd or, `quickly` but to half as much again, with LZ4."""
     table = table.combine_chunks()
     if len(table) >= _MIN_ROWS_FOR_LENGTHS:
-        columns = [
-            _to_lengths(column.chunk(0)) if column.type == TEXT else column for column in table.columns
-        ]
-        table = pa.table(columns, table.column_names)
+        for number, field in enumerate(table.schema):
+            if field.type == TEXT:
+                table = table.set_column(number, field.name, _to_lengths(table[number].chunk(0)))
     sink = pa.BufferOutputStream()
     codec = pa.Codec("lz4") if quickly else pa.Codec("zstd", 1)
     options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
@@ -34,24 +34,22 @@ def compress(table: pa.Table, quickly: bool = False) -> bytes:
     return bytes(sink.getvalue())
 
 
-def decompress(streams: Iterable[bytes], schema: pa.Schema, columns: Sequence[str] | None = None) -> pa.Table:
-    """The rows of compressed tables that all have `schema`. Only the named columns are decompressed."""
-    names = list(columns or schema.names)
-    numbers = sorted({schema.get_field_index(name) for name in names})
-    wanted = pa.schema(map(schema.field, numbers), schema.metadata)
+def decompress(
+    streams: Iterable[bytes], schema: pa.Schema | None = None, columns: Sequence[str] | None = None
+) -> pa.Table:
+    """The rows of compressed tables. Their `schema` is needed to choose `columns`, or if there may be no table."""
+    numbers = sorted(set(map(schema.get_field_index, columns))) if schema and columns else None
     options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=numbers)
-    tables = [_restored(pa.ipc.open_stream(stream, options=options).read_all(), wanted) for stream in streams]
-    return pa.concat_tables(tables or [schema.empty_table()]).select(names)
+    tables = [_restored(pa.ipc.open_stream(stream, options=options).read_all()) for stream in streams]
+    table = pa.concat_tables(tables) if tables else pa.schema(schema).empty_table()
+    return table.select(columns) if columns else table
 
 
-def _restored(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    if len(table) < _MIN_ROWS_FOR_LENGTHS:
-        return table
-    columns = [
-        _from_lengths(column.chunk(0)) if kind == TEXT and column.type != TEXT else column
-        for column, kind in zip(table.columns, schema.types, strict=True)
-    ]
-    return pa.table(columns, schema=schema)
+def _restored(table: pa.Table) -> pa.Table:
+    for number, field in enumerate(table.schema):
+        if pa.types.is_struct(field.type) and field.type.names == _AS_LENGTHS:
+            table = table.set_column(number, field.name, _from_lengths(table[number].chunk(0)))
+    return table
 
 
 def _to_lengths(texts: pa.Array) -> pa.StructArray:
@@ -62,12 +60,12 @@ def _to_lengths(texts: pa.Array) -> pa.StructArray:
     # A run-end encoded array gives all the rows one value, which is stored once.
     once = pa.RunEndEncodedArray.from_arrays([len(texts)], joined)
     nulls = texts.is_null() if texts.null_count else None
-    return pa.StructArray.from_arrays([lengths, once], ["length", "joined"], mask=nulls)
+    return pa.StructArray.from_arrays([lengths, once], _AS_LENGTHS, mask=nulls)
 
 
 def _from_lengths(column: pa.StructArray) -> pa.Array:
     bounds = np.zeros(len(column) + 1, np.int64)
-    bounds[1:] = column.field("length").to_numpy()
+    bounds[1:] = column.field(0).to_numpy()
     offsets = pc.cumulative_sum(bounds).buffers()[1]  # numpy's would hold the GIL
-    validity, data = column.buffers()[0], column.field("joined").values.buffers()[2]
+    validity, data = column.buffers()[0], column.field(1).values.buffers()[2]
     return pa.Array.from_buffers(TEXT, len(column), [validity, offsets, data])
