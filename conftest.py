@@ -57,16 +57,6 @@ def offline(tmp_path_factory):
     )
 
 
-@pytest.fixture(autouse=True)
-def no_late_warnings():
-    """A frame that was read only in part warns when it is collected, which must not happen in a later test."""
-    from ccrawl_dask.formats import reading
-
-    yield
-    for unfinished in list(reading._readings.values()):
-        unfinished._warn()
-
-
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real archives, index lines and labelled pages."""

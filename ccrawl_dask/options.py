@@ -53,6 +53,8 @@ class Flag:
 def _text(value: Any) -> str:
     if isinstance(value, os.PathLike):
         return str(os.fspath(value))
+    if hasattr(value, "columns"):
+        raise ValueError("a path is expected here, not a dataframe")
     if isinstance(value, bool | Mapping) or value is None:
         raise ValueError(f"{value!r} is not a text or a number")
     return str(value)
@@ -62,7 +64,9 @@ def texts(value: Any) -> tuple[str, ...] | None:
     """One value or a list of them, as strings."""
     if value is None:
         return None
-    several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    several = (
+        isinstance(value, Iterable) and not isinstance(value, str | Mapping) and not hasattr(value, "columns")
+    )
     found = tuple(map(_text, value if several else [value]))
     if not found:
         raise ValueError("the list is empty; give a value or leave the option out")
@@ -80,7 +84,7 @@ def words(value: Any) -> tuple[str, ...] | None:
 
 
 def path_text(value: Any) -> str | None:
-    if value == "":  # as an unset shell variable gives
+    if isinstance(value, str) and not value:  # as an unset shell variable gives
         raise ValueError("the path is empty; give one or leave the option out")
     return None if value is None else _text(value)
 

@@ -50,8 +50,8 @@ def count(connection: Connection, output: str | None, estimate: bool, **options:
     import pyarrow as pa
 
     from ccrawl_dask.index.options import Selection
-    from ccrawl_dask.index.paths import check_outputs
     from ccrawl_dask.index.routes.columnar.route import ColumnarRoute
+    from ccrawl_dask.index.search import check_outputs
 
     selection = Selection.of(via="columnar", **given(options))
     check_outputs(selection, {"--report": connection.report})

@@ -16,9 +16,9 @@ from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN
 from ccrawl_dask.archive.config import is_url
 from ccrawl_dask.cli.flags import as_flag, flags, given
 from ccrawl_dask.cli.options import Connection, archive_options, tell
-from ccrawl_dask.errors import CcrawlError, UsageError
+from ccrawl_dask.errors import UsageError
 from ccrawl_dask.options import Flag, Size, option, path_text, validated
-from ccrawl_dask.spellings import counted, parse_bandwidth
+from ccrawl_dask.spellings import parse_bandwidth
 
 if TYPE_CHECKING:
     from ccrawl_dask.records.command import FetchOptions
@@ -99,35 +99,29 @@ def command(connection: Connection, files: tuple[str, ...], **values: Any) -> No
     import pandas as pd
 
     from ccrawl_dask.formats.overwrite import refuse_overwriting
-    from ccrawl_dask.formats.read import read_locations
-    from ccrawl_dask.formats.reading import reading_inputs
+    from ccrawl_dask.formats.read import read_locations, skipped_lines
     from ccrawl_dask.records.command import fetch_records, price_fetch
     from ccrawl_dask.records.tally import Tally
 
     refuse_overwriting(options.outputs, files)
     tally = Tally()
     converts = (chosen.text or chosen.markdown or chosen.links) and not chosen.dry_run
-    with reading_inputs() as inputs:
-        locations = read_locations(files) if files else pd.DataFrame([one])
-        small = not files or (locations.npartitions == 1 and not (converts and len(locations) > _MANY_PAGES))
-        with connection.open(small) as run:
-            if chosen.dry_run:
-                estimate = price_fetch(locations, options, choices, run.archive)
-                rows = json.loads(estimate.to_json(orient="records"))
-                run.figures.update(next(row for row in rows if row["fastest"]), gaps=rows, dry_run=True)
-                tell(estimate.as_text(), *rows)
-                return
-            try:
-                fetch_records(locations, options, run.archive, tally)
-            finally:
-                lines = {"skipped_lines": inputs.skipped_lines, "damaged_lines": inputs.damaged_lines}
-                run.figures.update(tally.figures(), **lines)
+    locations = read_locations(files) if files else pd.DataFrame([one])
+    small = not files or (locations.npartitions == 1 and not (converts and len(locations) > _MANY_PAGES))
+    with connection.open(small) as run:
+        if chosen.dry_run:
+            estimate = price_fetch(locations, options, choices, run.archive)
+            rows = json.loads(estimate.to_json(orient="records"))
+            run.figures.update(next(row for row in rows if row["fastest"]), gaps=rows, dry_run=True)
+            tell(estimate.as_text(), *rows)
+            return
+        try:
+            fetch_records(locations, options, run.archive, tally)
+        finally:
+            run.figures.update(tally.figures(), **skipped_lines(locations).figures())
     tally.raise_if_failed(bool(options.ledger or options.out_dir), chosen.strict)
-    if chosen.strict and inputs.damaged_lines:
-        raise CcrawlError(
-            f"strict: the input has {counted(inputs.damaged_lines, 'cut-off or damaged line')}. The first is "
-            f"{inputs.first_damaged}"
-        )
+    if chosen.strict:
+        skipped_lines(locations).refuse_damage()
 
 
 def _coalescings(chosen: FetchFlags) -> list[Coalescing | None]:

@@ -12,8 +12,9 @@ import click
 from ccrawl_dask.archive.config import redact
 from ccrawl_dask.cli.flags import flags, given, together
 from ccrawl_dask.cli.options import Connection, archive_options
-from ccrawl_dask.errors import CcrawlError, NoMatchError, UsageError
-from ccrawl_dask.index.options import FILTERS, REDUCTIONS, Selection
+from ccrawl_dask.errors import NoMatchError, UsageError
+from ccrawl_dask.index.filters import FILTERS
+from ccrawl_dask.index.options import REDUCTIONS, Selection
 from ccrawl_dask.options import words
 from ccrawl_dask.spellings import counted
 
@@ -96,10 +97,8 @@ def run_search(
 
     from ccrawl_dask.cli.rows import open_rows
     from ccrawl_dask.formats.output_file import format_of
-    from ccrawl_dask.formats.reading import reading_inputs
     from ccrawl_dask.index.gaps import Gaps
-    from ccrawl_dask.index.paths import check_outputs
-    from ccrawl_dask.index.search import open_route, search_tables
+    from ccrawl_dask.index.search import check_outputs, open_route, search_tables
 
     selection = Selection.of(**given(options))
     if out == "":
@@ -107,7 +106,7 @@ def run_search(
     if fields and locations:
         raise UsageError("--fields and --locations each choose the columns: give only one")
     check_outputs(selection, {"--out": out, "--report": connection.report})
-    with reading_inputs() as inputs, connection.open(small=True) as run:
+    with connection.open(small=True) as run:
         gaps = Gaps(strict or estimate)
         route = open_route(
             selection, run.archive, gaps=gaps, start_cluster=run.start_cluster, figures=run.figures
@@ -131,14 +130,9 @@ def run_search(
                     if counts_robots:
                         robots += pc.sum(pc.match_substring(table["filename"], "/robotstxt/")).as_py() or 0
             finally:
-                run.figures.update(
-                    captures=rows.rows, skipped_lines=inputs.skipped_lines, damaged_lines=inputs.damaged_lines
-                )
-            if strict and inputs.damaged_lines:
-                raise CcrawlError(
-                    f"--strict: input lines that were cut off: {inputs.damaged_lines:,}. "
-                    f"The first is {inputs.first_damaged}"
-                )
+                run.figures.update(captures=rows.rows, **route.skipped.figures())
+            if strict:
+                route.skipped.refuse_damage()
     warn_of_robots(robots)
     if not rows.rows:
         raise NoMatchError("no captures match")

@@ -17,9 +17,8 @@ import pyarrow as pa
 
 from ccrawl_dask.dataset.folder import STATE, Folder
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.decoding import decode
 from ccrawl_dask.formats.sources import InputFile, list_sources
-from ccrawl_dask.formats.streams import as_utf8, decompressed
+from ccrawl_dask.formats.streams import Utf8, decompressed
 from ccrawl_dask.urlkey import ascii_host
 
 log = logging.getLogger("ccrawl_dask")
@@ -204,11 +203,11 @@ def _words(line: str) -> list[str]:
 
 
 def _lines(file: InputFile) -> Iterator[str]:
-    chunks, rest = as_utf8(decompressed(file.chunks(), file.name)[0], file.name)[0], b""
-    for chunk in chunks:
+    rest = b""
+    for chunk in Utf8(decompressed(file.chunks(), file.name)[0], file.name):
         whole, found, rest = (rest + chunk).rpartition(b"\n")
         if len(rest) > _LONGEST_LINE:
             raise UsageError(f"{file.name} has a line of over 1 MiB: give one domain or URL prefix per line")
         if found:
-            yield from decode(whole).replace("\r", "").split("\n")
-    yield decode(rest).rstrip("\r")
+            yield from whole.decode().replace("\r", "").split("\n")
+    yield rest.decode().rstrip("\r")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from ccrawl_dask.dataset.options import ExportOptions, Filter, Languages
-from ccrawl_dask.index.options import Paths
+from ccrawl_dask.index.filters import Paths
 from ccrawl_dask.options import Flag, PathText, option, path_text, words
 
 # What the `opt_out` column may hold.

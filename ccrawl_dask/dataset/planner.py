@@ -102,8 +102,8 @@ class Planner:
         if self._loaded is None:
             assert isinstance(self.source, Locations)
             self._loaded = self.source.stored(self.options.limit)
-            inputs = self.source.inputs
-            self.damage = {"damaged_lines": inputs.damaged_lines, "first_damaged": inputs.first_damaged}
+            skipped = self.source.skipped
+            self.damage = {"damaged_lines": skipped["damaged"], "first_damaged": skipped["first_damaged"]}
             if not (self._loaded.num_rows or self.may_be_empty):
                 if self.source.searched:
                     raise NoMatchError("the search left no capture to export")

@@ -17,7 +17,7 @@ from ccrawl_dask.archive.reads import read_file
 from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.dataset.folder import Folder
 from ccrawl_dask.errors import CcrawlError, UnreadableError, UsageError
-from ccrawl_dask.formats.reading import Inputs
+from ccrawl_dask.formats.read import skipped_lines
 from ccrawl_dask.index.crawls import absent_crawl, choose_crawls
 from ccrawl_dask.records.iterator import StreamedFile
 from ccrawl_dask.stages.functions import fingerprint
@@ -40,15 +40,17 @@ class Locations:
     searched: bool = False
     # The search that chose them. If it is given, a resume compares this and does not search again.
     query: dict[str, Any] | None = None
-    # Counts the lines that `load` could not read.
-    inputs: Inputs = field(default_factory=Inputs)
+    # Set by `stored`: the fields of `Skipped`, for the lines that `load` could not read.
+    skipped: dict[str, Any] = field(default_factory=dict)
     # The dataset whose kept records are read in place of the archive.
     records_from: Folder | None = None
 
     def stored(self, limit: int) -> StoredTable:
         """Read the first `limit` locations now, or all of them if `limit` is 0."""
         assert self.load
-        return store_locations(first_rows(self.load(), limit), count_repeats=True)
+        frame = self.load()
+        self.skipped.update(vars(skipped_lines(frame)))
+        return store_locations(first_rows(frame, limit), count_repeats=True)
 
 
 @dataclass(frozen=True)

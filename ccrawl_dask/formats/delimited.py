@@ -17,8 +17,8 @@ import pyarrow.csv
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.damage import ends_short, is_damaged_row
 from ccrawl_dask.formats.fields import Kind
-from ccrawl_dask.formats.lines import first_bytes, joined
 from ccrawl_dask.formats.rows import Cells, Place
+from ccrawl_dask.formats.streams import first_bytes, joined
 from ccrawl_dask.schema import TEXT
 from ccrawl_dask.spellings import counted
 

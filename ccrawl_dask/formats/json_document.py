@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -9,7 +10,6 @@ from itertools import chain
 from typing import Any
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.decoding import decode
 from ccrawl_dask.formats.fields import Kind, find_fields
 
 # An array streams at any size. This bounds one item of it, or an object that holds a whole table.
@@ -17,7 +17,6 @@ MAX_VALUE_CHARACTERS = 64 << 20
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
 _BETWEEN = re.compile(r"(?:[\s,\ufeff]|(?://|#|```)[^\n]*\n|```$)*+")
 _PREAMBLE = re.compile(rb"(?:\s|(?://|#|```)[^\n]*\n)*+")
-_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 _ARRAY = re.compile(rb'\s*\[\s*(?:[\[{"\]]|$)')
 _INDENTED = re.compile(rb'\s*\{\s*\n\s*"')
 _NESTED = re.compile(rb'\s*\{[^\n]*?"\s*:\s*[\[{]')
@@ -43,7 +42,7 @@ def as_json_lines(chunks: Iterator[bytes], kind: Kind, name: str) -> Iterator[by
 
 
 def _items(chunks: Iterator[bytes], kind: Kind, name: str) -> Iterator[Any]:
-    texts = _texts(chunks)
+    texts = codecs.iterdecode(chunks, "utf-8")
     text, at, lines_before, in_array = "", 0, 0, False
     while True:
         at = _BETWEEN.match(text, at).end()  # type: ignore[union-attr]
@@ -72,17 +71,6 @@ def _items(chunks: Iterator[bytes], kind: Kind, name: str) -> Iterator[Any]:
                 raise UsageError(f"{place}: the JSON is cut off or not valid ({error.msg})") from None
             return
         yield from [value] if in_array else _unwrapped(value, kind)
-
-
-def _texts(chunks: Iterator[bytes]) -> Iterator[str]:
-    """The chunks as text. The last character of each may be incomplete, so it is moved to the next."""
-    held = b""
-    for chunk in chunks:
-        data = held + chunk
-        end = max(len(data.rstrip(_CONTINUATION_BYTES)) - 1, len(data) - 4, 0)
-        yield decode(data[:end])
-        held = data[end:]
-    yield decode(held)
 
 
 def _at_least(texts: Iterator[str], count: int) -> str:

@@ -15,8 +15,8 @@ import pyarrow.json
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.damage import is_damaged_json
 from ccrawl_dask.formats.fields import INDEX_ROWS, Kind, field_of, find_fields
-from ccrawl_dask.formats.lines import first_bytes, joined, split_lines
 from ccrawl_dask.formats.rows import Cells, Place, check_rows
+from ccrawl_dask.formats.streams import first_bytes, joined, split_lines
 from ccrawl_dask.schema import CAPTURES, TEXT
 
 CDXJ_START = re.compile(r"(\S+) ([0-9]{4,17}) (?=\{)")
@@ -37,6 +37,7 @@ def parse_index_lines(data: bytes, name: str, crawl: str | None = None) -> pa.Ta
     """The captures in a block of CDXJ or a page of JSON Lines. Any other line is a `UsageError`."""
     schema = CAPTURES if crawl is None else CAPTURES.remove(0)
     place = Place(name)
+    data = data if data.isascii() else data.decode(errors="replace").encode()
     cells = JsonLines().parse(split_lines(data), INDEX_ROWS, place, CAPTURES.names)
     table, skipped = check_rows(cells, INDEX_ROWS, place, schema)
     if skipped.lines:

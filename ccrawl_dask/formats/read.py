@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from ccrawl_dask.compute.engine import compress, decompress, task
+from ccrawl_dask.compute.progress import with_progress
+from ccrawl_dask.compute.tasks import computed, current_client
+from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats import parquet, text
 from ccrawl_dask.formats.datasets import check_rows
 from ccrawl_dask.formats.fields import LOCATIONS, SAVED_CAPTURES, URLS, Kind
-from ccrawl_dask.formats.reading import Block, Partition, Reading
-from ccrawl_dask.formats.rows import URL_LINES
-from ccrawl_dask.formats.sources import InputFile, Paths, list_sources
+from ccrawl_dask.formats.local import LocalFiles
+from ccrawl_dask.formats.rows import URL_LINES, ParsedLines, Skipped
+from ccrawl_dask.formats.sources import InputFile, Paths, list_sources, path_names
 from ccrawl_dask.formats.streams import decompressed, peek
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, empty_frame, to_frame
 
@@ -26,18 +32,26 @@ if TYPE_CHECKING:
     import dask.dataframe as dd
     import pandas as pd
 
-# Each file being cut holds a few blocks in the client's memory.
-_FILES_AT_ONCE = 3
+log = logging.getLogger("ccrawl_dask")
+
+Block = text.TextBlock | parquet.ParquetBlock
+
+# Each file being cut, and each partition being checked without a cluster, holds a few blocks in the client's memory.
+_AT_ONCE = 3
 _BLOCKS_PER_PARTITION = 64
+# The key in a frame's `attrs`.
+_SKIPPED = "ccrawl_dask skipped lines"
 
 
 def read_locations(paths: Paths, *, storage_options: dict[str, Any] | None = None) -> dd.DataFrame:
     """Read the locations of WARC records as captures; `filename`, `offset` and `length` are never null.
 
     `paths` is one or many files, folders, globs or URLs, or "-" for standard input. JSON Lines, JSON, CSV,
-    TSV, Parquet, CDXJ and CDX are recognised by content, compressed or not. Lines that are not locations are
-    skipped, with one warning that counts them and any that were cut off. An unusable offset or length, or a
-    file whose end is cut off, is a `UsageError`.
+    TSV, Parquet, CDXJ and CDX are recognised by content, compressed or not.
+
+    The lines are checked now, and read when the frame is computed. Those that are not locations are skipped,
+    with one warning that counts them and any that were cut off. An unusable offset or length, or a file whose
+    end is cut off, is a `UsageError`.
     """
     return _read(paths, LOCATIONS, storage_options)
 
@@ -60,77 +74,150 @@ def input_bytes(paths: Paths, *, storage_options: dict[str, Any] | None = None) 
     return sys.maxsize if None in sizes else sum(size or 0 for size in sizes)
 
 
+def skipped_lines(frame: Any) -> Skipped:
+    """What was skipped in the files that a frame was read from.
+
+    It is among the `attrs` of the frame's `meta`, which pandas passes on through filters and most other steps.
+    After a merge, or once the frame is computed, only the warning is left.
+    """
+    from dask.dataframe import DataFrame
+    from dask.dataframe.utils import make_meta
+
+    return Skipped(**make_meta(frame).attrs.get(_SKIPPED, {})) if isinstance(frame, DataFrame) else Skipped()
+
+
+def meta_with(skipped: Skipped, schema: pa.Schema) -> pd.DataFrame:
+    """The `meta` of a frame for which `skipped_lines` gives `skipped`."""
+    meta = empty_frame(schema)
+    if skipped.lines:
+        meta.attrs[_SKIPPED] = asdict(skipped)
+    return meta
+
+
 def _read(paths: Paths, kind: Kind, storage_options: dict[str, Any] | None) -> dd.DataFrame:
     import dask
     import dask.dataframe as dd
 
-    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-    files, reading = list_sources(given, storage_options), Reading(kind)
-    try:
-        blocks = _cut_all(files, reading)
-        _check_datasets(given, files, blocks, storage_options)
-    except BaseException:
-        reading.close()
-        raise
+    given, local = path_names(paths), LocalFiles()
+    files = list_sources(given, storage_options)
+    blocks = _cut_all(files, kind, local)
+    _check_datasets(given, files, blocks, storage_options)
+    partitions = [_Partition(group, kind, local) for group in _grouped(blocks)]
+    skipped = _count_skipped(partitions)
+    if skipped.lines:
+        log.warning("%s", skipped.describe(kind))
     schema = CAPTURES.append(INPUT_URL) if any(block.has_input_url for block in blocks) else CAPTURES
     schema = URL_LINES if kind.is_list else schema
     with dask.config.set({"dataframe.convert-string": False}):  # they are Arrow strings already
         return dd.from_map(
             _read_partition,
-            reading.start(list(_grouped(blocks))),
+            partitions,
             schema=schema,
-            meta=empty_frame(schema),
+            meta=meta_with(skipped, schema),
             label=f"read-{kind.noun.lower()}s",
             enforce_metadata=False,
         )
 
 
+@dataclass(frozen=True)
+class _Partition:
+    """What one task reads: from the files if its process can see them, and otherwise through the client."""
+
+    blocks: Sequence[Block]
+    kind: Kind
+    local: LocalFiles
+
+    def __dask_tokenize__(self) -> tuple[str, int]:
+        return self.local.__dask_tokenize__(), id(self.blocks)
+
+    @property
+    def is_elsewhere(self) -> bool:
+        return self.local.is_on_worker and not all(block.file.is_here() for block in self.blocks)
+
+    def table(self, schema: pa.Schema) -> pa.Table:
+        if self.is_elsewhere:
+            return decompress(
+                [self.local.on_client(partial(self._compressed, schema), self.blocks[0].file.name)]
+            )
+        return self._parse(schema).table
+
+    def skipped(self) -> Skipped:
+        if self.is_elsewhere:
+            return self.local.on_client(self._skipped, self.blocks[0].file.name)
+        return self._skipped()
+
+    def _compressed(self, schema: pa.Schema) -> bytes:
+        return compress(self._parse(schema).table)
+
+    def _skipped(self) -> Skipped:
+        return self._parse(pa.schema([CAPTURES.field(self.kind.required[0])])).skipped
+
+    def _parse(self, schema: pa.Schema) -> ParsedLines:
+        for block in self.blocks:
+            if not block.file.is_here():
+                raise UsageError(f"{block.file.name} was changed or removed while it was being read")
+        parsed = [block.read(self.kind, schema) for block in self.blocks]
+        table = pa.concat_tables([lines.table for lines in parsed] or [schema.empty_table()])
+        return ParsedLines(table, sum((lines.skipped for lines in parsed), Skipped()))
+
+
+def _count_skipped(partitions: list[_Partition]) -> Skipped:
+    """A pass of its own, so that the count is the same however often, and however much of, the frame is computed."""
+    doubtful = [one for one in partitions if not one.kind.is_list and any(b.may_skip for b in one.blocks)]
+    counts = computed(
+        (task("check-lines", one.skipped) for one in doubtful), None if current_client() else _AT_ONCE
+    )
+    return sum(
+        with_progress(counts, len(doubtful), "partition", "checking the input", prints=False), Skipped()
+    )
+
+
 def _check_datasets(
-    given: list[Any], files: list[InputFile], blocks: list[Block], storage_options: dict[str, Any] | None
+    given: list[str], files: list[InputFile], blocks: list[Block], storage_options: dict[str, Any] | None
 ) -> None:
     rows: Counter[str] = Counter()
     for block in blocks:
         rows[block.file.name] += block.rows
     if any("/part-" in name for name in rows):
-        for folder in set(map(os.fspath, given)) - {file.name for file in files}:
+        for folder in set(given) - {file.name for file in files}:
             check_rows(folder, rows, storage_options)
 
 
 def _read_partition(
-    partition: Partition, schema: pa.Schema, columns: list[str] | None = None
+    partition: _Partition, schema: pa.Schema, columns: list[str] | None = None
 ) -> pd.DataFrame:
     names = schema.names if columns is None else columns
     # One column at least, so that the rows can be counted.
-    frame = to_frame(partition.read(pa.schema(map(schema.field, names or schema.names[:1]))))
+    frame = to_frame(partition.table(pa.schema(map(schema.field, names or schema.names[:1]))))
     return frame if names else frame[[]]
 
 
-def _cut_all(files: list[InputFile], reading: Reading) -> list[Block]:
+def _cut_all(files: list[InputFile], kind: Kind, local: LocalFiles) -> list[Block]:
     from dask.threaded import get
 
     stop = threading.Event()
 
     def cut(file: InputFile) -> list[Block]:
-        return list(takewhile(lambda _: not stop.is_set(), _cut(file, reading)))
+        return list(takewhile(lambda _: not stop.is_set(), _cut(file, kind, local)))
 
     # A stream may wait for ever, and Ctrl-C interrupts only the main thread.
     if len(files) == 1 or any(file.size is None for file in files):
         return [block for file in files for block in cut(file)]
     graph = {("cut-input", number): (partial(cut, file),) for number, file in enumerate(files)}
     try:
-        results = get(graph, list(graph), num_workers=min(_FILES_AT_ONCE, os.cpu_count() or 1))
+        results = get(graph, list(graph), num_workers=min(_AT_ONCE, os.cpu_count() or 1))
     finally:
         stop.set()
     return [block for blocks in results for block in blocks]
 
 
-def _cut(file: InputFile, reading: Reading) -> Iterator[Block]:
+def _cut(file: InputFile, kind: Kind, local: LocalFiles) -> Iterator[Block]:
     chunks, is_compressed = decompressed(file.chunks(), file.name)
     head, chunks = peek(chunks)
     can_seek = file.size is not None and not is_compressed
     if head.startswith(parquet.MAGIC):  # Parquet is read from its end
-        return parquet.parquet_blocks(file if can_seek else reading.keep(file.name, chunks), reading)
-    return text.text_blocks(file, chunks, can_seek and file.filesystem is None, reading)
+        return parquet.parquet_blocks(file if can_seek else local.keep(file.name, chunks), kind, local)
+    return text.text_blocks(file, chunks, can_seek and file.filesystem is None, kind, local)
 
 
 def _grouped(blocks: list[Block]) -> Iterator[Sequence[Block]]:

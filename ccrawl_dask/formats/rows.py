@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.errors import UsageError
+from ccrawl_dask.errors import CcrawlError, UsageError
 from ccrawl_dask.formats.fields import LOCATIONS, SAVED_CAPTURES, Kind, field_of
 from ccrawl_dask.formats.values import Problems, as_digest, as_integer, as_text, as_timestamp
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT
+from ccrawl_dask.spellings import counted
 from ccrawl_dask.urlkey import urlkey_or_none
 
 URL_LINES = pa.schema([("line", pa.int64()), INPUT_URL])
@@ -63,6 +64,16 @@ class Skipped:
     def __add__(self, later: Skipped) -> Skipped:
         first, first_damaged = self.first or later.first, self.first_damaged or later.first_damaged
         return Skipped(self.lines + later.lines, first, self.damaged + later.damaged, first_damaged)
+
+    def figures(self) -> dict[str, int]:
+        """For a command's report."""
+        return {"skipped_lines": self.lines, "damaged_lines": self.damaged}
+
+    def refuse_damage(self) -> None:
+        """What `--strict` does."""
+        if self.damaged:
+            lines = counted(self.damaged, "cut-off or damaged line")
+            raise CcrawlError(f"strict: the input has {lines}. The first is {self.first_damaged}")
 
     def describe(self, kind: Kind) -> str:
         """The text of the warning."""

@@ -91,9 +91,29 @@ def _without_secrets(text: str) -> str:
     return re.sub(r"(https?://[^?\s]*)\?\S*", r"\1", re.sub(r"(?<=://)[^/@\s]*@", "", text))
 
 
+def path_names(paths: Paths) -> list[str]:
+    """One path or several, as a list of strings."""
+    if hasattr(paths, "columns"):  # iterating over it would give the names of its columns
+        raise UsageError("a path is expected here, not a dataframe: save it, for example with to_parquet")
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def split_paths(values: Iterable[str] | None, storage_options: dict[str, Any] | None = None) -> list[str]:
+    """The paths in an option's values. Commas separate paths, unless a path with that comma exists."""
+    paths = []
+    for text in (text for value in values or () for text in re.split(r",(?=\w+://)", value)):
+        try:
+            if "," in text:
+                list_sources(text, storage_options)
+            paths.append(text)
+        except UsageError:
+            paths += [path.strip() for path in text.split(",") if path.strip()] or [text]
+    return paths
+
+
 def list_sources(paths: Paths, storage_options: dict[str, Any] | None = None) -> list[InputFile]:
     """The input files, in the order given. Those of a folder or a glob are sorted by name."""
-    names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    names = path_names(paths)
     if not names:
         raise UsageError("No input file was named")
     if names.count("-") > 1:

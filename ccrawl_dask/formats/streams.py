@@ -1,31 +1,37 @@
-"""Decompressing and decoding a file a chunk at a time. Both go by its content, never by its name."""
+"""From a file's bytes to lines of text, a chunk at a time. Compression and encoding go by content, not by name."""
 
 from __future__ import annotations
 
-import bz2
 import codecs
 import io
-import json
-import lzma
-import re
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Iterator
 from itertools import chain
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
-from isal import igzip, isal_zlib
+from xopen import xopen
 
-from ccrawl_dask.errors import UsageError
+from ccrawl_dask.errors import CcrawlError, UsageError
+from ccrawl_dask.schema import TEXT, bounds_and_bytes
+
+log = logging.getLogger("ccrawl_dask")
 
 CHUNK_BYTES = 1 << 20
-_MAX_LAYERS = 3
-_IsalError: Any = isal_zlib.error  # its type stubs wrongly declare an instance
-_COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
-    "gzip": (rb"\x1f\x8b", igzip.open),
-    "zstd": (rb"\x28\xb5\x2f\xfd", lambda file: pa.CompressedInputStream(file, "zstd")),
-    "bzip2": (rb"BZh[1-9](?:1AY&SY|\x17rE8P)", bz2.open),
-    "xz": (rb"\xfd7zXZ\x00", lzma.open),
-}
+_ENCODINGS = (
+    "utf-8",
+    "utf-8-sig",
+    "cp1252",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "utf-32-le",
+    "utf-32-be",
+)
+# Searching this much at a time stays in the processor's cache, and is ten times faster than a whole block.
+_STEP = 1 << 16
 
 
 def read_chunks(file: IO[bytes]) -> Iterator[bytes]:
@@ -46,47 +52,23 @@ def peek(chunks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 def decompressed(chunks: Iterator[bytes], name: str) -> tuple[Iterator[bytes], bool]:
     """The stream without its compression, and whether it had any."""
-    for layers in range(_MAX_LAYERS + 1):
-        head, chunks = peek(chunks)
-        found = next((key for key, (magic, _) in _COMPRESSIONS.items() if re.match(magic, head)), None)
-        if found is None:
-            return chunks, layers > 0
-        chunks = _inflate(chunks, found, name)
-    raise UsageError(f"{name} is compressed more than {_MAX_LAYERS} times over")
+    stored = io.BufferedReader(_NamelessFile(chunks))
+    file = xopen(stored, "rb", threads=0)
 
-
-def _inflate(chunks: Iterator[bytes], compression: str, name: str) -> Iterator[bytes]:
-    try:
-        with _COMPRESSIONS[compression][1](io.BufferedReader(_ChunkFile(chunks))) as file:
+    def content() -> Iterator[bytes]:
+        try:
             yield from read_chunks(file)
-    except (EOFError, OSError, lzma.LZMAError, _IsalError, pa.ArrowException) as error:
-        raise UsageError(f"{name}: the {compression} data is cut off or damaged ({error})") from None
+        except CcrawlError:
+            raise
+        except Exception as error:  # each decompressor has errors of its own
+            raise UsageError(f"{name}: the compressed data is cut off or damaged ({error})") from None
+
+    return content(), file is not stored
 
 
-def as_utf8(chunks: Iterator[bytes], name: str) -> tuple[Iterator[bytes], bool]:
-    """The stream with UTF-16 and UTF-32 as UTF-8 and `\\n` in every line end, and whether that changed it."""
-    head, chunks = peek(chunks)
-    encoding = json.detect_encoding(head)
-    if is_wide := not encoding.startswith("utf-8"):
-        head, chunks = peek(_transcode(chunks, encoding, name))
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise UsageError(f"{name} is a workbook or a zip archive: save it as CSV, or unpack it")
-    if head.count(b"\0", 0, 1024) > 2:
-        raise UsageError(f"{name} is neither text nor Parquet")
-    if head.count(b"\r") > 2 * head.count(b"\n"):  # Excel's "CSV (Macintosh)"
-        return (chunk.replace(b"\r", b"\n") for chunk in chunks), True
-    return chunks, is_wide
+class _NamelessFile(io.RawIOBase):
+    """Chunks as a file. xopen would trust the suffix of one that has a name."""
 
-
-def _transcode(chunks: Iterator[bytes], encoding: str, name: str) -> Iterator[bytes]:
-    try:
-        for text in codecs.iterdecode(chunks, encoding):
-            yield text.encode()
-    except UnicodeError as error:
-        raise UsageError(f"{name}: the {encoding.upper()} text is cut off or damaged ({error})") from None
-
-
-class _ChunkFile(io.RawIOBase):
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = filter(None, chunks)
         self._held = memoryview(b"")
@@ -99,3 +81,78 @@ class _ChunkFile(io.RawIOBase):
         count = min(len(buffer), len(held))
         buffer[:count], self._held = held[:count], held[count:]
         return count
+
+
+class Utf8:
+    """The chunks of a text file, as UTF-8 with `\\n` in every line end. `is_changed` says if any so far differ."""
+
+    def __init__(self, chunks: Iterator[bytes], name: str) -> None:
+        self._chunks, self._name = chunks, name
+        self.is_changed = False
+
+    def __iter__(self) -> Iterator[bytes]:
+        head, chunks = peek(self._recoded())
+        if head.count(b"\r") > 2 * head.count(b"\n"):  # Excel's "CSV (Macintosh)"
+            self.is_changed = True
+            return (chunk.replace(b"\r", b"\n") for chunk in chunks)
+        return chunks
+
+    def _recoded(self) -> Iterator[bytes]:
+        for number, chunk in enumerate(self._chunks):
+            # ASCII tells nothing about the encoding, and a list may have millions of lines before its first accent.
+            if chunk.isascii() and (number or b"\0" not in chunk[:1024]):
+                yield chunk
+            else:
+                yield from self._decoded_from(chunk + next(self._chunks, b""))
+
+    def _decoded_from(self, sample: bytes) -> Iterator[bytes]:
+        import chardet
+
+        found = chardet.detect(
+            sample, max_bytes=len(sample), include_encodings=_ENCODINGS, compat_names=False
+        )
+        if (encoding := found["encoding"]) is None:
+            raise UsageError(f"{self._name} is not text: save a workbook as CSV, and unpack a zip archive")
+        if encoding == "cp1252" and not sample.isascii():  # which is also what damaged UTF-8 looks like
+            log.warning("%s is not valid UTF-8, so it is read as Windows-1252", self._name)
+        self.is_changed = self.is_changed or encoding != "utf-8"
+        try:
+            for text in codecs.iterdecode(chain([sample], self._chunks), encoding):
+                yield text.encode()
+        except UnicodeDecodeError as error:
+            near = error.object[max(0, error.start - 60) : error.end].decode(encoding, "replace")
+            raise UsageError(
+                f"{self._name}: the {encoding.upper()} text is cut off or damaged at {near!r}"
+            ) from None
+
+
+def decode(data: bytes, name: str) -> str:
+    """The text of a small file."""
+    return b"".join(Utf8(iter([data]), name)).decode()
+
+
+def line_ends(data: bytes) -> np.ndarray:
+    """The position after each newline."""
+    codes = np.frombuffer(data, np.uint8)
+    starts = range(0, len(codes) + 1, _STEP)
+    return np.concatenate([np.flatnonzero(codes[at : at + _STEP] == ord("\n")) + at + 1 for at in starts])
+
+
+def split_lines(data: bytes) -> pa.Array:
+    """The lines of a block of UTF-8, each with its line end, in one buffer. Only `\\n` ends a line."""
+    if data and not data.endswith(b"\n"):
+        data += b"\n"
+    bounds = np.concatenate([[0], line_ends(data)]).astype(np.int64)
+    return pa.Array.from_buffers(TEXT, len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(data)])
+
+
+def joined(texts: pa.Array) -> pa.Buffer:
+    """The bytes of all the values, end to end, without a copy."""
+    bounds, data = bounds_and_bytes(texts)
+    return data[bounds[0] : bounds[-1]]
+
+
+def first_bytes(lines: pa.Array) -> np.ndarray:
+    """The first byte of each line."""
+    bounds, data = bounds_and_bytes(lines)
+    return np.frombuffer(data, np.uint8)[bounds[:-1]]

@@ -6,7 +6,6 @@ work starts. A block of a plain local file is only a byte range; any other is ke
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,16 +16,14 @@ import pyarrow as pa
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats import json_document
-from ccrawl_dask.formats.decoding import decode
 from ccrawl_dask.formats.delimited import Delimited
 from ccrawl_dask.formats.fields import Kind, describe_required
 from ccrawl_dask.formats.json_lines import INCOMPLETE_MARK, JsonLines
 from ccrawl_dask.formats.layout import MAX_TITLE_LINES, Layout, recognise
-from ccrawl_dask.formats.lines import line_ends, split_lines
-from ccrawl_dask.formats.reading import Reading
+from ccrawl_dask.formats.local import LocalFiles
 from ccrawl_dask.formats.rows import ParsedLines, Place, check_rows, fields_needed
 from ccrawl_dask.formats.sources import InputFile
-from ccrawl_dask.formats.streams import as_utf8, peek
+from ccrawl_dask.formats.streams import Utf8, line_ends, peek, split_lines
 from ccrawl_dask.schema import CAPTURES, INPUT_URL
 
 BLOCK_LINES = 100_000
@@ -45,6 +42,7 @@ class TextBlock:
     place: Place
     layout: Layout
     has_input_url: bool
+    may_skip = True
 
     def read(self, kind: Kind, schema: pa.Schema) -> ParsedLines:
         with open(self.file.path, "rb") as file:
@@ -57,29 +55,26 @@ class TextBlock:
 
 
 def text_blocks(
-    file: InputFile, chunks: Iterator[bytes], in_place: bool, reading: Reading
+    file: InputFile, chunks: Iterator[bytes], in_place: bool, kind: Kind, local: LocalFiles
 ) -> Iterator[TextBlock]:
     """The blocks of a text input. `in_place` says that `chunks` are the bytes of a local file, unchanged."""
-    kind = reading.kind
-    chunks, transcoded = as_utf8(chunks, file.name)
-    head, chunks = peek(chunks)
-    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-    head, chunks = head[start:], _after(chunks, start)
+    text, start = Utf8(chunks, file.name), 0
+    head, chunks = peek(iter(text))
     layout: Layout
     if is_document := json_document.is_document(head):
         chunks = json_document.as_json_lines(chunks, kind, file.name)
         layout, place = JsonLines(), Place(file.name, unit="item")
     elif head.strip():
         lines = head.split(b"\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]
-        layout, header = recognise([decode(line[: _SAMPLE_BYTES * 4]) for line in lines], kind, file.name)
+        starts = [line[: _SAMPLE_BYTES * 4].decode(errors="ignore") for line in lines]
+        layout, header = recognise(starts, kind, file.name)
         above = [] if header is None else lines[: header + 1]
-        skip = sum(len(line) + 1 for line in above)
-        start, chunks, place = start + skip, _after(chunks, skip), Place(file.name, len(above) + 1)
+        start, place = sum(len(line) + 1 for line in above), Place(file.name, len(above) + 1)
+        chunks = chain([next(chunks)[start:]], chunks)
     elif any(chunk.strip() for chunk in chunks):
         raise UsageError(f"{file.name} starts with over 1 MiB of blank lines; remove them")
     else:
         return
-    in_place = in_place and not transcoded and not is_document
 
     any_row, last = False, None
     for data, count in _cut(chunks, layout, place):
@@ -88,7 +83,8 @@ def text_blocks(
             if not data.endswith(b"\n"):
                 _refuse_cut_end(data, place, layout, kind)
             any_row = any_row or _holds_a_row(data, layout, kind, place)
-            kept = file if in_place else reading.keep(file.name, [pa.Codec("zstd", 1).compress(data)])
+            in_place = in_place and not (text.is_changed or is_document)
+            kept = file if in_place else local.keep(file.name, [pa.Codec("zstd", 1).compress(data)])
             has_input_url = _has_input_url(data, layout)
             yield TextBlock(kept, start if in_place else None, len(data), count, place, layout, has_input_url)
         start, place = start + len(data), replace(place, first=place.first + count)
@@ -101,12 +97,6 @@ def text_blocks(
 def _parse(data: bytes, layout: Layout, kind: Kind, place: Place, schema: pa.Schema) -> ParsedLines:
     cells = layout.parse(split_lines(data), kind, place, fields_needed(kind, schema.names))
     return check_rows(cells, kind, place, schema)
-
-
-def _after(chunks: Iterator[bytes], count: int) -> Iterator[bytes]:
-    head, chunks = peek(chunks)
-    next(chunks)
-    return chain([head[count:]], chunks)
 
 
 def _cut(chunks: Iterator[bytes], layout: Layout, place: Place) -> Iterator[tuple[bytes, int]]:
@@ -165,8 +155,8 @@ def _refuse_cut_end(data: bytes, place: Place, layout: Layout, kind: Kind) -> No
     start = body.rfind(b"\n") + 1
     if isinstance(layout, Delimited) and not has_newline:
         start = layout.whole_rows(data[:start])
-    above = decode(data[data.rfind(b"\n", 0, max(start - 1, 0)) + 1 : start])
-    line = decode(data[start:].rstrip(b"\r\n\x1a"))
+    above = data[data.rfind(b"\n", 0, max(start - 1, 0)) + 1 : start].decode()
+    line = data[start:].rstrip(b"\r\n\x1a").decode()
     if line.strip() and layout.is_cut(line, above, has_newline, kind):
         raise UsageError(
             f"{place.at(_count_lines(data[:start]))}: the last line is cut off, so the input is incomplete. "

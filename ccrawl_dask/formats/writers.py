@@ -9,7 +9,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.formats.lines import joined
+from ccrawl_dask.formats.streams import joined
 from ccrawl_dask.schema import CAPTURES, TEXT
 
 _BATCH_ROWS = 20_000

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, field_validator, model_validator
+from pydantic import AliasChoices, BeforeValidator, field_validator, model_validator
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.options import Flag, OptionalPath, Texts, option, path_text, texts, validated
-from ccrawl_dask.spellings import parse_date, parse_size
+from ccrawl_dask.index.filters import FILTERS, Date, Filters, Paths
+from ccrawl_dask.options import Flag, OptionalPath, Texts, option, validated
+from ccrawl_dask.spellings import parse_size
 
 if TYPE_CHECKING:
     from ccrawl_dask.index.query import Query
@@ -25,48 +25,17 @@ def _count(value: Any) -> Any:
     raise ValueError(f"{value!r} is not a number of records, such as 500000, 5M or 1e6")
 
 
-def _date(value: Any) -> str | None:
-    if value is None:
-        return None
-    parse_date(value)
-    return value.isoformat() if isinstance(value, date) else str(value)
-
-
-Codes = Annotated[Texts, Flag("CODES", several=True)]
-Names = Annotated[Texts, Flag("NAMES", several=True)]
-Phrases = Annotated[Texts, Flag("TEXT", several=True)]
-CodesOrTrue = Annotated[
-    bool | tuple[str, ...] | None,
-    BeforeValidator(lambda value: value if isinstance(value, bool) else texts(value)),
-    Flag("[CODES]", several=True, optional_value=True),
-]
-Paths = Annotated[
-    tuple[str, ...] | None,
-    BeforeValidator(lambda value: (found := texts(value)) and tuple(map(path_text, found))),
-    Flag("FILE", several=True),
-]
 Count = Annotated[int, BeforeValidator(_count), Flag("COUNT")]
-Date = Annotated[str | None, BeforeValidator(_date), Flag("DATE")]
 
-FILTERS = (
-    *("status", "mime", "lang", "main_lang", "from_", "to", "url_contains", "url_not_contains"),
-    *("filter", "domain", "host", "tld", "subset", "hosts_file", "domains_file", "sample"),
-)
 REDUCTIONS = (
     *("missing_from", "missing_by", "at", "not_after", "latest_only", "per", "drop_gone"),
     *("dedup", "sort", "max_buffer"),
 )
 
 
-class Selection(BaseModel):
+class Selection(Filters):
     """Which captures to take: a source, filters, and reductions, which apply in that order."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, populate_by_name=True)
-
-    pattern: str | None = option(None, "A URL, example.com/blog/* or *.example.com.")
-    match: Literal["exact", "prefix", "host", "domain"] | None = option(
-        None, "How to read the pattern. By default its wildcard decides."
-    )
     urls: Annotated[Any, Flag("FILE")] = option(
         None, "Look up a list of URLs: a text, CSV or Parquet file, or - for standard input."
     )
@@ -82,28 +51,6 @@ class Selection(BaseModel):
     )
     via: Literal["auto", "zipnum", "cdx", "columnar"] = option(
         "auto", "The index to read. auto is zipnum for URLs and patterns, and columnar otherwise."
-    )
-    status: Codes = option(None, "HTTP statuses, such as 200 or 3xx.")
-    mime: Annotated[Texts, Flag("TYPES", several=True)] = option(None, "Media types, declared or detected.")
-    lang: Codes = option(None, "Language codes such as de or deu, anywhere among a capture's languages.")
-    main_lang: CodesOrTrue = option(
-        None, "Codes of the main language. Without codes, lang must be the main language."
-    )
-    from_: Date = option(None, "Captures from this date on.", alias="from")
-    to: Date = option(None, "Captures up to the end of this date.")
-    url_contains: Phrases = option(None, "Text that the URL must contain.")
-    url_not_contains: Phrases = option(None, "Text that the URL must not contain.")
-    filter: Annotated[Texts, Flag("FIELD:REGEX", several=True)] = option(
-        None, "A regular expression that a field must contain, as in mime:html. A leading ! negates it."
-    )
-    domain: Names = option(None, "Domains, with their subdomains.")
-    host: Names = option(None, "Exact host names, including any www.")
-    tld: Names = option(None, "Top-level domains.")
-    subset: Names = option(None, "warc, crawldiagnostics or robotstxt.")
-    hosts_file: Paths = option(None, "Files of host names.")
-    domains_file: Paths = option(None, "Files of domains.")
-    sample: Annotated[float | None, Flag("SHARE")] = option(
-        None, "Keep this share of the pages, such as 0.01. Every run keeps the same ones."
     )
     missing_from: Annotated[Paths, Flag("DATASET", several=True)] = option(
         None, "Leave out the pages that these datasets already have."

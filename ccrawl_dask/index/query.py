@@ -16,8 +16,8 @@ from ccrawl_dask.archive.config import redact
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.extract.language import language_code
 from ccrawl_dask.formats.fields import DOMAINS, HOSTS, Kind
-from ccrawl_dask.index.options import Selection
-from ccrawl_dask.index.paths import split_paths
+from ccrawl_dask.formats.sources import split_paths
+from ccrawl_dask.index.filters import Filters
 from ccrawl_dask.index.pattern import KeyRange, Pattern, domain_ranges, merged, parse_pattern
 from ccrawl_dask.options import words
 from ccrawl_dask.schema import CAPTURES, TEXT
@@ -202,7 +202,7 @@ def _sampled(share: float, keys: pa.ChunkedArray) -> pa.Array:
     return pa.array((hashes >> 11) < share * 2**53)
 
 
-def make_query(options: Selection, storage_options: dict[str, Any] | None = None) -> Query:
+def make_query(options: Filters, storage_options: dict[str, Any] | None = None) -> Query:
     """Check a search's pattern and filters, and read the files of names that it gives."""
     if options.match and options.pattern is None:
         raise UsageError("match needs a URL or pattern to apply to")

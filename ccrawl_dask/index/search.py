@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import pkgutil
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +14,13 @@ import pyarrow as pa
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.progress import with_progress
 from ccrawl_dask.compute.tasks import partitions
+from ccrawl_dask.formats.output_file import PARTIAL
+from ccrawl_dask.formats.overwrite import refuse_overwriting
+from ccrawl_dask.formats.sources import split_paths
 from ccrawl_dask.index.options import Selection
-from ccrawl_dask.index.paths import check_outputs, split_paths
 from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.options import with_keywords
-from ccrawl_dask.schema import empty_frame, to_frame, to_table
+from ccrawl_dask.schema import to_frame, to_table
 from ccrawl_dask.spellings import parse_date
 
 if TYPE_CHECKING:
@@ -72,11 +75,8 @@ def search(
         >>> set(captures["status"].tolist())
         {200}
     """
-    from ccrawl_dask.formats.reading import keeps_skipped_lines
-
     selection = Selection.of(pattern=pattern, crawls=crawls, via=via, urls=urls, **options)
-    route = open_route(selection, archive or Archive(), storage_options)
-    return keeps_skipped_lines(lambda urls: search_frame(route))(urls)
+    return search_frame(open_route(selection, archive or Archive(), storage_options))
 
 
 def open_route(
@@ -88,13 +88,32 @@ def open_route(
     return route(selection, archive, storage_options, **context)
 
 
+def check_outputs(selection: Selection, outputs: Mapping[str, str | None] | None = None) -> None:
+    """Refuse these outputs, and `unmatched`, if they would overwrite an input of the search or each other."""
+    outputs = {**(outputs or {}), "--unmatched": selection.unmatched}
+    if not any(outputs.values()):
+        return
+    for option in ("--out", "--unmatched"):
+        if path := outputs.get(option):
+            outputs[f"{option}'s file for an incomplete result,"] = path + PARTIAL
+    values = [*(selection.hosts_file or ()), *(selection.domains_file or ()), *(selection.missing_from or ())]
+    # Both readings of a comma, so that nothing has to be requested.
+    paths = [path.strip() for value in values for path in (value, *value.split(",")) if path.strip()]
+    # A dataset's report and card are not among the files that a folder lists.
+    paths += [f"{path}/{name}" for path in paths for name in ("report.json", "README.md")]
+    urls = selection.urls if isinstance(selection.urls, str | os.PathLike) else None
+    refuse_overwriting(outputs, [urls, *(selection.input or ()), *paths])
+
+
 def search_frame(route: Route) -> dd.DataFrame:
     """The result as a Dask dataframe."""
     import dask.dataframe as dd
 
+    from ccrawl_dask.formats.read import meta_with
+
     if route.selection.limit:
         tables = [table for table in search_tables(route, route.schema) if len(table)]
-        meta = empty_frame(route.schema)
+        meta = meta_with(route.skipped, route.schema)
         return dd.from_map(to_frame, tables or [route.schema.empty_table()], meta=meta, label="captures")
     if route.lazy and not route.selection.reduces:
         return route.frame()
@@ -120,10 +139,9 @@ def search_tables(route: Route, schema: pa.Schema) -> Generator[pa.Table]:
 
 
 def _reduced(route: Route) -> dd.DataFrame:
-    from ccrawl_dask.reduce.choose import dedup, latest, nearest
+    from ccrawl_dask.reduce.choose import by_time, dedup, latest, nearest
     from ccrawl_dask.reduce.gone import without_gone
     from ccrawl_dask.reduce.missing import missing_from
-    from ccrawl_dask.reduce.order import by_time
     from ccrawl_dask.reduce.rules import Rule, second_of
 
     chosen, budget, frame = route.selection, route.selection.max_buffer, route.frame()
@@ -152,5 +170,5 @@ def _reduced(route: Route) -> dd.DataFrame:
     if chosen.dedup:
         frame = dedup(frame, max_buffer=budget)
     if chosen.sort:
-        frame = by_time(frame, route.schema, chosen.sort, limit=chosen.limit, max_buffer=budget)
+        frame = by_time(frame, chosen.sort, limit=chosen.limit, max_buffer=budget)
     return frame

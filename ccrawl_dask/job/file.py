@@ -13,8 +13,8 @@ from typing import Any
 import yaml
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.decoding import decode
 from ccrawl_dask.formats.overwrite import refuse_overwriting
+from ccrawl_dask.formats.streams import decode
 from ccrawl_dask.job.spec import Job
 from ccrawl_dask.options import validated
 
@@ -91,7 +91,7 @@ def _text(name: str) -> str:
         raise UsageError(f"cannot read the job file {name}: {error.strerror}") from None
     if len(data) > _LARGEST:
         raise UsageError(f"{name} is over the limit of 1 MiB for a job file")
-    return decode(data)
+    return decode(data, name)
 
 
 class _Reader:

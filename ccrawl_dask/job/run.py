@@ -25,7 +25,6 @@ from ccrawl_dask.dataset.sources import Locations, Source, shard_files, warc_fil
 from ccrawl_dask.errors import CcrawlError, UsageError
 from ccrawl_dask.formats.overwrite import refuse_overwriting
 from ccrawl_dask.formats.read import input_bytes, read_locations
-from ccrawl_dask.formats.reading import reading_inputs
 from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection
 from ccrawl_dask.job.curate import check_report_path, curate_noting
@@ -103,16 +102,14 @@ def run_job(
         if not dry_run:
             check_output_is_shared(job.address, job.out, job.cluster_options)
         index = archive.for_run()
-        inputs = stack.enter_context(reading_inputs(job.search.urls if job.search else job.locations))
         source = _source(job, index, on_sample)
         precheck(source, job, dry_run)
         curation = _curation(job, dry_run)
-        if isinstance(source, Locations):
-            source = dataclasses.replace(source, inputs=inputs)
         opened = stack.enter_context(connection.open(threads_suffice or (dry_run and _is_small(job))))
 
         def note(report: Report) -> None:
-            opened.figures.update(report.figures(), skipped_lines=inputs.skipped_lines)
+            lines = source.skipped.get("lines", 0) if isinstance(source, Locations) else 0
+            opened.figures.update(report.figures(), skipped_lines=lines)
             opened.figures["index_requests"] = traffic(index).requests
 
         try:

@@ -11,9 +11,8 @@ from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.dataset.folder import DATA, Folder
 from ccrawl_dask.dataset.sources import Locations
-from ccrawl_dask.formats.sources import list_sources
+from ccrawl_dask.formats.sources import list_sources, split_paths
 from ccrawl_dask.index.options import Selection
-from ccrawl_dask.index.paths import split_paths
 from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.index.search import open_route, search_frame
 

@@ -21,10 +21,8 @@ from ccrawl_dask.compute.engine import sort, store
 from ccrawl_dask.compute.progress import showing_progress
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.rows import convert
-from ccrawl_dask.reduce.columns import Columns, as_dask
-from ccrawl_dask.reduce.notice import ScratchNotice
+from ccrawl_dask.reduce.frames import Columns, ScratchNotice, as_dask, without
 from ccrawl_dask.reduce.rules import Rule, epoch_seconds, has_frequent_key
-from ccrawl_dask.reduce.without import without
 from ccrawl_dask.schema import TEXT
 from ccrawl_dask.urlkey import urlkey_or_none
 

@@ -20,12 +20,9 @@ from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.datasets import read_json, wrong_row_count
 from ccrawl_dask.formats.fields import DIGESTS, URLS
 from ccrawl_dask.formats.read import read_urls
-from ccrawl_dask.formats.reading import keeps_skipped_lines
-from ccrawl_dask.formats.sources import InputFile, list_sources
+from ccrawl_dask.formats.sources import InputFile, list_sources, path_names
 from ccrawl_dask.formats.values import as_digest
-from ccrawl_dask.reduce.columns import Columns, as_dask
-from ccrawl_dask.reduce.notice import ScratchNotice
-from ccrawl_dask.reduce.without import without
+from ccrawl_dask.reduce.frames import Columns, ScratchNotice, as_dask, like, without
 from ccrawl_dask.schema import TEXT
 
 if TYPE_CHECKING:
@@ -38,7 +35,6 @@ _KINDS = {"url": URLS, "digest": DIGESTS}
 _REMEDY = "Restore the dataset's files, or run its export again to rebuild them."
 
 
-@keeps_skipped_lines
 def missing_from(
     captures: dd.DataFrame | pd.DataFrame,
     dataset: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
@@ -65,14 +61,13 @@ def missing_from(
     frame = as_dask(captures, [missing_by], "missing_from")
     notice = ScratchNotice(frame, max_buffer)
     columns, schema = Columns.of(frame, text=missing_by), pa.schema([(missing_by, TEXT)])
-    datasets = [dataset] if isinstance(dataset, str | os.PathLike) else dataset
-    files = [file for one in datasets for file in _data_files(os.fspath(one), storage_options)]
+    files = [file for one in path_names(dataset) for file in _data_files(one, storage_options)]
     if not files:
-        return without(frame, columns, store([], schema), notice, max_buffer)
+        return like(captures, without(frame, columns, store([], schema), notice, max_buffer))
     keys = read_urls(files, _KINDS[missing_by], storage_options=storage_options)
     with showing_progress("reading the dataset"):
         held = store(keys, schema, partial(_dataset_keys, schema), max_buffer=max_buffer, on_rows=notice)
-    return without(frame, columns, held, notice, max_buffer)
+    return like(captures, without(frame, columns, held, notice, max_buffer))
 
 
 def _data_files(dataset: str, storage_options: dict[str, Any] | None) -> list[str]:

@@ -1,16 +1,13 @@
 import csv
 import io
 import json
-import threading
 
-import dask
 import dask.dataframe as dd
-import pandas as pd
 import pytest
 
 import ccrawl_dask as cc
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.reading import keeps_skipped_lines, reading_inputs
+from ccrawl_dask.formats.read import skipped_lines
 
 ROWS = [
     {
@@ -47,8 +44,8 @@ FORMATS = {
 
 def read(path, lines):
     path.write_text("\n".join(lines) + "\n")
-    with reading_inputs() as inputs:
-        return cc.read_locations(path)["offset"].compute().tolist(), inputs
+    frame = cc.read_locations(path)
+    return frame["offset"].compute().tolist(), skipped_lines(frame)
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -56,33 +53,33 @@ def test_a_line_cut_at_any_place_is_damaged(name, tmp_path):
     *above, line, below = FORMATS[name]
     # Under four characters could be a word, and `.warc` could be a whole name.
     cuts = [line[:end] for end in range(4, len(line)) if not line[:end].endswith(".warc")]
-    offsets, inputs = read(tmp_path / "x", [*above, *(text for cut in cuts for text in (cut, below))])
+    offsets, skipped = read(tmp_path / "x", [*above, *(text for cut in cuts for text in (cut, below))])
     assert offsets == [0, 5000] + [15000] * len(cuts)
-    assert inputs.damaged_lines == inputs.skipped_lines == len(cuts)
-    assert inputs.first_damaged == f"{tmp_path}/x line {len(above) + 1}"
+    assert skipped.damaged == skipped.lines == len(cuts)
+    assert skipped.first_damaged == f"{tmp_path}/x line {len(above) + 1}"
 
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_cut_line_that_runs_into_the_next_is_damaged(name, tmp_path):
     *above, line, below = FORMATS[name]
     joined = [line[:end] + below for end in range(32, len(line) - 1)]
-    offsets, inputs = read(tmp_path / "x", [*above, *(text for both in joined for text in (both, below))])
+    offsets, skipped = read(tmp_path / "x", [*above, *(text for both in joined for text in (both, below))])
     assert offsets == [0, 5000] + [15000] * len(joined)
-    assert inputs.damaged_lines == inputs.skipped_lines == len(joined)
+    assert skipped.damaged == skipped.lines == len(joined)
 
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_notes_are_not_damage(name, tmp_path):
     *above, below = FORMATS[name]
-    offsets, inputs = read(tmp_path / "x", [*above, *NOTES, below])
+    offsets, skipped = read(tmp_path / "x", [*above, *NOTES, below])
     assert offsets == [0, 5000, 10000, 15000]
-    assert (inputs.skipped_lines, inputs.damaged_lines, inputs.first_damaged) == (len(NOTES), 0, "")
+    assert (skipped.lines, skipped.damaged, skipped.first_damaged) == (len(NOTES), 0, "")
 
 
 def test_rows_with_optional_cells_left_out_or_a_delimiter_too_many_are_whole(tmp_path):
     lines = ["filename,offset,length,note", "a/b.warc.gz,1,2", "a/b.warc.gz,3,4,,", "a/b.warc.gz,5,6,x"]
-    offsets, inputs = read(tmp_path / "x", lines)
-    assert (offsets, inputs.skipped_lines) == ([1, 3, 5], 0)
+    offsets, skipped = read(tmp_path / "x", lines)
+    assert (offsets, skipped.lines) == ([1, 3, 5], 0)
 
 
 def test_a_filename_of_another_kind_is_not_taken_for_a_cut_one(tmp_path):
@@ -106,42 +103,26 @@ def cut_frame(tmp_path):
 @pytest.mark.parametrize(
     "step",
     [
-        lambda frame: frame,
         lambda frame: frame[["offset"]].optimize(),
+        lambda frame: frame.assign(end=frame["offset"] + frame["length"]).persist(),
         lambda frame: dd.from_delayed(frame.to_delayed(), meta=frame),
-        lambda frame: dd.from_delayed(
-            [dask.delayed(lambda rows, lock: rows)(frame.to_delayed()[0], threading.Lock())], meta=frame
-        ),
-        lambda frame: frame.merge(pd.DataFrame({"offset": [10000, 15000]})),
+        lambda frame: cc.dedup(cc.latest(frame.assign(status=200), drop_gone=True)),
     ],
-    ids=["lazy", "optimised", "delayed", "cannot be pickled", "merged"],
+    ids=["optimised", "persisted", "delayed", "reduced"],
 )
-def test_a_block_counts_the_older_frame_that_it_is_given(cut_frame, step, tmp_path, caplog):
+def test_damage_follows_a_frame_through_other_steps(cut_frame, step, tmp_path, caplog):
     filtered = step(cut_frame[cut_frame["offset"] > 0])
-    with reading_inputs(filtered) as outer, reading_inputs(filtered) as inner:
-        assert len(filtered.compute()) == 2
-    assert outer.damaged_lines == inner.damaged_lines == 1
-    assert f"Cut off or damaged: 1 (first: {tmp_path}/x line 2)" in caplog.text
-    assert read(tmp_path / "whole", FORMATS["jsonl"])[1].damaged_lines == 0
+    assert (len(filtered.compute()), skipped_lines(filtered).damaged) == (2, 1)
+    (warning,) = caplog.get_records("setup")
+    assert f"Cut off or damaged: 1 (first: {tmp_path}/x line 2)" in warning.message
+    assert read(tmp_path / "whole", FORMATS["jsonl"])[1].damaged == 0
 
 
-@pytest.mark.parametrize("as_frame", [True, False])
-def test_a_block_ignores_another_read_that_ends_while_it_runs(cut_frame, as_frame, tmp_path):
-    (tmp_path / "whole").write_text("\n".join([*FORMATS["jsonl"], "a note"]) + "\n")
-    older = cc.read_locations(tmp_path / "whole") if as_frame else None
-    with reading_inputs(older) as inputs:
-        cut_frame.compute()  # as the last tasks of an interrupted job do
-        (older if as_frame else cc.read_locations(tmp_path / "whole")).compute()
-    assert (inputs.skipped_lines, inputs.damaged_lines) == (1, 0)
-
-
-def test_damage_follows_a_frame_through_reductions(cut_frame):
-    latest = keeps_skipped_lines(cc.latest)
-    reduced = latest(latest(cut_frame))
-    with reading_inputs(reduced[reduced["offset"] > 0]) as inputs:
-        assert inputs.damaged_lines == 1
-    with reading_inputs(cut_frame) as inputs:
-        assert inputs.damaged_lines == 0
+@pytest.mark.parametrize(
+    "options", [{"limit": 1}, {"sort": "newest"}, {"url_contains": "page", "dedup": True}]
+)
+def test_damage_follows_a_search_of_saved_captures(cut_frame, options, tmp_path):
+    assert skipped_lines(cc.search(input=tmp_path / "x", **options)).damaged == 1
 
 
 def test_a_cell_may_be_longer_than_the_csv_module_allows(tmp_path):

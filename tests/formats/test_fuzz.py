@@ -11,8 +11,8 @@ from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.delimited import Delimited
 from ccrawl_dask.formats.fields import LOCATIONS
 from ccrawl_dask.formats.json_lines import JsonLines, parse_index_lines
-from ccrawl_dask.formats.lines import split_lines
 from ccrawl_dask.formats.rows import Place, check_rows
+from ccrawl_dask.formats.streams import split_lines
 from ccrawl_dask.formats.values import as_timestamp
 from ccrawl_dask.schema import CAPTURES
 

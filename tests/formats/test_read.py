@@ -1,11 +1,13 @@
 import bz2
 import csv
+import gc
 import gzip
 import io
 import json
 import lzma
 import sys
 
+import dask.dataframe as dd
 import duckdb
 import fsspec
 import pandas as pd
@@ -13,12 +15,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import ccrawl_dask as cc
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats import parquet, text
+from ccrawl_dask.formats import parquet, streams, text
 from ccrawl_dask.formats.fields import URLS
 from ccrawl_dask.formats.json_document import as_json_lines
-from ccrawl_dask.formats.read import input_bytes, read_captures, read_locations, read_urls
-from ccrawl_dask.formats.reading import reading_inputs
+from ccrawl_dask.formats.read import input_bytes, read_captures, read_locations, read_urls, skipped_lines
 from ccrawl_dask.schema import CAPTURES, DOCUMENTS, SKIPPED, to_table
 
 ROWS = [
@@ -77,7 +79,7 @@ SPELLINGS = {
     "mac": CSV.replace("\n", "\r"),
     "cp1252": CSV.encode("cp1252"),
     "array in cp1252": json.dumps(ROWS, ensure_ascii=False).encode("cp1252"),
-    "utf-8 joined to cp1252": CSV[:800].encode() + CSV[800:].encode("cp1252"),
+    **{name: CSV.encode(name) for name in ("utf-8-sig", "utf-16-le", "utf-32-le", "utf-32-be")},
     "utf-32": CSV.encode("utf-32"),
     "utf-16": FRAME.to_csv(sep="\t").encode("utf-16"),
     "utf-16 with no mark": JSONL.encode("utf-16-be"),
@@ -122,15 +124,16 @@ def test_every_spelling_gives_the_same_rows_in_small_partitions(spelling, saved,
 
 
 @pytest.mark.parametrize("spelling", ["jsonl", "parquet", "gzip members"])
-def test_standard_input_is_spooled_until_the_block_ends(spelling, monkeypatch, tmp_path):
+def test_standard_input_is_spooled_until_the_frame_is_gone(spelling, monkeypatch, tmp_path):
     content = SPELLINGS[spelling]
     stream = io.BytesIO(content.encode() if isinstance(content, str) else content)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(stream))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    with reading_inputs():
-        frame = read_locations("-")
-        assert rows_of(frame) == rows_of(frame) == ROWS
-        assert any(tmp_path.iterdir())
+    frame = read_locations("-")
+    assert rows_of(frame) == rows_of(frame) == ROWS
+    assert any(tmp_path.iterdir())
+    del frame
+    gc.collect()
     assert not any(tmp_path.iterdir())
 
 
@@ -212,10 +215,9 @@ def test_other_lines_are_counted_in_one_warning(content, saved, small_blocks, ca
     lines = content.splitlines()
     lines[2:2] = ["Fetching page 2", "", "null"]
     lines[11:11] = ['{"message": "No Captures found"}']
-    with reading_inputs() as inputs:
-        frame = read_locations(path := saved("\n".join(lines) + "\n"))
-        assert rows_of(frame) == rows_of(frame) == ROWS
-    assert inputs.skipped_lines == 3
+    frame = read_locations(path := saved("\n".join(lines) + "\n"))
+    assert skipped_lines(frame).lines == 3 and caplog.messages  # before anything is computed
+    assert rows_of(frame) == rows_of(frame) == ROWS
     assert caplog.messages == [f"Skipped 3 lines that are not locations (first: {path}, line 3)"]
 
 
@@ -250,8 +252,11 @@ def test_a_damaged_location_is_named_by_line_and_field(field, value, cause, save
         (CSV + '"incomplete', "cut off"),
         (CDX[:-5], "cut off"),
         (json.dumps(ROWS)[:-1], "cut off"),
-        (gzip.compress(JSONL.encode())[:-5], "gzip data is cut off"),
-        (SPELLINGS["zstd"][:-5], "zstd data is cut off"),
+        (gzip.compress(JSONL.encode())[:-5], "compressed data is cut off"),
+        (SPELLINGS["zstd"][:-5], "compressed data is cut off"),
+        (SPELLINGS["bzip2"][:-5], "compressed data is cut off"),
+        (SPELLINGS["xz"][:-5], "compressed data is cut off"),
+        (SPELLINGS["utf-16"][:-1], "UTF-16 text is cut off"),
         (SPELLINGS["parquet"][:-5], "Parquet file is cut off"),
         ('{"url": "https://example.com/"}\n', "holds no locations"),
         ("filename,offset\na,1\n", "line 1 lacks length"),
@@ -263,7 +268,7 @@ def test_a_damaged_location_is_named_by_line_and_field(field, value, cause, save
         ("filename,offset,length\na,0x10,2\n", "line 2: offset '0x10' is not a number"),
         ("url,filename,offset,length\nhttp://a/b,c,a.gz,1,2\n", "line 2: 5 cells where 4"),
         ('filename,offset,length,note\na,1,2,"open\nb,3,4,\n', "line 2: a quote is never closed"),
-        (b"PK\x03\x04", "save it as CSV"),
+        (b"PK\x03\x04\x14\0\0\0", "save a workbook as CSV"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value and len(value) < 50 else "",
 )
@@ -361,3 +366,86 @@ def test_files_joined_without_a_newline_lose_no_row(tmp_path, key):
     (tmp_path / "marked").write_text("{}\n{} \t{}\n{}\n".format(*lines))
     with pytest.raises(UsageError, match=r"line 2: .* incomplete"):
         read_locations(tmp_path / "marked").compute()
+
+
+def test_a_name_does_not_decide_the_compression(saved):
+    assert rows_of(read_locations(saved(JSONL, "plain.gz"))) == ROWS
+    assert rows_of(read_locations(saved(SPELLINGS["xz"], "other.gz"))) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-be", "utf-32-le"])
+def test_the_first_accent_may_come_late_and_at_any_place_in_a_chunk(
+    encoding, saved, small_blocks, monkeypatch
+):
+    monkeypatch.setattr(streams, "CHUNK_BYTES", 64)
+    last = "é" if encoding == "cp1252" else "é日😀" * 30
+    for pad in range(0, 64, 3):
+        urls = [
+            *(f"https://a.test/{n}" for n in range(20)),
+            f"https://a.test/{'x' * pad}{last}",
+            "https://a.test/ü",
+        ]
+        path = saved("\n".join(urls).encode(encoding))
+        assert read_urls(path).compute()["input_url"].tolist() == urls
+
+
+def test_text_in_two_encodings_is_never_misread_in_silence(saved, caplog, monkeypatch):
+    path = saved(CSV[:800].encode() + CSV[800:].encode("cp1252"))
+    read_locations(path)
+    assert "is not valid UTF-8, so it is read as Windows-1252" in caplog.text
+    monkeypatch.setattr(streams, "CHUNK_BYTES", 128)
+    with pytest.raises(UsageError, match=r"the UTF-8 text is cut off or damaged at .*example\.com/caf"):
+        read_locations(path)
+
+
+@pytest.mark.parametrize("column", ["crawl", "mime", "status", "filename", "url"])
+@pytest.mark.parametrize("writer", ["dask", "pandas"])
+def test_a_column_that_parquet_was_partitioned_on_is_kept(column, writer, tmp_path):
+    frame = FRAME[:3].assign(
+        crawl=["CC-MAIN-2020-05", "CC-MAIN-2021-04", "CC-MAIN-2021-04"],
+        mime=["text/html", "application/xhtml+xml", None],
+        status=[200, 404, 200],
+        url=["a.test/%20", "b.test", "c.test"],
+    )
+    if writer == "dask":
+        dd.from_pandas(frame, npartitions=2).to_parquet(tmp_path, partition_on=[column])
+    else:
+        frame.to_parquet(tmp_path, partition_cols=[column])
+    for read in (read_locations, read_captures):
+        found = read(tmp_path).compute().sort_values("offset")
+        assert list(found.columns) == CAPTURES.names
+        assert to_table(found, CAPTURES).select(frame.columns) == to_table(frame, CAPTURES).select(
+            frame.columns
+        )
+    assert sorted(read_urls(tmp_path).compute()["input_url"]) == frame["url"].tolist()
+
+
+def test_dasks_index_is_not_taken_for_a_column_of_a_url_list(tmp_path):
+    dd.from_pandas(pd.DataFrame({"page": [A, B]}, index=["x", "y"]), npartitions=1).to_parquet(tmp_path)
+    assert read_urls(tmp_path).compute()["input_url"].tolist() == [A, B]
+
+
+@pytest.mark.parametrize("nothing", [None, "", "-", "NULL", "null", " "])
+def test_parquet_is_checked_for_rows_to_skip_unless_its_footer_rules_them_out(nothing, saved, monkeypatch):
+    frame = read_locations(saved(FRAME.replace({ROWS[3]["filename"]: nothing}).to_parquet()))
+    assert (skipped_lines(frame).lines, len(frame)) == (1, 11)
+    monkeypatch.setattr(parquet.ParquetBlock, "read", None)
+    assert skipped_lines(read_locations(saved(FRAME.to_parquet()))).lines == 0
+
+
+@pytest.mark.parametrize("as_dask", [False, True])
+@pytest.mark.parametrize(
+    "call",
+    [
+        cc.read_locations,
+        lambda frame: cc.missing_from(FRAME, frame),
+        *(
+            lambda frame, name=name: cc.search(**{name: frame})
+            for name in ("input", "hosts_file", "missing_from")
+        ),
+        lambda frame: cc.search(urls=["a.test"], unmatched=frame),
+    ],
+)
+def test_a_frame_in_place_of_a_path_is_named(call, as_dask):
+    with pytest.raises(UsageError, match="a path is expected here, not a dataframe"):
+        call(dd.from_pandas(FRAME) if as_dask else FRAME)

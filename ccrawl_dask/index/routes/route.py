@@ -15,6 +15,7 @@ import pyarrow as pa
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.progress import with_progress
 from ccrawl_dask.compute.tasks import partitions
+from ccrawl_dask.formats.rows import Skipped
 from ccrawl_dask.index.cache import Cache
 from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.crawls import choose_crawls
@@ -88,6 +89,11 @@ class Route(ABC):
     def schema(self) -> pa.Schema:
         """The columns of the captures."""
         return CAPTURES
+
+    @property
+    def skipped(self) -> Skipped:
+        """The lines of the input files that are not captures."""
+        return Skipped()
 
     @property
     def limit(self) -> int | None:

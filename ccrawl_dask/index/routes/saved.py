@@ -10,12 +10,13 @@ import pyarrow as pa
 from dask.system import CPU_COUNT
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.read import read_captures
+from ccrawl_dask.formats.read import meta_with, read_captures, skipped_lines
+from ccrawl_dask.formats.rows import Skipped
 from ccrawl_dask.formats.sources import list_sources
 from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.query import Query
 from ccrawl_dask.index.routes.route import FEW_PARTITIONS, Route
-from ccrawl_dask.schema import CAPTURES, INPUT_URL, empty_frame, to_frame, to_table
+from ccrawl_dask.schema import CAPTURES, INPUT_URL, to_frame, to_table
 
 # Arrow reads and reduces Parquet outside the GIL, so threads take a third less CPU time than a cluster does.
 # With more cores or more partitions than this, their tasks together would not fit in one process of 1 GB.
@@ -30,6 +31,10 @@ class SavedRoute(Route):
     @property
     def schema(self) -> pa.Schema:
         return CAPTURES.append(INPUT_URL) if INPUT_URL.name in self._saved.columns else CAPTURES
+
+    @property
+    def skipped(self) -> Skipped:
+        return skipped_lines(self._saved)
 
     def costs(self, schema: pa.Schema) -> dict[str, Cost]:
         raise UsageError("--input reads saved files and no index, so there is nothing to estimate")
@@ -46,7 +51,7 @@ class SavedRoute(Route):
             self.start_cluster()
         if not self.query.columns:
             return self._saved
-        meta = empty_frame(self.schema)
+        meta = meta_with(self.skipped, self.schema)
         return self._saved.map_partitions(filter_captures, self.query, self.schema, meta=meta)
 
 

@@ -4,19 +4,17 @@ import json
 import threading
 
 import pytest
-from distributed import Client, Event, fire_and_forget
 
+from ccrawl_dask.compute.tasks import some_client
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats import reading, text
-from ccrawl_dask.formats.read import read_locations
-from ccrawl_dask.formats.reading import reading_inputs
+from ccrawl_dask.formats import text
+from ccrawl_dask.formats.read import read_locations, skipped_lines
+from tests import commands
 
 
 @pytest.fixture
 def locations(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_LINES", 10)
-    # Tasks that fail or are cancelled here may still report to their reading during a later test.
-    monkeypatch.setattr(reading, "_readings", {})
     lines = [
         json.dumps({"filename": "a.gz", "offset": n, "length": 1}) if n % 8 else "note" for n in range(40)
     ]
@@ -41,14 +39,15 @@ def distant_client(client):
     client.run(set_blind, False)
 
 
+@pytest.mark.parametrize("is_older", [False, True], ids=["client first", "frame first"])
 @pytest.mark.parametrize("cluster", ["client", "distant_client"])
-def test_rows_reach_the_workers_and_skipped_lines_the_client(cluster, locations, request, caplog):
-    with reading_inputs() as inputs:
-        frame = read_locations(locations)
-        request.getfixturevalue(cluster)  # a frame may be older than its client
-        for _ in range(2):  # as after a worker's death
-            assert frame["offset"].compute().tolist() == [n for n in range(40) if n % 8]
-        assert inputs.skipped_lines == 5
+def test_rows_reach_the_workers_and_skipped_lines_the_client(cluster, is_older, locations, request, caplog):
+    frame = read_locations(locations) if is_older else None
+    request.getfixturevalue(cluster)
+    frame = frame if is_older else read_locations(locations)
+    for _ in range(2):  # as after a worker's death
+        assert frame["offset"].compute().tolist() == [n for n in range(40) if n % 8]
+    assert skipped_lines(frame).lines == 5
     warnings = [record.message for record in caplog.records if record.name == "ccrawl_dask"]
     assert warnings == [f"Skipped 5 lines that are not locations (first: {locations}, line 1)"]
 
@@ -66,8 +65,9 @@ def test_a_worker_stops_waiting_for_rows_when_its_task_is_cancelled(locations, d
         asked.set()
         cancelled.wait(120)
 
-    monkeypatch.setattr(reading.Reading, "read", answer_too_late)
-    future = distant_client.compute(read_locations(locations))
+    frame = read_locations(locations)
+    monkeypatch.setattr(text.TextBlock, "read", answer_too_late)
+    future = distant_client.compute(frame)
     assert asked.wait(60)
     future.cancel()
     for worker in distant_client.nthreads():
@@ -75,29 +75,21 @@ def test_a_worker_stops_waiting_for_rows_when_its_task_is_cancelled(locations, d
     cancelled.set()
 
 
-def test_counts_are_in_before_the_client_closes(locations, shared_cluster):
-    locations.write_text(locations.read_text().replace(': 35, "length": 1}', ""))
-    frame = read_locations(locations)
-    with reading_inputs(frame) as inputs, Client(shared_cluster):
-        assert len(frame.compute()) == 34
-    assert (inputs.skipped_lines, inputs.damaged_lines) == (6, 1)
-
-
-def test_a_frame_that_is_being_persisted_is_counted(locations, client):
-    gate = Event()
-    for worker in client.nthreads():
-        fire_and_forget(client.submit(gate.wait, workers=[worker], priority=1, pure=False))
-    frame = read_locations(locations).persist()
-    with reading_inputs(frame) as inputs:
-        gate.set()
-        assert len(frame.compute()) == 35
-    assert inputs.skipped_lines == 5
-
-
 def test_a_graph_is_served_after_its_frame_is_gone(locations, distant_client):
+    locations.write_bytes(gzip.compress(locations.read_bytes()))
     future = distant_client.compute(read_locations(locations)["offset"].count())
     gc.collect()
     assert future.result() == 35
+
+
+def test_scratch_files_go_with_the_client_that_used_them(locations, tmp_path, monkeypatch):
+    locations.write_bytes(gzip.compress(locations.read_bytes()))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with some_client():
+        assert len(read_locations(locations)) == 35
+        gc.collect()
+        assert len(list(tmp_path.iterdir())) == 3  # with the cluster's own folder
+    commands.wait_until(lambda: gc.collect() >= 0 and list(tmp_path.iterdir()) == [locations], seconds=30)
 
 
 def test_scratch_files_go_with_the_frame(locations, tmp_path, monkeypatch):
