@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ccrawl_dask.sample import COLUMNAR, columnar_name
+from ccrawl_dask.sample.indexes import COLUMNAR, columnar_name
 
 CRAWL = "CC-MAIN-2026-30"
 # Each top-level domain's share of the rows, and its hosts' usual language.

@@ -19,7 +19,7 @@ from benchmarks.measure import CACHE, PROGRAM, Measured, measure, served, show
 from benchmarks.race import add_race_options, race
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.convert import Conversion, convert
-from ccrawl_dask.sample import Page, write_warc
+from ccrawl_dask.sample.records import Page, write_warc
 from ccrawl_dask.warc.record import parse_record
 from ccrawl_dask.warc.whole import cut_records
 

@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 
 from benchmarks.locations import file_name, scattered
 from benchmarks.measure import CACHE, PROGRAM, Measured, measure, served, show
-from ccrawl_dask.sample import Page, response_record, serve, write_warc
+from ccrawl_dask.sample.records import Page, response_record, write_warc
+from tests.servers import serve
 
 _NOWHERE = "http://127.0.0.1:1/"
 

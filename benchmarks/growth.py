@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 from benchmarks.locations import file_name, scattered
 from benchmarks.measure import CACHE, PROGRAM, measure, served, show
 from benchmarks.reduce_rows import generated
-from ccrawl_dask.sample import Page, write_warc
+from ccrawl_dask.sample.records import Page, write_warc
 
 _RECORDS_A_FILE = 1_000
 _FETCH_SECONDS = 120  # how long the large export goes on after its plan

@@ -117,10 +117,12 @@ def show(name: str, figure: str, target: str = "", met: bool | None = None) -> N
 @contextlib.contextmanager
 def served(root: Path, latency: float = 0.0) -> Iterator[str]:
     """Serve a folder from a process of its own, and give its data URL."""
-    command = [sys.executable, "-m", "ccrawl_dask.sample", "--root", str(root), "--latency", str(latency)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    command = [sys.executable, "-m", "tests.servers", str(root.absolute()), str(latency)]
+    with subprocess.Popen(
+        command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True
+    ) as server:
         assert server.stdout is not None
         try:
-            yield next(word for word in server.stdout.readline().split() if word.startswith("http"))
+            yield server.stdout.readline().strip()
         finally:
             server.terminate()

@@ -26,7 +26,9 @@ from urllib.parse import urlencode
 from benchmarks.measure import CACHE, show
 from ccrawl_dask.cli.main import execute
 from ccrawl_dask.errors import EXIT_NO_MATCH
-from ccrawl_dask.sample import CRAWLS, Sample, open_sample
+from ccrawl_dask.sample import open_sample
+from ccrawl_dask.sample.sites import CRAWLS
+from tests.servers import Server, serve
 
 # pywb imports pkg_resources, which newer setuptools no longer has.
 REQUIREMENTS = ("pywb==2.10.0", "setuptools<80")
@@ -120,17 +122,17 @@ def ask(base: str, params: Sequence[tuple[str, object]]) -> tuple[int, list[dict
     return 200, rows
 
 
-def endpoint_pairs(sample: Sample, pywb: str) -> Iterator[tuple[object, Any, Any]]:
+def endpoint_pairs(server: Server, pywb: str) -> Iterator[tuple[object, Any, Any]]:
     """Each page count and page, and the one past the end: the question, pywb's reply and the sample's."""
-    sample.server.page_size = PAGE_SIZE
+    server.page_size = PAGE_SIZE
     for pattern, match in PATTERNS:
         target = [("url", pattern), *([("matchType", match)] if match else [])]
         count = [*target, ("showNumPages", "true")]
         counted = ask(pywb, count)
-        yield count, counted, ask(sample.server.index_url, count)
+        yield count, counted, ask(server.index_url, count)
         for filters, page in product(SERVER_FILTERS, range(counted[1][0]["pages"] + 1)):
             params = [*target, *filters, ("page", page)]
-            yield params, ask(pywb, params), ask(sample.server.index_url, params)
+            yield params, ask(pywb, params), ask(server.index_url, params)
 
 
 def search(arguments: Sequence[str], out: Path) -> tuple[int, list[str]]:
@@ -143,15 +145,15 @@ def search(arguments: Sequence[str], out: Path) -> tuple[int, list[str]]:
     return code, sorted(out.read_text("utf-8").splitlines()) if out.exists() else []
 
 
-def route_pairs(sample: Sample, pywb: str, out: Path) -> Iterator[tuple[object, Any, Any]]:
+def route_pairs(server: Server, pywb: str, out: Path) -> Iterator[tuple[object, Any, Any]]:
     """Each search: its arguments, its answer from pywb and its answer from the ZipNum files."""
     for (pattern, match), filters in product(PATTERNS, SEARCH_FILTERS):
         arguments = [pattern, *(["--match", match] if match else []), *filters]
-        urls = ["--data-url", sample.server.data_url, "--index-url", pywb]
-        sample.server.reset()
+        urls = ["--data-url", server.data_url, "--index-url", pywb]
+        server.reset()
         from_pywb = search([*arguments, *urls, "--via", "cdx"], out)
-        if sample.server.log:
-            sys.exit(f"--via cdx read {sample.server.log[0].path} instead of asking pywb")
+        if server.log:
+            sys.exit(f"--via cdx read {server.log[0].path} instead of asking pywb")
         yield arguments, from_pywb, search([*arguments, *urls, "--via", "zipnum"], out)
 
 
@@ -175,14 +177,15 @@ def main() -> None:
     python = pywb_python(parser.parse_args().python)
     with (
         open_sample() as sample,
+        serve(sample.root) as server,
         running_pywb(python, sample.root) as pywb,
         tempfile.TemporaryDirectory() as tmp,
     ):
         os.environ["XDG_CACHE_HOME"] = tmp
         results = [
-            agree("Sample's CDX replies equal pywb's", endpoint_pairs(sample, pywb)),
+            agree("Sample's CDX replies equal pywb's", endpoint_pairs(server, pywb)),
             agree(
-                "--via cdx on pywb equals --via zipnum", route_pairs(sample, pywb, Path(tmp, "rows.jsonl"))
+                "--via cdx on pywb equals --via zipnum", route_pairs(server, pywb, Path(tmp, "rows.jsonl"))
             ),
         ]
     sys.exit(0 if all(results) else 1)

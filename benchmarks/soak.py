@@ -29,19 +29,10 @@ import pyarrow.parquet as pq
 import yaml
 
 from benchmarks.measure import PROGRAM, show
-from ccrawl_dask.sample import (
-    Fault,
-    Page,
-    Request,
-    Reset,
-    Server,
-    ShortBody,
-    Stall,
-    Status,
-    build_archive,
-    matching,
-    serve,
-)
+from ccrawl_dask.sample.build import build_archive
+from ccrawl_dask.sample.records import Page
+from tests.faults import Fault, Request, Reset, ShortBody, Stall, Status, matching
+from tests.servers import Server, serve
 
 _JOBS = ("export", "append", "curate")
 _BLOWS = ("client", "scheduler", "worker", "child", "disk", "second run")

@@ -29,7 +29,7 @@ def main() -> None:
 
     with open_sample() as sample, tempfile.TemporaryDirectory() as cache:
         endpoints = ["--data-url", sample.archive.data_url, "--index-url", sample.archive.index_url]
-        search = [*PROGRAM, "search", sample.captures[0]["url"], *endpoints]
+        search = [*PROGRAM, "search", "example.com/blog/ranges", *endpoints]
         cases = {
             BASELINE: ([sys.executable, "-c", BASELINE], None),
             "search URL": (search, 1.5),

@@ -13,8 +13,9 @@ import pyarrow.parquet as pq
 from isal import igzip
 
 from benchmarks.measure import CACHE, PROGRAM, measure, show
-from ccrawl_dask.sample import Request, serve
-from ccrawl_dask.sample.zipnum import index_folder
+from ccrawl_dask.sample.indexes import index_folder
+from tests.faults import Request
+from tests.servers import serve
 
 CRAWL = "CC-MAIN-2026-30"
 BLOCK_LINES = 3000

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from ccrawl_dask.sample import Page, write_warc
+from ccrawl_dask.sample.records import Page, write_warc
 
 ENGLISH = (
     "The river rose in the night, and the people of the village carried their boats up to the higher road."

@@ -4,7 +4,8 @@ import random
 from collections import Counter
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.sample import index_line, write_collinfo, write_zipnum
+from ccrawl_dask.sample.build import write_collinfo
+from ccrawl_dask.sample.indexes import index_line, write_zipnum
 from ccrawl_dask.urlkey import urlkey
 
 CRAWL = "CC-MAIN-2024-10"

@@ -1,14 +1,24 @@
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
-from ccrawl_dask.sample import Sample, open_sample, serve
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.sample.build import build_sample
+from tests.servers import serve
+
+
+def served_sample(server, captures):
+    archive = Archive(server.data_url, server.index_url)
+    return SimpleNamespace(archive=archive, root=server.root, server=server, captures=captures)
 
 
 @pytest.fixture(scope="session")
-def shared_sample(offline):
-    with open_sample() as sample:
-        yield sample
+def shared_sample(offline, tmp_path_factory):
+    root = tmp_path_factory.mktemp("sample")
+    captures = build_sample(root)
+    with serve(root) as server:
+        yield served_sample(server, captures)
 
 
 @pytest.fixture
@@ -25,10 +35,8 @@ def sample(shared_sample, private_cache):
 
     Each test gets a server of its own, because clients remember by host that they were throttled.
     """
-    with ExitStack() as stack:
-        server = stack.enter_context(serve(shared_sample.root))
-        with Sample(server, [dict(row) for row in shared_sample.captures], stack.pop_all()) as own:
-            yield own
+    with serve(shared_sample.root) as server:
+        yield served_sample(server, [dict(row) for row in shared_sample.captures])
 
 
 @pytest.fixture

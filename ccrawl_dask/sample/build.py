@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import random
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
-from ccrawl_dask.sample.columnar import columnar_name, columnar_table, write_columnar
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ccrawl_dask.sample.indexes import columnar_name, columnar_table, index_line, write_columnar, write_zipnum
 from ccrawl_dask.sample.records import (
     Page,
     gzip_member,
+    page_text,
     parse_timestamp,
     response_record,
     write_warc,
     write_wet,
 )
-from ccrawl_dask.sample.zipnum import index_line, write_zipnum
+from ccrawl_dask.sample.sites import CRAWLS, LISTED_URLS, sample_pages
+from ccrawl_dask.schema import DOCUMENTS
 from ccrawl_dask.urlkey import older_key, urlkey
 
 Capture = dict[str, Any]
+
+_GO_COLUMNS = pa.schema(list(DOCUMENTS)[:12])
 
 SUBSETS = ("warc", "crawldiagnostics", "robotstxt")
 
@@ -169,3 +178,53 @@ def _write_table(root: Path, crawl: str, captures: Sequence[Capture], files: int
             share = table[len(rows) * number // count : len(rows) * (number + 1) // count]
             write_columnar(root / names[-1], share, row_group_rows=group_rows, old=crawl < _STATISTICS_SINCE)
     write_manifest(root, crawl, "cc-index-table", names)
+
+
+def build_sample(root: Path | str) -> list[Capture]:
+    """Write the sample under `root` and return its captures, as `build_archive` does.
+
+    Three inputs are written beside it: `locations.jsonl` (the newest crawl's captures, but for robots.txt),
+    `urls.txt` (five URLs that are found, two absent and two invalid) and `existing/` (a dataset in the Go
+    tool's columns, with a third of the pages under news.example).
+    """
+    root = Path(root)
+    pages = sample_pages()
+    captures = build_archive(root, pages)
+    locations = [
+        {name: capture[name] for name in ("url", "filename", "offset", "length", "digest")}
+        for capture in captures
+        if capture["crawl"] == CRAWLS[0] and "/robotstxt/" not in capture["filename"]
+    ]
+    (root / "locations.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in locations), "utf-8")
+    (root / "urls.txt").write_text("".join(f"{url}\n" for url in LISTED_URLS), "utf-8")
+    _write_existing(root / "existing" / "data" / "part-00000.parquet", pages[CRAWLS[1]])
+    return captures
+
+
+def _write_existing(path: Path, pages: Sequence[Page]) -> None:
+    news = {
+        page.url: page
+        for page in pages
+        if page.languages and f".{urlsplit(page.url).hostname}".endswith(".news.example")
+    }
+    rows = []
+    for url in sorted(news)[::3]:
+        page, text = news[url], page_text(news[url])
+        rows.append(
+            {
+                "doc_id": hashlib.sha256(url.encode()).hexdigest()[:32],
+                "url": url,
+                "host": urlsplit(url).hostname,
+                "crawl_date": f"{page.time:%Y-%m-%d}",
+                "warc_record_id": page.record_id(),
+                "html_length": len(page.body),
+                "markdown_length": len(text.encode()),
+                "markdown": text,
+                "language": (page.languages or "").partition(",")[0],
+                "language_confidence": 1.0,
+                "extractor": "sample@1",
+                "simhash": 0,
+            }
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.Table.from_pylist(rows, schema=_GO_COLUMNS), path, compression="zstd")

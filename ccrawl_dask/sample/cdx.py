@@ -1,4 +1,4 @@
-"""The CDX server's replies, paged from ZipNum files as pywb does it, with the same pitfalls.
+"""The CDX server's JSON replies, paged from ZipNum files as pywb does it, with the same pitfalls.
 
 It shares only `urlkey` with the client, so that the two cannot agree on a wrong range or filter.
 """
@@ -12,47 +12,38 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import parse_qsl, urljoin
 
-from ccrawl_dask.sample.replies import Reply, error_page
-from ccrawl_dask.sample.zipnum import index_folder
+from ccrawl_dask.sample.indexes import index_folder
 from ccrawl_dask.urlkey import urlkey
 
 ROWS_TYPE = "text/x-ndjson"
+PAGE_SIZE = 5  # blocks, as on Common Crawl's server
 
 Row = dict[str, str]
 
 
-def collinfo_reply(root: Path, base_url: str) -> Reply:
-    """`collinfo.json`, with its relative links pointed at this server."""
-    try:
-        text = (root / "collinfo.json").read_bytes()
-    except OSError:
-        return error_page(404)
-    link = re.compile(rb'("(?:timegate|cdx-api)": ")([^"]*)')
-    text = link.sub(lambda match: match[1] + urljoin(base_url.encode(), match[2]), text)
-    return Reply(200, {"Content-Type": "application/json"}, text)
+class Reply(NamedTuple):
+    status: int
+    content_type: str
+    body: bytes
 
 
-def cdx_reply(root: Path, crawl: str, query: str, page_size: int) -> Reply:
-    """The answer to `/CRAWL-index?query`."""
-    cluster = index_folder(root, crawl) / "cluster.idx"
-    if not cluster.is_file():
-        return _message(404, f"No index found for collection {crawl}")
+def index_reply(root: Path, base_url: str, path: str, query: str, page_size: int = PAGE_SIZE) -> Reply | None:
+    """The answer to `/collinfo.json` or `/CRAWL-index?query`. None for any other path."""
+    if path == "/collinfo.json" and (listing := root / "collinfo.json").is_file():
+        link = re.compile(rb'("(?:timegate|cdx-api)": ")([^"]*)')
+        text = link.sub(lambda match: match[1] + urljoin(base_url.encode(), match[2]), listing.read_bytes())
+        return Reply(200, "application/json", text)
+    if not (crawl := re.fullmatch(r"/(CC-MAIN-[\w-]+)-index", path)):
+        return None
+    if not (cluster := index_folder(root, crawl[1]) / "cluster.idx").is_file():
+        return _message(404, f"No index found for collection {crawl[1]}")
     try:
         return _answer(cluster, parse_qsl(query), page_size)
     except (ValueError, re.error) as error:
         return _message(400, str(error))
-
-
-def cut_page(reply: Reply, at_line_end: bool) -> Reply:
-    """The first half of a page of rows, ending at a line's end or inside a line."""
-    if reply.headers.get("Content-Type") != ROWS_TYPE or not isinstance(reply.body, bytes):
-        return reply
-    lines = reply.body.splitlines(keepends=True)
-    half = len(lines) // 2
-    torn = b"" if at_line_end else lines[half][: len(lines[half]) // 2]
-    return Reply(200, reply.headers, b"".join(lines[:half]) + torn, chunked=True)
 
 
 def _answer(cluster: Path, pairs: Sequence[tuple[str, str]], page_size: int) -> Reply:
@@ -73,7 +64,7 @@ def _answer(cluster: Path, pairs: Sequence[tuple[str, str]], page_size: int) -> 
         if len(blocks) == 1 and not any(_rows(cluster.parent, blocks, start, end)):
             pages, blocks = 0, []
         count = json.dumps({"pages": pages, "pageSize": size, "blocks": len(blocks)})
-        return Reply(200, {"Content-Type": "text/x-cdxj"}, count.encode(), chunked=True)
+        return Reply(200, "text/x-cdxj", count.encode())
 
     page = int(params.get("page", 0))
     if pages and not 0 <= page < pages:
@@ -86,7 +77,7 @@ def _answer(cluster: Path, pairs: Sequence[tuple[str, str]], page_size: int) -> 
         rows = rows[: int(params["limit"])]
     if not rows:
         return _message(404, f"No Captures found for: {url}")
-    return _rows_reply(rows, params)
+    return Reply(200, ROWS_TYPE, "".join(f"{json.dumps(row)}\n" for row in rows).encode())
 
 
 def _match_type(url: str, match: str | None) -> tuple[str, str]:
@@ -155,18 +146,5 @@ def _filter(text: str) -> Callable[[Row], bool]:
     return lambda row: bool(pattern.match(row.get(field, "") if field else json.dumps(row))) != negated
 
 
-def _rows_reply(rows: list[Row], params: dict[str, str]) -> Reply:
-    if "fl" in params:
-        rows = [{name: row[name] for name in params["fl"].split(",") if name in row} for row in rows]
-    if params.get("output") == "json":
-        content_type, lines = ROWS_TYPE, [json.dumps(row) for row in rows]
-    else:
-        content_type = "text/x-cdxj"
-        lines = [f"{row.pop('urlkey', '-')} {row.pop('timestamp', '-')} {json.dumps(row)}" for row in rows]
-    body = "".join(f"{line}\n" for line in lines).encode()
-    return Reply(200, {"Content-Type": content_type}, body, chunked=True)
-
-
 def _message(status: int, message: str) -> Reply:
-    body = json.dumps({"message": message}).encode()
-    return Reply(status, {"Content-Type": "application/json; charset=utf-8"}, body, chunked=True)
+    return Reply(status, "application/json; charset=utf-8", json.dumps({"message": message}).encode())

@@ -22,6 +22,21 @@ CRAWLS = tuple(_STARTS)
 LOST_URL = "https://news.example/thoi-su/bai-that-lac"
 # An article when the crawl of 2024 began, and a 404 from later in that crawl on.
 REMOVED_URL = "https://news.example/thoi-su/bai-da-go"
+# The lines of `urls.txt`.
+LISTED_URLS = (
+    # Found, the last two under another spelling.
+    "https://news.example/thoi-su/mua-nuoc-noi",
+    "https://news.example/kinh-te/gia-gao",
+    "https://en.news.example/science/mangroves",
+    "https://amthuc.news.example/cong-thuc/phở-bò",
+    "http://WWW.example.com/blog/ranges/#top",
+    # Absent.
+    "https://news.example/chua-tung-co",
+    "https://nowhere.example/",
+    # Invalid.
+    "not a url",
+    "http://",
+)
 
 _HOME = "https://news.example/"
 _DURATION = timedelta(days=12)

@@ -7,7 +7,8 @@ from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.download import download
 from ccrawl_dask.archive.reads import is_served
 from ccrawl_dask.errors import UnavailableError
-from ccrawl_dask.sample import ShortBody, Status, serve
+from tests.faults import ShortBody, Status
+from tests.servers import serve
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from ccrawl_dask.archive.budget import Budget
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import read_ranges
 from ccrawl_dask.errors import CcrawlError
-from ccrawl_dask.sample import ACCESS_DENIED, SLOW_DOWN, every, hub_mirror, matching, signed_only
 from ccrawl_dask.warc.spans import Span, fetch_spans
 from tests import commands
 from tests.archives import lines, numbered
+from tests.faults import ACCESS_DENIED, SLOW_DOWN, every, hub_mirror, matching, signed_only
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 

@@ -11,17 +11,7 @@ from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.download import download
 from ccrawl_dask.archive.reads import read_file, read_range, read_ranges, read_window, traffic
 from ccrawl_dask.errors import CcrawlError, UnavailableError, UnreadableError
-from ccrawl_dask.sample import (
-    Redirect,
-    Reset,
-    ShortBody,
-    Stall,
-    Status,
-    WholeFile,
-    WrongRange,
-    first,
-    matching,
-)
+from tests.faults import Redirect, Reset, ShortBody, Stall, Status, WholeFile, WrongRange, first, matching
 
 DATA = random.Random(0).randbytes(300_000)
 FAULTS = [WholeFile(), WrongRange(), ShortBody(), ShortBody(declared=True), Reset(), Reset(100), Status(500)]

@@ -3,7 +3,9 @@ import re
 
 import pytest
 
-from ccrawl_dask.sample import CRAWLS, Page, build_archive
+from ccrawl_dask.sample.build import build_archive
+from ccrawl_dask.sample.records import Page
+from ccrawl_dask.sample.sites import CRAWLS
 from tests.commands import flags, run
 
 

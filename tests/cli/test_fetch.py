@@ -9,9 +9,9 @@ import pytest
 from warcio.archiveiterator import ArchiveIterator
 
 from ccrawl_dask.records.outputs import file_name
-from ccrawl_dask.sample import FlippedByte, ShortBody, Stall, Status, first, matching
 from tests import commands
 from tests.archives import lines, numbered, page, requested, save, shuffled, write_files
+from tests.faults import FlippedByte, ShortBody, Stall, Status, first, matching
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 

@@ -8,9 +8,9 @@ import pytest
 
 from ccrawl_dask.records import command
 from ccrawl_dask.records.ledger import LedgerWriter
-from ccrawl_dask.sample import Stall, Status, first, matching
 from tests import commands
 from tests.archives import lines, numbered, save
+from tests.faults import Stall, Status, first, matching
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 

@@ -16,9 +16,10 @@ from ccrawl_dask.formats.read import read_locations
 from ccrawl_dask.formats.writers import WRITERS
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.routes import zipnum
-from ccrawl_dask.sample import CRAWLS, Status, matching
+from ccrawl_dask.sample.sites import CRAWLS
 from ccrawl_dask.schema import CAPTURES
 from tests.commands import flags, run, start
+from tests.faults import Status, matching
 from tests.indexes import CRAWL, cached_files, places, write_index
 
 AWKWARD = ['=HYPERLINK("x")', "-1", "@a", "a\\b\n\x1b[2J", "phở\u2028", "", None]

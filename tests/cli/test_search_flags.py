@@ -10,9 +10,11 @@ import pytest
 
 import ccrawl_dask as cc
 from ccrawl_dask.formats.writers import WRITERS
-from ccrawl_dask.sample import CRAWLS, Status, index_line, matching
+from ccrawl_dask.sample.indexes import index_line
+from ccrawl_dask.sample.sites import CRAWLS
 from ccrawl_dask.schema import CAPTURES
 from tests.commands import flags, run
+from tests.faults import Status, matching
 from tests.indexes import places
 
 CHOSEN = [CRAWLS[0], CRAWLS[-1]]

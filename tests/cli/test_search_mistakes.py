@@ -9,8 +9,9 @@ import pytest
 import ccrawl_dask as cc
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.searched import searched
-from ccrawl_dask.sample import CRAWLS, Status, matching
+from ccrawl_dask.sample.sites import CRAWLS
 from tests.commands import flags, run
+from tests.faults import Status, matching
 
 URLS = [f"http://{name}.test/" for name in "abc"]
 

@@ -11,9 +11,11 @@ import ccrawl_dask as cc
 from ccrawl_dask.curation.blocklist import Blocklist
 from ccrawl_dask.curation.robots import first_forbidden, parse_robots
 from ccrawl_dask.extract.simhash import simhash
-from ccrawl_dask.sample import Page, Status, build_archive, matching
+from ccrawl_dask.sample.build import build_archive
+from ccrawl_dask.sample.records import Page
 from tests.archives import rows
 from tests.commands import flags, run
+from tests.faults import Status, matching
 
 
 def text(seed):

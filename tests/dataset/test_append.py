@@ -6,8 +6,9 @@ import pytest
 
 import ccrawl_dask as cc
 from ccrawl_dask.errors import DamagedError
-from ccrawl_dask.sample import Status, build_archive, matching
+from ccrawl_dask.sample.build import build_archive
 from tests.archives import numbered, page, requested, rows, write_files
+from tests.faults import Status, matching
 
 pytestmark = pytest.mark.usefixtures("client")
 

@@ -7,9 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.sample import Status, matching
 from tests import commands
 from tests.archives import lines, numbered, page, parts, requested, rows, save, write_files
+from tests.faults import Status, matching
 
 pytestmark = pytest.mark.usefixtures("client")
 

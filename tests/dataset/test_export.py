@@ -10,7 +10,6 @@ import ccrawl_dask as cc
 from ccrawl_dask.dataset import drive
 from ccrawl_dask.dataset.folder import Folder
 from ccrawl_dask.dataset.lock import locked
-from ccrawl_dask.sample import Status, matching
 from ccrawl_dask.warc import plan
 from tests import commands
 from tests.archives import (
@@ -25,6 +24,7 @@ from tests.archives import (
     shuffled,
     write_files,
 )
+from tests.faults import Status, matching
 
 pytestmark = pytest.mark.usefixtures("client")
 

@@ -8,9 +8,9 @@ from warcio import ArchiveIterator
 
 import ccrawl_dask as cc
 from ccrawl_dask.errors import DamagedError
-from ccrawl_dask.sample import Status, matching
 from tests import commands
 from tests.archives import VIETNAMESE, numbered, page, parts, requested, rows, save, write_files
+from tests.faults import Status, matching
 
 pytestmark = pytest.mark.usefixtures("client")
 

@@ -8,9 +8,9 @@ import threading
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.sample import Status, matching
 from tests import commands
 from tests.archives import numbered, page, parts, save, write_files
+from tests.faults import Status, matching
 
 pytestmark = pytest.mark.usefixtures("client")
 

@@ -6,9 +6,9 @@ import pytest
 from warcio.archiveiterator import ArchiveIterator
 
 import ccrawl_dask as cc
-from ccrawl_dask.sample import ShortBody, Status, first, matching
 from tests import commands
 from tests.archives import numbered, parts, rows
+from tests.faults import ShortBody, Status, first, matching
 
 CRAWL = "CC-MAIN-2026-30"
 pytestmark = pytest.mark.usefixtures("client")

@@ -5,9 +5,9 @@ import json
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.sample import Redirect, ShortBody, Status, matching
 from tests import commands
 from tests.archives import VIETNAMESE, numbered, page, parts, raw_record, requested, rows, save, write_files
+from tests.faults import Redirect, ShortBody, Status, matching
 
 pytestmark = pytest.mark.usefixtures("client")
 

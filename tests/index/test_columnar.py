@@ -12,18 +12,12 @@ from ccrawl_dask.index.cache import WHOLE
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.routes.columnar import plan, remote, route
 from ccrawl_dask.index.search import open_route, search_tables
-from ccrawl_dask.sample import (
-    CRAWLS,
-    FlippedByte,
-    Status,
-    columnar_name,
-    columnar_table,
-    first,
-    write_columnar,
-)
+from ccrawl_dask.sample.indexes import columnar_name, columnar_table, write_columnar
+from ccrawl_dask.sample.sites import CRAWLS
 from ccrawl_dask.schema import CAPTURES, to_table
 from ccrawl_dask.urlkey import urlkey
 from tests.commands import flags, run, wait_until
+from tests.faults import FlippedByte, Status, first
 
 CRAWL = "CC-MAIN-2026-30"
 HOSTS = [

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.sample import Page, build_archive
-from ccrawl_dask.sample.records import parse_timestamp
+from ccrawl_dask.sample.build import build_archive
+from ccrawl_dask.sample.records import Page, parse_timestamp
 from ccrawl_dask.sample.sites import REMOVED_URL
 from ccrawl_dask.urlkey import urlkey
 from tests.commands import flags, run

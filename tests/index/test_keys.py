@@ -6,7 +6,9 @@ import pyarrow as pa
 import pytest
 
 from ccrawl_dask.index.query import www_names
-from ccrawl_dask.sample import Page, build_archive, index_line
+from ccrawl_dask.sample.build import build_archive
+from ccrawl_dask.sample.indexes import index_line
+from ccrawl_dask.sample.records import Page
 from ccrawl_dask.urlkey import older_key, urlkey
 from tests.commands import flags, run
 

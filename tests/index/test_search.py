@@ -10,7 +10,8 @@ import pytest
 from ccrawl_dask.errors import IncompleteError, UsageError
 from ccrawl_dask.index.cache import EXPIRY_SECONDS, cache_root
 from ccrawl_dask.index.search import search
-from ccrawl_dask.sample import CutPage, FlippedByte, Status, first, index_line, matching, write_zipnum
+from ccrawl_dask.sample.indexes import index_line, write_zipnum
+from tests.faults import CutPage, FlippedByte, Status, first, matching
 from tests.indexes import CRAWL, archive_of, cached_files, places, shard_bytes, write_index
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from ccrawl_dask.index.routes import url_list
 from ccrawl_dask.index.search import search
-from ccrawl_dask.sample import Status, matching
 from ccrawl_dask.urlkey import urlkey
 from tests.commands import flags, run
+from tests.faults import Status, matching
 from tests.indexes import CRAWL, HOSTS, PATHS, archive_of, shard_bytes, write_index
 
 INVALID = ["not a url", "http://", "=1+1"]

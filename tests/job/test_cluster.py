@@ -12,9 +12,9 @@ import pytest
 
 import ccrawl_dask as cc
 from ccrawl_dask.compute import workers
-from ccrawl_dask.sample import Stall
 from tests import commands
 from tests.archives import numbered, save
+from tests.faults import Stall
 
 
 def test_another_version_on_the_cluster_is_reported_before_any_work(

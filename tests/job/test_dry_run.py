@@ -7,14 +7,8 @@ import pytest
 import ccrawl_dask as cc
 from ccrawl_dask.index.routes import slices
 from ccrawl_dask.index.routes.columnar import plan, route
-from ccrawl_dask.sample import (
-    columnar_name,
-    columnar_table,
-    index_line,
-    write_columnar,
-    write_manifest,
-    write_zipnum,
-)
+from ccrawl_dask.sample.build import write_manifest
+from ccrawl_dask.sample.indexes import columnar_name, columnar_table, index_line, write_columnar, write_zipnum
 from ccrawl_dask.urlkey import urlkey
 from tests.indexes import CRAWL
 

@@ -5,9 +5,9 @@ import time
 import psutil
 import pytest
 
-from ccrawl_dask.sample import Stall
 from tests import commands
 from tests.archives import numbered, parts, requested, save, shuffled
+from tests.faults import Stall
 
 
 @pytest.fixture

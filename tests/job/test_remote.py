@@ -16,9 +16,11 @@ from distributed import Client
 from moto.server import ThreadedMotoServer
 
 import ccrawl_dask as cc
-from ccrawl_dask.sample import Stall, build_archive, serve
+from ccrawl_dask.sample.build import build_archive
 from tests import commands
 from tests.archives import page
+from tests.faults import Stall
+from tests.servers import serve
 
 CRAWLS = {"CC-MAIN-2024-10": "20240301000000", "CC-MAIN-2025-33": "20250805000000"}
 

@@ -6,7 +6,8 @@ import ccrawl_dask as cc
 from ccrawl_dask.index.cache import cache_root
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.searched import searched
-from ccrawl_dask.sample import Page, build_archive
+from ccrawl_dask.sample.build import build_archive
+from ccrawl_dask.sample.records import Page
 from tests.indexes import CRAWL
 
 

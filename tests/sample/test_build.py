@@ -9,7 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 from warcio.archiveiterator import ArchiveIterator
 
-from ccrawl_dask.sample import COLUMNAR, CRAWLS, LOST_URL, Page, build_archive, build_sample
+from ccrawl_dask.sample.build import build_archive, build_sample
+from ccrawl_dask.sample.indexes import COLUMNAR
+from ccrawl_dask.sample.records import Page
+from ccrawl_dask.sample.sites import CRAWLS, LOST_URL
 from ccrawl_dask.schema import CAPTURES, DOCUMENTS
 from ccrawl_dask.urlkey import urlkey
 

@@ -5,7 +5,9 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 
-from ccrawl_dask.sample import CRAWLS, CutPage, index_line, write_zipnum
+from ccrawl_dask.sample.indexes import index_line, write_zipnum
+from ccrawl_dask.sample.sites import CRAWLS
+from tests.faults import CutPage
 
 
 def get(server, path, params=None):

@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.sample import (
+from ccrawl_dask.sample import open_sample
+from tests.faults import (
     FlippedByte,
     Redirect,
     Reset,
@@ -23,9 +24,8 @@ from ccrawl_dask.sample import (
     WrongRange,
     first,
     matching,
-    open_sample,
-    serve,
 )
+from tests.servers import serve
 
 DATA = random.Random(0).randbytes(600_000)
 
@@ -154,14 +154,22 @@ def test_the_log_can_be_switched_off(server):
     assert (server.log, server.requests) == ([], 1)
 
 
-def test_a_missing_folder_or_a_taken_port_is_a_usage_error(server, tmp_path):
-    with pytest.raises(UsageError, match="not a folder"), serve(tmp_path / "absent"):
-        pass
-    with (
-        pytest.raises(UsageError, match="Cannot listen"),
-        serve(tmp_path, port=urlsplit(server.data_url).port),
-    ):
-        pass
+def test_a_taken_port_is_a_usage_error(server):
+    with pytest.raises(UsageError, match="Cannot listen"):
+        open_sample(port=urlsplit(server.data_url).port)
+
+
+def test_the_shipped_server_answers_as_the_tests_server_does():
+    with open_sample() as sample, serve(sample.root) as server:
+        for path in (
+            "/urls.txt",
+            "/absent",
+            "/../sample/urls.txt",
+            "/CC-MAIN-2026-30-index?url=news.example",
+        ):
+            for wanted in (None, "3-9", "-4", "7-", "5-99999", "99999-"):
+                shipped, ours = get(sample.archive, path, wanted), get(server, path, wanted)
+                assert shipped[0] == ours[0] and (ours[0] >= 400 or shipped[2] == ours[2]), (path, wanted)
 
 
 def test_closing_the_sample_leaves_no_folder_and_no_thread():
@@ -170,7 +178,7 @@ def test_closing_the_sample_leaves_no_folder_and_no_thread():
 
     before = servers()
     with open_sample() as sample:
-        assert get(sample.server, "/urls.txt", None)[2] == (sample.root / "urls.txt").read_bytes()
+        assert get(sample.archive, "/urls.txt", None)[2] == (sample.root / "urls.txt").read_bytes()
     sample.close()
     assert not sample.root.exists()
     assert servers() == before

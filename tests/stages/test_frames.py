@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.sample import Status
 from ccrawl_dask.warc import plan
 from tests.archives import numbered, requested, shuffled
+from tests.faults import Status
 
 
 @pytest.fixture

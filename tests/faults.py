@@ -1,4 +1,4 @@
-"""The ways in which the server can be told to misbehave, and rules for when."""
+"""The ways in which `tests.servers.serve` can be told to misbehave, and rules for when."""
 
 from __future__ import annotations
 

@@ -1,9 +1,11 @@
-"""Write the columnar index: captures as Parquet files in Common Crawl's flat schema."""
+"""Write the two indexes: ZipNum's gzip blocks with `cluster.idx`, and Parquet in Common Crawl's flat schema."""
 
 from __future__ import annotations
 
+import json
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,43 +13,63 @@ from urllib.parse import urlsplit
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ccrawl_dask.sample.records import parse_timestamp
+from ccrawl_dask.sample.records import gzip_member, parse_timestamp
+
+_FIELDS = (
+    *("url", "mime", "mime-detected", "status", "digest", "length", "offset", "filename"),
+    *("encoding", "languages", "redirect", "truncated"),
+)
+
+
+def index_folder(root: Path, crawl: str) -> Path:
+    """Where a crawl's `cluster.idx` and shards are."""
+    return root / "cc-index" / "collections" / crawl / "indexes"
+
+
+def index_line(capture: Mapping[str, Any]) -> bytes:
+    """`urlkey timestamp {json}`, without the newline. Values are strings; absent ones are left out."""
+    fields = {
+        "charset" if name == "encoding" else name: str(capture[name])
+        for name in _FIELDS
+        if capture.get(name) is not None
+    }
+    return f"{capture['urlkey']} {capture['timestamp']} {json.dumps(fields)}".encode()
+
+
+def write_zipnum(
+    root: Path, crawl: str, lines: Iterable[bytes], *, block_lines: int = 3000, shard_blocks: int = 3000
+) -> None:
+    """Write sorted index lines, holding one block in memory at a time."""
+    folder = index_folder(root, crawl)
+    folder.mkdir(parents=True, exist_ok=True)
+    blocks = enumerate(_blocks(iter(lines), block_lines))
+    with (folder / "cluster.idx").open("wb") as cluster:
+        for shard, members in groupby(blocks, key=lambda numbered: numbered[0] // shard_blocks):
+            name = f"cdx-{shard:05d}.gz"
+            with (folder / name).open("wb") as file:
+                for number, block in members:
+                    offset = file.tell()
+                    length = file.write(gzip_member(b"\n".join(block) + b"\n"))
+                    key = b" ".join(block[0].split(b" ", 2)[:2])
+                    cluster.write(key + f"\t{name}\t{offset}\t{length}\t{number + 1}\n".encode())
+
+
+def _blocks(lines: Iterator[bytes], size: int) -> Iterator[list[bytes]]:
+    while block := [line.rstrip(b"\n") for line in islice(lines, size)]:
+        yield block
+
 
 # `crawl` and `subset` are only in a file's path.
-COLUMNAR = pa.schema(
-    [
-        ("url_surtkey", pa.string()),
-        ("url", pa.string()),
-        ("url_host_name", pa.string()),
-        ("url_host_tld", pa.string()),
-        ("url_host_2nd_last_part", pa.string()),
-        ("url_host_3rd_last_part", pa.string()),
-        ("url_host_4th_last_part", pa.string()),
-        ("url_host_5th_last_part", pa.string()),
-        ("url_host_registry_suffix", pa.string()),
-        ("url_host_registered_domain", pa.string()),
-        ("url_host_private_suffix", pa.string()),
-        ("url_host_private_domain", pa.string()),
-        ("url_host_name_reversed", pa.string()),
-        ("url_protocol", pa.string()),
-        ("url_port", pa.int32()),
-        ("url_path", pa.string()),
-        ("url_query", pa.string()),
-        ("fetch_time", pa.timestamp("ms", "UTC")),
-        ("fetch_status", pa.int16()),
-        ("fetch_redirect", pa.string()),
-        ("content_digest", pa.string()),
-        ("content_mime_type", pa.string()),
-        ("content_mime_detected", pa.string()),
-        ("content_charset", pa.string()),
-        ("content_languages", pa.string()),
-        ("content_truncated", pa.string()),
-        ("warc_filename", pa.string()),
-        ("warc_record_offset", pa.int32()),
-        ("warc_record_length", pa.int32()),
-        ("warc_segment", pa.string()),
-    ]
-)
+_NAMES = """
+    url_surtkey url url_host_name url_host_tld url_host_2nd_last_part url_host_3rd_last_part url_host_4th_last_part
+    url_host_5th_last_part url_host_registry_suffix url_host_registered_domain url_host_private_suffix
+    url_host_private_domain url_host_name_reversed url_protocol url_port url_path url_query fetch_time fetch_status
+    fetch_redirect content_digest content_mime_type content_mime_detected content_charset content_languages
+    content_truncated warc_filename warc_record_offset warc_record_length warc_segment
+"""
+_NOT_TEXT = {"fetch_time": pa.timestamp("ms", "UTC"), "fetch_status": pa.int16()}
+_NOT_TEXT |= dict.fromkeys(["url_port", "warc_record_offset", "warc_record_length"], pa.int32())
+COLUMNAR = pa.schema((name, _NOT_TEXT.get(name, pa.string())) for name in _NAMES.split())
 
 _FIRST_CRAWL_WITH = {
     "content_charset": "CC-MAIN-2018-39",
