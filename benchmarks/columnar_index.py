@@ -10,7 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ccrawl_dask.sample.indexes import COLUMNAR, columnar_name
+from ccrawl_dask.sample.indexes import columnar_name
+
+# Common Crawl's flat schema.
+_NAMES = """
+    url_surtkey url url_host_name url_host_tld url_host_2nd_last_part url_host_3rd_last_part url_host_4th_last_part
+    url_host_5th_last_part url_host_registry_suffix url_host_registered_domain url_host_private_suffix
+    url_host_private_domain url_host_name_reversed url_protocol url_port url_path url_query fetch_time fetch_status
+    fetch_redirect content_digest content_mime_type content_mime_detected content_charset content_languages
+    content_truncated warc_filename warc_record_offset warc_record_length warc_segment
+"""
+_NOT_TEXT = {"fetch_time": pa.timestamp("ms", "UTC"), "fetch_status": pa.int16()}
+_NOT_TEXT |= dict.fromkeys(["url_port", "warc_record_offset", "warc_record_length"], pa.int32())
+COLUMNAR = pa.schema((name, _NOT_TEXT.get(name, pa.string())) for name in _NAMES.split())
 
 CRAWL = "CC-MAIN-2026-30"
 # Each top-level domain's share of the rows, and its hosts' usual language.

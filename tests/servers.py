@@ -28,9 +28,9 @@ from pathlib import Path
 
 from aiohttp import web
 
-from ccrawl_dask.sample.cdx import PAGE_SIZE, ROWS_TYPE, index_reply
 from ccrawl_dask.sample.server import listening
 from tests import faults
+from tests.cdx_server import PAGE_SIZE, ROWS_TYPE, index_reply
 from tests.faults import Fault, Request, Rule
 
 _CHUNK = 256 * 1024

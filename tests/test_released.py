@@ -1,4 +1,4 @@
-"""Whatever a release offered must keep working. Each release adds a `stored/interface-COMMIT.json`."""
+"""Whatever a release's user docs show must keep working. Each release adds a `stored/interface-COMMIT.json`."""
 
 import importlib
 import inspect
@@ -50,6 +50,9 @@ def test_a_job_file_takes_the_released_keys(release, tmp_path):
     for key in release["search_keys"]:
         job.write_text(json.dumps({"search": {key: "1", "not_a_search_key": "1"}}))
         assert unknown_names(lambda: cc.run(job)) == {"not_a_search_key"}
+    if keys := release.get("curate_keys"):
+        job.write_text(json.dumps({"curate": dict.fromkeys([*keys, "not_a_curate_key"], "1")}))
+        assert unknown_names(lambda: cc.run(job)) == {"not_a_curate_key"}
     job.write_text(json.dumps(dict.fromkeys([*release["job_keys"], "not_a_key"], "1")))
     assert unknown_names(lambda: cc.run(job)) == {"not_a_key"}
 
@@ -70,7 +73,7 @@ def test_a_public_name_takes_its_released_arguments(name, offered):
     positional, keywords, required, attributes = (
         offered.get(kind, "").split() for kind in ("positional", "keywords", "required", "attributes")
     )
-    assert set(attributes) <= set(dir(value))
+    assert set(attributes) <= {*dir(value), *getattr(value, "__dataclass_fields__", ())}
     if positional or keywords:
         signature = inspect.signature(value)
         assert list(signature.bind_partial(*positional).arguments) == positional

@@ -1,4 +1,4 @@
-"""The rate limits and counts that a whole cluster shares. It does no I/O; `shared.py` says where it is kept."""
+"""The rate limits and counts that a whole cluster shares. It does no I/O; `requester.py` says where it is kept."""
 
 from __future__ import annotations
 

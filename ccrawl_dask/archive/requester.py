@@ -12,14 +12,36 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from ccrawl_dask.archive.budget import Budget
 from ccrawl_dask.archive.config import Archive, origin
-from ccrawl_dask.archive.shared import SharedBudget
+from ccrawl_dask.compute.tasks import current_client, current_worker
 
 log = logging.getLogger("ccrawl_dask")
 
+_own = Budget()
 _REPORT_SECONDS = 0.5
 _YIELD_SECONDS = 0.05
 _has_priority = ContextVar("has_priority", default=False)
+
+
+class SharedBudget:
+    """The budget of whatever cluster the creating thread belongs to, for use on the I/O loop."""
+
+    def __init__(self) -> None:
+        self._node = current_worker() or current_client()
+
+    async def totals(self, run: str) -> Counter[str]:
+        """A run's traffic, with what this process sent before there was a cluster."""
+        on_cluster = {} if self._node is None else await self.call("count", run, {})
+        return Counter(_own.count(run, {})) + Counter(on_cluster)
+
+    async def call(self, method: str, *arguments: object) -> Any:
+        if self._node is None:
+            return getattr(_own, method)(*arguments)
+        from ccrawl_dask.archive.plugin import call_scheduler
+
+        call = call_scheduler(self._node, method, arguments)
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self._node.loop.asyncio_loop))
 
 
 @dataclass

@@ -21,7 +21,7 @@ from ccrawl_dask.compute.tasks import progress_bar
 from ccrawl_dask.curation.inputs import RowRange, columns_of
 from ccrawl_dask.dataset.folder import Folder, store_outages
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.output_file import is_stream
+from ccrawl_dask.formats.outputs import is_stream
 
 _ONE_FILE = re.compile(r"\.(?:jsonl?|ndjson|gz|bz2|xz|zst)\Z", re.IGNORECASE)
 

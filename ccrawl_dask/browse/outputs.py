@@ -19,7 +19,7 @@ from ccrawl_dask.archive.config import is_http
 from ccrawl_dask.compute.scratch import Scratch
 from ccrawl_dask.dataset.folder import CARD, DATA, RECORDS, REPORT, SKIPPED, STATE, Folder
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.output_file import is_stream
+from ccrawl_dask.formats.outputs import is_stream
 
 # No host's folder can have this name, because it has a space.
 MARKER = "INCOMPLETE DUMP.txt"

@@ -24,7 +24,7 @@ def command(connection: Connection, limit: int | None, output: str | None) -> No
 
     import pyarrow as pa
 
-    from ccrawl_dask.cli.rows import open_rows
+    from ccrawl_dask.formats.outputs import open_rows
     from ccrawl_dask.index.crawls import list_crawls
     from ccrawl_dask.schema import TEXT
 

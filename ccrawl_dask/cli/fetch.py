@@ -98,10 +98,9 @@ def command(connection: Connection, files: tuple[str, ...], **values: Any) -> No
 
     import pandas as pd
 
-    from ccrawl_dask.formats.overwrite import refuse_overwriting
+    from ccrawl_dask.formats.outputs import refuse_overwriting
     from ccrawl_dask.formats.read import read_locations, skipped_lines
-    from ccrawl_dask.records.command import fetch_records, price_fetch
-    from ccrawl_dask.records.tally import Tally
+    from ccrawl_dask.records.command import Tally, fetch_records, price_fetch
 
     refuse_overwriting(options.outputs, files)
     tally = Tally()
@@ -146,7 +145,7 @@ def _coalescings(chosen: FetchFlags) -> list[Coalescing | None]:
 def _options(chosen: FetchFlags, report: str | None) -> FetchOptions:
     from ccrawl_dask.extract.convert import Conversion
     from ccrawl_dask.records.command import FetchOptions
-    from ccrawl_dask.records.content import Content
+    from ccrawl_dask.records.outputs import Content
 
     kinds = [name for name in _CONTENT_FLAGS if getattr(chosen, name)] or ["body"]
     if len(kinds) > 1:

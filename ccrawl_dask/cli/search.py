@@ -95,9 +95,8 @@ def run_search(
     """Write the captures that the flags of this module's option groups ask for."""
     import pyarrow.compute as pc
 
-    from ccrawl_dask.cli.rows import open_rows
-    from ccrawl_dask.formats.output_file import format_of
-    from ccrawl_dask.index.gaps import Gaps
+    from ccrawl_dask.formats.outputs import format_of, open_rows
+    from ccrawl_dask.index.cache import Gaps
     from ccrawl_dask.index.search import check_outputs, open_route, search_tables
 
     selection = Selection.of(**given(options))
@@ -164,7 +163,7 @@ def show_estimate(route: Route, schema: pa.Schema, output: str | None) -> None:
     """Write each crawl's cost as a row to standard output, and the total to standard error."""
     import pyarrow as pa
 
-    from ccrawl_dask.cli.rows import open_rows
+    from ccrawl_dask.formats.outputs import open_rows
     from ccrawl_dask.index.cost import Cost
     from ccrawl_dask.schema import TEXT
 

@@ -29,9 +29,8 @@ from ccrawl_dask.records.iterator import StreamedFile
 from ccrawl_dask.schema import INPUT_URL, METADATA
 from ccrawl_dask.spellings import counted
 from ccrawl_dask.stages.pipeline import Pipeline
-from ccrawl_dask.warc.gap import fastest_gap
 from ccrawl_dask.warc.plan import Coalescing, spread, witnesses
-from ccrawl_dask.warc.price import price
+from ccrawl_dask.warc.price import fastest_gap, price
 
 log = logging.getLogger("ccrawl_dask")
 

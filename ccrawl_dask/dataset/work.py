@@ -16,8 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.archive.download import FileVersion
-from ccrawl_dask.archive.reads import count_records
+from ccrawl_dask.archive.reads import FileVersion, count_records
 from ccrawl_dask.archive.retry import HostDownError
 from ccrawl_dask.dataset.evidence import READING, Step, in_doubt
 from ccrawl_dask.dataset.folder import Folder

@@ -15,8 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.damage import ends_short, is_damaged_row
-from ccrawl_dask.formats.fields import Kind
+from ccrawl_dask.formats.fields import STARTS, Kind
 from ccrawl_dask.formats.rows import Cells, Place
 from ccrawl_dask.formats.streams import first_bytes, joined
 from ccrawl_dask.schema import TEXT
@@ -26,6 +25,8 @@ _FILLER = ' \t\r\n",;|\ufeff\u00a0\x1a'
 # pywb ends a ZipNum block of CDX without a newline, which joins its last row to the next block's first.
 _BETWEEN_CDX_ROWS = re.compile(r"(?<=arc\.gz)(?=[^ ]{1,4096} [0-9]{14} )")
 _CHUNK_BYTES = 1 << 20
+_NUMBER = re.compile(r"^[0-9]+$")
+_WHOLE_VALUES = {"filename": re.compile(r"(?i)\.(?:gz|w?arc|zst)(?![.\w])"), "digest": re.compile(r"\w{32}")}
 
 
 @cache
@@ -106,7 +107,7 @@ class Delimited:
         cells = split_cells(line, self.delimiter, self.quoted)
         if len(cells) < self.width:
             return len(cells) > 1 or " " not in line.strip() or "/" in line  # anything but a sentence
-        return len(cells[-1]) > 1 and ends_short(cells, self.positions, above)
+        return len(cells[-1]) > 1 and _ends_short(cells, self.positions, above)
 
     def whole_rows(self, block: bytes) -> int:
         """How many bytes at the start of a block are whole rows. A quoted cell may hold newlines."""
@@ -187,7 +188,7 @@ class Delimited:
         # A CSV row may leave out its last cells. A CDX row may not, nor a row with every cell in quotes.
         is_short = len(cells) < self.width and (is_open or not self.quoted)
         lacks_end = is_short or (is_open and line.startswith('"'))
-        return is_damaged_row(cells, self.positions, self.width, kind, example, lacks_end)
+        return _is_damaged_row(cells, self.positions, self.width, kind, example, lacks_end)
 
     def _split(self, line: str, block: str, start: int) -> tuple[str | None, list[list[str]]]:
         """The text of the row that starts with `line` (None if a quote stays open), and its cells.
@@ -223,3 +224,41 @@ def _unescaped(column: pa.Array) -> pa.Array:
     if not pc.starts_with(column, "'").true_count:
         return column
     return pc.replace_substring_regex(column, r"^'([=+\-@\t\r])", r"\1")
+
+
+def _is_damaged_row(
+    cells: list[str], positions: dict[str, int], width: int, kind: Kind, example: str, lacks_end: bool
+) -> bool:
+    """Whether the cells of a CSV or CDX line are a row that was cut off, or two rows run together.
+
+    `example` is a whole row of the same file. `lacks_end` says that the line is known not to be a whole row.
+    """
+    cells = [cell.strip() for cell in cells]
+    if kind.is_list or not cells or cells[0].startswith("#"):
+        return False
+    present = sorted((at, field) for field, at in positions.items() if at < len(cells) and cells[at])
+    first, field = present[0] if present else (0, "")
+    starts_like_row = bool(STARTS.get(field, _NUMBER).search(cells[first]))
+    if len(cells) > width:
+        # Counted from the end, this cell is where a second row would start.
+        second_start = cells[len(cells) - width]
+        pattern = STARTS.get(field) if first == 0 else None
+        numbers = [cells[positions[field]] for field in kind.required[1:]]
+        is_shifted = any(cells[width:]) or not all(number[:1].isdigit() for number in numbers)
+        return is_shifted and bool(re.search(pattern or r"[0-9]$", second_start)) and starts_like_row
+    last_needed = max(positions[field] for field in kind.required)
+    if lacks_end or len(cells) <= last_needed or (len(cells) < width and not any(cells[last_needed:])):
+        is_end_of_row = cells[-1].endswith("arc.gz") and any(map(str.isdigit, cells))
+        return starts_like_row or is_end_of_row
+    if not starts_like_row or positions.get("filename") != len(cells) - 1 or "filename" not in kind.required:
+        return False
+    is_start_of_name = STARTS["filename"].search(cells[-1]) if cells[-1] else cells[-2].isdigit()
+    return bool(is_start_of_name) and cells[-1][:4] in example and _ends_short(cells, positions, example)
+
+
+def _ends_short(cells: list[str], positions: dict[str, int], example: str) -> bool:
+    """Whether the last cell is a filename or digest that lacks the ending which it has in `example`."""
+    return any(
+        positions.get(field) == len(cells) - 1 and whole.search(example) and not whole.search(cells[-1])
+        for field, whole in _WHOLE_VALUES.items()
+    )

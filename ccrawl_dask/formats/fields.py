@@ -64,6 +64,16 @@ _NAMES = {
 _URL_LIST_NAMES = {
     "url": _NAMES["url"] + " input_url urls page_url link links href website address host domain"
 }
+# What a value of each field looks like, even if only its first characters are left. A skipped line
+# that starts like a row is counted as damaged, and any other is taken for a title or a comment.
+STARTS = {
+    "url": re.compile(r"^\S*https?:|^ht{0,2}p?s?$"),
+    "urlkey": re.compile(r"^\S*[\w:]\)/|^[a-z0-9-]+,[a-z0-9,:)-]*$"),
+    "filename": re.compile(r"^(?=\S*$).*\w[/.]\w|^cr?a?w?l?[-dat/]*$"),
+    "crawl": re.compile(r"CC-MAIN|^C[-CMAI]*$"),
+    "digest": re.compile(r"^(?:sha1:)?[A-Z2-7]{8}"),
+    "timestamp": re.compile(r"^[0-9][-0-9:. TZ+]*$"),
+}
 
 
 def _bare(name: str) -> str:

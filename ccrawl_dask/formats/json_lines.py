@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.damage import is_damaged_json
-from ccrawl_dask.formats.fields import INDEX_ROWS, Kind, field_of, find_fields
+from ccrawl_dask.formats.fields import INDEX_ROWS, STARTS, Kind, field_of, find_fields
 from ccrawl_dask.formats.rows import Cells, Place, check_rows
 from ccrawl_dask.formats.streams import first_bytes, joined, split_lines
 from ccrawl_dask.schema import CAPTURES, TEXT
@@ -24,6 +23,7 @@ CDXJ_START = re.compile(r"(\S+) ([0-9]{4,17}) (?=\{)")
 INCOMPLETE_MARK = b" \t"
 # Where a file with no final newline was joined to the next.
 _BETWEEN_OBJECTS = re.compile(r'(?<=\})\s*(?=\{"|[^\s}]{1,4096} [0-9]{14} \{")')
+_JSON_KEY = re.compile(r"""["']([\w -]{1,40})["']\s*:""")
 _NUMBERS = ("offset", "length", "status", "timestamp")
 # Arrow makes a column of every key that it meets, so rows with differing keys take quadratic time.
 _LINES_AT_ONCE = 2048
@@ -172,7 +172,7 @@ def _line_by_line(lines: list[str], kind: Kind, place: Place) -> Cells:
         numbers += [number] * len(found)
     columns = {field: _column([row.get(field) for row in rows]) for field in set().union(*rows)}
     whole_line = lines[numbers[0]] if numbers else '{"'
-    damaged = {number for number in others if is_damaged_json(lines[number], whole_line, kind)}
+    damaged = {number for number in others if _is_damaged_json(lines[number], whole_line, kind)}
     return Cells(columns, np.array(numbers, np.int64), sorted({*others} - damaged), sorted(damaged))
 
 
@@ -205,3 +205,17 @@ def _column(values: list[str | None]) -> pa.Array:
         return pa.array(values, TEXT)
     except UnicodeEncodeError:  # half of a surrogate pair, which JSON can hold and UTF-8 cannot
         return pa.array([value and value.encode(errors="replace").decode() for value in values], TEXT)
+
+
+def _is_damaged_json(line: str, whole_line: str, kind: Kind) -> bool:
+    """Whether a line that is not valid JSON was a row. `whole_line` is a row of the same file."""
+    line, whole_line = line.strip(" \t\r\n\0\ufeff"), whole_line.strip()
+    if line.startswith(("#", "//")) or not line:
+        return False
+    fields = {named[0] for key in _JSON_KEY.findall(line) if (named := field_of(key, kind))}
+    if line.startswith("{"):
+        first_key = whole_line.partition(":")[0] + ":"
+        return bool(fields) or first_key.startswith(line) or line.startswith(first_key)
+    is_end_of_row = line.endswith('"}') and "{" not in line
+    is_start_of_cdxj = not whole_line.startswith("{") and STARTS["urlkey"].search(line)
+    return bool(is_end_of_row or is_start_of_cdxj or fields & {*kind.required})

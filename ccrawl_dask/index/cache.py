@@ -1,4 +1,4 @@
-"""The results that a search has read so far, kept so that a rerun requests only the rest."""
+"""What a search has read so far, kept so that a rerun requests only the rest, and what it could not read."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ import sys
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from ccrawl_dask.compute.codec import compress, decompress
+from ccrawl_dask.compute.tasks import current_client, current_worker
 from ccrawl_dask.errors import IncompleteError
 
 EXPIRY_SECONDS = 7 * 24 * 3600
@@ -27,6 +28,7 @@ _VERSION = 3
 _INCOMPLETE = "incomplete"
 # The suffix of a cached result that is complete.
 WHOLE = ".whole"
+_MOST_LISTED = 50
 
 
 def cache_root() -> Path:
@@ -116,3 +118,38 @@ class Cache:
     def clear(self) -> None:
         if self.here:
             shutil.rmtree(self.folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """Collects the gaps from all tasks, wherever they run. If `strict`, the first gap raises instead."""
+
+    strict: bool = True
+    topic: str = field(default_factory=lambda: f"ccrawl-dask-gaps-{uuid.uuid4().hex}")
+    local: list[str] = field(default_factory=list)
+
+    def add(self, gap: str) -> None:
+        if self.strict:
+            raise incomplete([gap])
+        if worker := current_worker():
+            # The event and the task's result share a connection, so the scheduler gets the event first.
+            worker.log_event(self.topic, gap)
+        else:
+            self.local.append(gap)
+
+    def named(self) -> list[str]:
+        """Every gap so far, from this process and from the cluster."""
+        client = None if self.strict else current_client()
+        events = client.get_events(self.topic) if client else []
+        return sorted({*self.local, *(gap for _, gap in events)})
+
+
+def incomplete(gaps: list[str]) -> IncompleteError:
+    """The error that lists these gaps."""
+    lines = ["the result is incomplete. Could not be read:", *gaps[:_MOST_LISTED]]
+    if len(gaps) > _MOST_LISTED:
+        lines.append(f"and {len(gaps) - _MOST_LISTED:,} more")
+    return IncompleteError(
+        "\n  ".join(lines) + "\nRun the same search again to request what is missing. "
+        "What this machine read is cached; what workers on other machines read is requested again."
+    )

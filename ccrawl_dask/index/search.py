@@ -14,8 +14,7 @@ import pyarrow as pa
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.progress import with_progress
 from ccrawl_dask.compute.tasks import partitions
-from ccrawl_dask.formats.output_file import PARTIAL
-from ccrawl_dask.formats.overwrite import refuse_overwriting
+from ccrawl_dask.formats.outputs import PARTIAL, refuse_overwriting
 from ccrawl_dask.formats.sources import split_paths
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.routes.route import Route

@@ -14,7 +14,7 @@ from ccrawl_dask.curation.run import Curation
 from ccrawl_dask.dataset.folder import CARD, DATA, SKIPPED, STATE
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.errors import CcrawlError, UsageError
-from ccrawl_dask.formats.overwrite import refuse_overwriting
+from ccrawl_dask.formats.outputs import refuse_overwriting
 from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection
 from ccrawl_dask.options import path_text, texts

@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.overwrite import refuse_overwriting
+from ccrawl_dask.formats.outputs import refuse_overwriting
 from ccrawl_dask.formats.streams import decode
 from ccrawl_dask.job.spec import Job
 from ccrawl_dask.options import validated

@@ -23,7 +23,7 @@ from ccrawl_dask.dataset.publish import publish
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.dataset.sources import Locations, Source, shard_files, warc_files
 from ccrawl_dask.errors import CcrawlError, UsageError
-from ccrawl_dask.formats.overwrite import refuse_overwriting
+from ccrawl_dask.formats.outputs import refuse_overwriting
 from ccrawl_dask.formats.read import input_bytes, read_locations
 from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection

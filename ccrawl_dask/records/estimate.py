@@ -14,9 +14,8 @@ from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.spellings import counted, format_duration, format_size, parse_bandwidth
 from ccrawl_dask.views import charts
-from ccrawl_dask.warc.gap import resolve_gap
 from ccrawl_dask.warc.plan import KEY, Coalescing, sorted_by, store_locations, whole_spans
-from ccrawl_dask.warc.price import TIME_LEAVES_OUT, price
+from ccrawl_dask.warc.price import TIME_LEAVES_OUT, price, resolve_gap
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

@@ -17,7 +17,6 @@ from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.records.iterator import Chunk, as_record, read_records
 from ccrawl_dask.schema import INPUT_URL, TEXT, empty_frame, to_frame
 from ccrawl_dask.spellings import parse_bandwidth
-from ccrawl_dask.warc.gap import resolve_gap
 from ccrawl_dask.warc.plan import (
     KEY,
     ChunkSize,
@@ -28,6 +27,7 @@ from ccrawl_dask.warc.plan import (
     whole_spans,
     witnesses,
 )
+from ccrawl_dask.warc.price import resolve_gap
 
 # The fields of `Record`, the location, and `reason` and `detail`, which are null unless there is no record.
 RECORDS = pa.schema(

@@ -12,8 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.archive.download import FileVersion, download
-from ccrawl_dask.archive.reads import read_range
+from ccrawl_dask.archive.reads import FileVersion, download, read_range
 from ccrawl_dask.compute.tasks import stop_if_cancelled
 from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.reasons import REPEATED

@@ -1,23 +1,101 @@
-"""Where `fetch` writes records: standard output or a folder. A `write` returns once its record is written."""
+"""What the `fetch` command writes for a record, where to, and in which order."""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+import json
 import os
+import pickle
 import re
+import sqlite3
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from isal import igzip
 
-from ccrawl_dask.errors import UsageError
-from ccrawl_dask.records.content import Key, keys_of
+from ccrawl_dask.compute.scratch import scratch_folder
+from ccrawl_dask.errors import CcrawlError, UnreadableError, UsageError
+from ccrawl_dask.extract.convert import Conversion, convert, to_text
+from ccrawl_dask.extract.guard import guarded
+from ccrawl_dask.extract.outbound import outbound_links
+from ccrawl_dask.records.iterator import Location
+from ccrawl_dask.warc.plan import KEY
+from ccrawl_dask.warc.record import Record, as_gzip_member, parse_record
+from ccrawl_dask.warc.spans import Fetched
 
+# Each kind of content, and the ending of its files.
+SUFFIXES = {
+    "body": ".body",
+    "text": ".txt",
+    "markdown": ".md",
+    "headers": ".headers",
+    "meta": ".json",
+    "raw": ".warc",
+    "links": ".links",
+}
+# The `filename`, `offset` and `length` of a location.
+Key = tuple[str, int, int]
 Write = Callable[[Key, bytes], None]
 # For each row of a table of locations, whether an earlier run has written its record.
 IsDone = Callable[[pa.Table], np.ndarray]
+Result = tuple[Key, Fetched]
+
+
+@dataclass(frozen=True)
+class Content:
+    """One of `SUFFIXES`, or "warc" for the original record."""
+
+    kind: str
+    conversion: Conversion
+
+    def of(self, location: Location, stored: bytes) -> bytes:
+        if self.kind == "warc":
+            return as_gzip_member(stored)
+        if self.kind == "raw":
+            return bytes(igzip.decompress(as_gzip_member(stored)))
+        record = parse_record(stored)
+        if self.kind == "body":
+            return record.body
+        if self.kind == "headers":
+            return record.headers
+        if self.kind == "meta":
+            return json.dumps(_meta(location, record)).encode() + b"\n"
+        if self.kind == "text":
+            mislabelled = record.is_html and "html" not in record.content_type.lower()
+            text = guarded(to_text, record.body, record.url, "" if mislabelled else record.content_type)
+        elif record.is_html and self.kind == "links":
+            links = guarded(outbound_links, record.body, record.url, record.content_type)
+            return "".join(f"{link}\n" for link in links).encode()
+        elif record.is_html:
+            text = guarded(convert, record.body, record.url, record.content_type, self.conversion).markdown
+        else:
+            raise UnreadableError("not_html", record.content_type[:200] or "no content type")
+        return (text if text.endswith("\n") else text + "\n").encode()
+
+
+def _meta(location: Location, record: Record) -> dict[str, Any]:
+    return {
+        "url": record.url,
+        **{name: location[name] for name in KEY},
+        "timestamp": record.fetch_time and f"{record.fetch_time:%Y%m%d%H%M%S}",
+        "status": record.status,
+        "content_type": record.content_type,
+        "digest": record.digest,
+        "type": record.type,
+        "record_id": record.record_id,
+        "truncated": record.truncated,
+        "body_length": len(record.body),
+    }
+
+
+def keys_of(table: pa.Table) -> list[Key]:
+    return list(zip(*(table[name].to_pylist() for name in KEY), strict=True))
 
 
 def write_to_stdout(location: Key, data: bytes) -> None:
@@ -80,3 +158,30 @@ def folder_writer(folder: Path, suffix: str, durable: bool) -> Write:
             raise
 
     return write
+
+
+def in_input_order(wanted: Iterable[Key], results: Iterator[Result]) -> Generator[Result]:
+    """The result for each wanted location in turn. If `results` ends early, the rest are left out."""
+    with scratch_folder() as folder, contextlib.closing(sqlite3.connect(folder / "records")) as spill:
+        try:
+            spill.executescript(
+                "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+                "CREATE TABLE held (filename, start, length, result, PRIMARY KEY (filename, start, length));"
+            )
+            for location in wanted:
+                query = "SELECT result FROM held WHERE filename = ? AND start = ? AND length = ?"
+                if row := spill.execute(query, location).fetchone():
+                    yield location, pickle.loads(row[0])
+                    continue
+                for arrived, fetched in results:
+                    # The record that is waited for is stored too, since its location may be repeated.
+                    spill.execute(
+                        "INSERT OR IGNORE INTO held VALUES (?, ?, ?, ?)", (*arrived, pickle.dumps(fetched))
+                    )
+                    if arrived == location:
+                        yield location, fetched
+                        break
+        except sqlite3.OperationalError as error:
+            raise CcrawlError(
+                f"cannot hold records in {folder.parent} ({error}): set TMPDIR to a larger disk"
+            ) from None

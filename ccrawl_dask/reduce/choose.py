@@ -24,6 +24,8 @@ from ccrawl_dask.spellings import parse_date
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
+# These order the captures of one second, so that the result does not depend on the route or the cluster.
+_TIES = ("urlkey", "url", "filename", "offset", "crawl", "input_url")
 
 
 def nearest(
@@ -115,10 +117,6 @@ def _prepare(columns: Columns, rule: Rule, partition: pd.DataFrame) -> pa.Table:
 
 def _present(columns: Columns, rule: Rule, winners: pa.Table) -> pd.DataFrame:
     return columns.frame(rule.settle(winners))
-
-
-# These order the captures of one second, so that the result does not depend on the route or the cluster.
-_TIES = ("urlkey", "url", "filename", "offset", "crawl", "input_url")
 
 
 def by_time(captures: dd.DataFrame, order: str, *, limit: int | None, max_buffer: int) -> dd.DataFrame:

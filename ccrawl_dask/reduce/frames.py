@@ -41,6 +41,8 @@ _FROM_DOCUMENTS: list[tuple[str, str, Callable[[Any], Any]]] = [
     ("digest", "content_digest", lambda digests: digests),
     ("urlkey", "url", lambda urls: urls.mask(urls.notnull())),  # empty keys are made from their URLs
 ]
+# The name of the tasks that read a result for which the notice about scratch files has been given.
+_READ_SCRATCH = "read-scratch"
 
 
 @dataclass(frozen=True)
@@ -156,10 +158,6 @@ def _restored(column: pa.ChunkedArray, plain: pd.Series, dtype: Any) -> Any:
     if hasattr(dtype, "__from_arrow__"):  # straight from Arrow: a float on the way would round large integers
         return dtype.__from_arrow__(column)
     return plain if column.null_count and dtype.kind in "iub" else plain.astype(dtype)
-
-
-# The name of the tasks that read a result for which the notice about scratch files has been given.
-_READ_SCRATCH = "read-scratch"
 
 
 class ScratchNotice:

@@ -93,7 +93,7 @@ def write_manifest(root: Path, crawl: str, kind: str, names: Iterable[str]) -> N
 
 
 def write_collinfo(root: Path, periods: Mapping[str, tuple[str, str]]) -> None:
-    """Write `collinfo.json` from each crawl's first and last timestamp. The server completes its links."""
+    """Write `collinfo.json` from each crawl's first and last timestamp."""
     crawls = [
         {
             "id": crawl,

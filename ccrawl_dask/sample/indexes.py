@@ -13,12 +13,28 @@ from urllib.parse import urlsplit
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ccrawl_dask.index.routes.columnar.columns import COLUMN_OF
 from ccrawl_dask.sample.records import gzip_member, parse_timestamp
 
 _FIELDS = (
     *("url", "mime", "mime-detected", "status", "digest", "length", "offset", "filename"),
     *("encoding", "languages", "redirect", "truncated"),
 )
+# The columns of Common Crawl's flat schema that a search reads, and `url_path` as one that it must not read.
+_NOT_TEXT = {
+    "timestamp": pa.timestamp("ms", "UTC"),
+    "status": pa.int16(),
+    "offset": pa.int32(),
+    "length": pa.int32(),
+}
+_COLUMNS = {"path": "url_path", **COLUMN_OF}
+COLUMNAR = pa.schema((name, _NOT_TEXT.get(field, pa.string())) for field, name in _COLUMNS.items())
+_FIRST_CRAWL_WITH = {
+    "content_charset": "CC-MAIN-2018-39",
+    "content_languages": "CC-MAIN-2018-39",
+    "fetch_redirect": "CC-MAIN-2019-47",
+    "content_truncated": "CC-MAIN-2019-47",
+}
 
 
 def index_folder(root: Path, crawl: str) -> Path:
@@ -59,28 +75,6 @@ def _blocks(lines: Iterator[bytes], size: int) -> Iterator[list[bytes]]:
         yield block
 
 
-# `crawl` and `subset` are only in a file's path.
-_NAMES = """
-    url_surtkey url url_host_name url_host_tld url_host_2nd_last_part url_host_3rd_last_part url_host_4th_last_part
-    url_host_5th_last_part url_host_registry_suffix url_host_registered_domain url_host_private_suffix
-    url_host_private_domain url_host_name_reversed url_protocol url_port url_path url_query fetch_time fetch_status
-    fetch_redirect content_digest content_mime_type content_mime_detected content_charset content_languages
-    content_truncated warc_filename warc_record_offset warc_record_length warc_segment
-"""
-_NOT_TEXT = {"fetch_time": pa.timestamp("ms", "UTC"), "fetch_status": pa.int16()}
-_NOT_TEXT |= dict.fromkeys(["url_port", "warc_record_offset", "warc_record_length"], pa.int32())
-COLUMNAR = pa.schema((name, _NOT_TEXT.get(name, pa.string())) for name in _NAMES.split())
-
-_FIRST_CRAWL_WITH = {
-    "content_charset": "CC-MAIN-2018-39",
-    "content_languages": "CC-MAIN-2018-39",
-    "fetch_redirect": "CC-MAIN-2019-47",
-    "content_truncated": "CC-MAIN-2019-47",
-}
-# Stands in for the public suffix list, which example hosts do not need: co.uk, com.vn and their like.
-_SECOND_LEVELS = frozenset({"ac", "co", "com", "edu", "gov", "net", "org"})
-
-
 def columnar_name(crawl: str, subset: str, part: int) -> str:
     """The name of one Parquet file, relative to the archive's root."""
     job = uuid.uuid5(uuid.NAMESPACE_URL, crawl)
@@ -110,43 +104,11 @@ def write_columnar(path: Path, table: pa.Table, *, row_group_rows: int = 100_000
 
 def _row(capture: Mapping[str, Any]) -> dict[str, Any]:
     url = urlsplit(capture["url"])
-    host = (url.hostname or "").rstrip(".")
-    if not host.isascii():
-        host = host.encode("idna").decode()
-    labels = host.split(".")
-    backwards = labels[::-1]
-    padded = [*backwards, None, None, None, None]
-    depth = 2 if len(labels) > 2 and len(labels[-1]) == 2 and labels[-2] in _SECOND_LEVELS else 1
-    suffix, domain = ".".join(labels[-depth:]), ".".join(labels[-depth - 1 :])
-    return {
-        "url_surtkey": capture["urlkey"],
-        "url": capture["url"],
-        "url_host_name": host,
-        "url_host_tld": padded[0],
-        "url_host_2nd_last_part": padded[1],
-        "url_host_3rd_last_part": padded[2],
-        "url_host_4th_last_part": padded[3],
-        "url_host_5th_last_part": padded[4],
-        "url_host_registry_suffix": suffix,
-        "url_host_registered_domain": domain,
-        "url_host_private_suffix": suffix,
-        "url_host_private_domain": domain,
-        "url_host_name_reversed": ".".join(backwards),
-        "url_protocol": url.scheme,
-        "url_port": url.port,
-        "url_path": url.path,
-        "url_query": url.query or None,
-        "fetch_time": parse_timestamp(capture["timestamp"]),
-        "fetch_status": capture.get("status") or -1,
-        "fetch_redirect": capture.get("redirect"),
-        "content_digest": capture.get("digest"),
-        "content_mime_type": capture.get("mime"),
-        "content_mime_detected": capture.get("mime-detected"),
-        "content_charset": capture.get("encoding"),
-        "content_languages": capture.get("languages"),
-        "content_truncated": capture.get("truncated"),
-        "warc_filename": capture["filename"],
-        "warc_record_offset": capture["offset"],
-        "warc_record_length": capture["length"],
-        "warc_segment": capture["filename"].partition("/segments/")[2].partition("/")[0],
+    values = {
+        **capture,
+        "host": (url.hostname or "").rstrip(".").encode("idna").decode(),
+        "path": url.path,
+        "timestamp": parse_timestamp(capture["timestamp"]),
+        "status": capture.get("status") or -1,
     }
+    return {name: values.get(field) for field, name in _COLUMNS.items()}

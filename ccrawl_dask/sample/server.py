@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import json
+import re
 import socket
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -15,8 +17,8 @@ from aiohttp import web
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.scratch import scratch_folder
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.sample.build import build_sample
-from ccrawl_dask.sample.cdx import index_reply
+from ccrawl_dask.index.pattern import parse_pattern
+from ccrawl_dask.sample.build import Capture, build_sample
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
@@ -28,15 +30,25 @@ class Sample(ExitStack):
     archive: Archive
     # Its folder, which also holds locations.jsonl, urls.txt and the dataset existing/.
     root: Path
+    captures: list[Capture]
 
     async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
-        query = request.rel_url.raw_query_string
-        if reply := index_reply(self.root, self.archive.index_url, request.path, query):
-            return web.Response(
-                status=reply.status, headers={"Content-Type": reply.content_type}, body=reply.body
-            )
+        if index := re.fullmatch(r"/(CC-MAIN-[\w-]+)-index", request.path):
+            return self._answer_cdx(index[1], request.query)
         file = self.root / request.path.lstrip("/")
         return web.FileResponse(file) if ".." not in request.path.split("/") else web.Response(status=404)
+
+    def _answer_cdx(self, crawl: str, query: Mapping[str, str]) -> web.Response:
+        """Every match on one page. Filters are ignored, which is enough for a client that applies them again."""
+        if not (captures := [capture for capture in self.captures if capture["crawl"] == crawl]):
+            return web.json_response({"message": f"No index found for collection {crawl}"}, status=404)
+        if "showNumPages" in query:
+            return web.json_response({"pages": 1, "pageSize": 1, "blocks": 1})
+        ranges = parse_pattern(query.get("url", ""), query.get("matchType")).ranges
+        rows = [row for row in captures if any(start <= row["urlkey"] < end for start, end in ranges)]
+        if not rows:
+            return web.json_response({"message": "No Captures found"}, status=404)
+        return web.Response(text="".join(f"{json.dumps(row)}\n" for row in rows))
 
 
 def open_sample(*, port: int = 0) -> Sample:
@@ -49,7 +61,7 @@ def open_sample(*, port: int = 0) -> Sample:
     sample = Sample()
     sample.root = sample.enter_context(scratch_folder()) / "sample"
     atexit.register(sample.close)
-    build_sample(sample.root)
+    sample.captures = build_sample(sample.root)
     url = sample.enter_context(listening(sample._answer, port=port))
     sample.archive = Archive(url, url)
     return sample

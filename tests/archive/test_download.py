@@ -4,8 +4,7 @@ import pytest
 
 from ccrawl_dask.archive import stores
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.archive.download import download
-from ccrawl_dask.archive.reads import is_served
+from ccrawl_dask.archive.reads import download, is_served
 from ccrawl_dask.errors import UnavailableError
 from tests.faults import ShortBody, Status
 from tests.servers import serve

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 from aiobotocore.session import AioSession
 
-from ccrawl_dask.archive import shared
+from ccrawl_dask.archive import requester
 from ccrawl_dask.archive.budget import Budget
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.archive.reads import read_ranges
@@ -108,7 +108,7 @@ def test_the_sample_denial_is_the_reported_one(real_data):
 @pytest.fixture
 def bucket(server, monkeypatch):
     """The server's folder `w`, read by the real S3 client."""
-    monkeypatch.setattr(shared, "_own", Budget())
+    monkeypatch.setattr(requester, "_own", Budget())
     return Archive("s3://w/", storage_options={"endpoint_url": server.data_url}).for_run(["001.warc.gz"])
 
 
@@ -140,5 +140,5 @@ def test_scattered_503s_from_s3_are_retried_without_slowing_the_rest(server, buc
     ranges = [("000.warc.gz", offset, 9) for offset in range(100)]
     assert read_ranges(bucket, ranges) == [stored[offset : offset + 9] for offset in range(100)]
     assert len(server.log) == 104
-    _, _, unlimited_for = shared._own.turn("s3://w", 0)
+    _, _, unlimited_for = requester._own.turn("s3://w", 0)
     assert unlimited_for > 0

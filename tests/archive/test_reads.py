@@ -8,8 +8,7 @@ import pytest
 
 from ccrawl_dask.archive import retry
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.archive.download import download
-from ccrawl_dask.archive.reads import read_file, read_range, read_ranges, read_window, traffic
+from ccrawl_dask.archive.reads import download, read_file, read_range, read_ranges, read_window, traffic
 from ccrawl_dask.errors import CcrawlError, UnavailableError, UnreadableError
 from tests.faults import Redirect, Reset, ShortBody, Stall, Status, WholeFile, WrongRange, first, matching
 

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from ccrawl_dask.cli import search as cli
-from ccrawl_dask.cli.rows import open_rows
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
+from ccrawl_dask.formats.outputs import open_rows
 from ccrawl_dask.formats.read import read_locations
 from ccrawl_dask.formats.writers import WRITERS
 from ccrawl_dask.index.options import Selection

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.overwrite import refuse_overwriting
+from ccrawl_dask.formats.outputs import refuse_overwriting
 
 
 @pytest.fixture(autouse=True)

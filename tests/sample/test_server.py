@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+import ccrawl_dask as cc
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.sample import open_sample
 from tests.faults import (
@@ -25,6 +26,7 @@ from tests.faults import (
     first,
     matching,
 )
+from tests.indexes import places
 from tests.servers import serve
 
 DATA = random.Random(0).randbytes(600_000)
@@ -161,15 +163,21 @@ def test_a_taken_port_is_a_usage_error(server):
 
 def test_the_shipped_server_answers_as_the_tests_server_does():
     with open_sample() as sample, serve(sample.root) as server:
-        for path in (
-            "/urls.txt",
-            "/absent",
-            "/../sample/urls.txt",
-            "/CC-MAIN-2026-30-index?url=news.example",
-        ):
+        for path in ("/urls.txt", "/absent", "/../sample/urls.txt"):
             for wanted in (None, "3-9", "-4", "7-", "5-99999", "99999-"):
                 shipped, ours = get(sample.archive, path, wanted), get(server, path, wanted)
                 assert shipped[0] == ours[0] and (ours[0] >= 400 or shipped[2] == ours[2]), (path, wanted)
+
+
+def test_every_route_of_the_shipped_server_gives_the_same_captures():
+    with open_sample() as sample:
+        for pattern in ("*.example", "news.example/thoi-su/*", "news.example", "no.example"):
+            searches = (
+                cc.search(pattern, crawls="all", status=200, via=via, archive=sample.archive)
+                for via in ("zipnum", "cdx", "columnar")
+            )
+            by_zipnum, by_cdx, by_columns = map(places, searches)
+            assert by_zipnum == by_cdx == by_columns and bool(by_zipnum) == (pattern != "no.example")
 
 
 def test_closing_the_sample_leaves_no_folder_and_no_thread():

@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.warc import gap
 from tests.archives import numbered
 
 
@@ -37,8 +36,8 @@ def test_auto_is_as_fast_as_the_best_of_all_gaps(rate, bandwidth, reason, caplog
 def test_a_long_list_is_judged_well_from_a_sample(monkeypatch):
     locations, archive = scattered(8_000, 300_000), cc.Archive("http://127.0.0.1:1/", rate=10)
     exact = cc.estimate(locations, "auto", bandwidth="2MB", archive=archive)
-    monkeypatch.setattr(gap, "_SAMPLE_ROWS", 3_000)
-    monkeypatch.setattr(gap, "_SLICE_ROWS", 200)
+    monkeypatch.setattr("ccrawl_dask.warc.price._SAMPLE_ROWS", 3_000)
+    monkeypatch.setattr("ccrawl_dask.warc.price._SAMPLED_TOGETHER", 200)
     sampled = cc.estimate(locations, "auto", bandwidth="2MB", archive=archive)
     assert sampled["gap"][0] != exact["gap"][0]
     assert sampled["seconds"][0] == pytest.approx(exact["seconds"][0], rel=0.05)

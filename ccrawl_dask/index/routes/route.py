@@ -16,10 +16,9 @@ from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.progress import with_progress
 from ccrawl_dask.compute.tasks import partitions
 from ccrawl_dask.formats.rows import Skipped
-from ccrawl_dask.index.cache import Cache
+from ccrawl_dask.index.cache import Cache, Gaps, incomplete
 from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.crawls import choose_crawls
-from ccrawl_dask.index.gaps import Gaps, incomplete
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.index.query import Query
 from ccrawl_dask.schema import CAPTURES, to_table

@@ -15,9 +15,8 @@ import pyarrow as pa
 from ccrawl_dask.archive.config import redact
 from ccrawl_dask.compute.progress import with_progress
 from ccrawl_dask.errors import UnavailableError
-from ccrawl_dask.index.cache import WHOLE, Cache
+from ccrawl_dask.index.cache import WHOLE, Cache, Gaps
 from ccrawl_dask.index.cost import SAMPLE_BYTES, Cost, evenly_spaced
-from ccrawl_dask.index.gaps import Gaps
 from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.schema import CAPTURES, empty_frame, to_frame
 

@@ -25,7 +25,7 @@ from ccrawl_dask.compute.engine import StoredTable, sort, store
 from ccrawl_dask.compute.progress import showing_progress, with_progress
 from ccrawl_dask.compute.tasks import computed
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.output_file import open_file
+from ccrawl_dask.formats.outputs import open_file
 from ccrawl_dask.formats.read import read_urls
 from ccrawl_dask.index.query import Query, www_names
 from ccrawl_dask.index.routes import zipnum

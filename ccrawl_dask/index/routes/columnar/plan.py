@@ -27,13 +27,13 @@ from ccrawl_dask.index.crawls import absent_crawl
 from ccrawl_dask.index.query import Query
 from ccrawl_dask.index.routes.columnar.columns import (
     MissingColumnError,
+    Pruner,
     check_columns,
     fields_of,
     filter_steps,
     present_columns,
 )
 from ccrawl_dask.index.routes.columnar.remote import Footer, read_footer, row_group_cost
-from ccrawl_dask.index.routes.columnar.statistics import Pruner
 
 log = logging.getLogger("ccrawl_dask")
 
