@@ -18,6 +18,7 @@ from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.dataset.folder import Folder
 from ccrawl_dask.errors import CcrawlError, UnreadableError, UsageError
 from ccrawl_dask.formats.read import skipped_lines
+from ccrawl_dask.formats.rows import Skipped
 from ccrawl_dask.index.crawls import absent_crawl, choose_crawls
 from ccrawl_dask.records.iterator import StreamedFile
 from ccrawl_dask.stages.functions import fingerprint
@@ -40,8 +41,8 @@ class Locations:
     searched: bool = False
     # The search that chose them. If it is given, a resume compares this and does not search again.
     query: dict[str, Any] | None = None
-    # Set by `stored`: the fields of `Skipped`, for the lines that `load` could not read.
-    skipped: dict[str, Any] = field(default_factory=dict)
+    # The lines that `load` could not read, as the fields of `Skipped`. `stored` fills them in.
+    skipped: dict[str, Any] = field(default_factory=lambda: vars(Skipped()))
     # The dataset whose kept records are read in place of the archive.
     records_from: Folder | None = None
 

@@ -108,7 +108,7 @@ def run_job(
         opened = stack.enter_context(connection.open(threads_suffice or (dry_run and _is_small(job))))
 
         def note(report: Report) -> None:
-            lines = source.skipped.get("lines", 0) if isinstance(source, Locations) else 0
+            lines = source.skipped["lines"] if isinstance(source, Locations) else 0
             opened.figures.update(report.figures(), skipped_lines=lines)
             opened.figures["index_requests"] = traffic(index).requests
 

@@ -27,7 +27,7 @@ _NOT_TEXT = {
     "offset": pa.int32(),
     "length": pa.int32(),
 }
-_COLUMNS = {"path": "url_path", **COLUMN_OF}
+_COLUMNS = {**COLUMN_OF, "path": "url_path"}
 COLUMNAR = pa.schema((name, _NOT_TEXT.get(field, pa.string())) for field, name in _COLUMNS.items())
 _FIRST_CRAWL_WITH = {
     "content_charset": "CC-MAIN-2018-39",
