@@ -17,18 +17,22 @@ from unittest import mock
 
 import numpy as np
 import pyarrow as pa
-from ccrawl_dask.dataset.work import Export, TaskResult
+from ccrawl_dask.dataset.work import TaskResult
 from ccrawl_dask.stages.pipeline import Pipeline
 from distributed import Client, LocalCluster
 from fsspec.implementations.memory import MemoryFileSystem
 
 from benchmarks.measure import show
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.dataset import drive
 from ccrawl_dask.dataset.folder import FRAGMENTS, Folder
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.results import PartResult
-from ccrawl_dask.runner.fragments import fragment_folder
+from ccrawl_dask.runner import drive
+from ccrawl_dask.runner.pipeline import Pipeline
+from ccrawl_dask.runner.source import Source
+from ccrawl_dask.runner.work import TaskResult, Work
+from ccrawl_dask.sources.location_part import LocationPart
+from ccrawl_dask.sources.pages import Pages
 from ccrawl_dask.sources.plan import write_plan
 from ccrawl_dask.warc.plan import Coalescing
 
@@ -53,14 +57,16 @@ class SlowStore:
         return getattr(MemoryFileSystem(), name)(*arguments, **keywords)
 
 
-def save_fragments(export: Export, number: int, chunk: pa.Table) -> TaskResult:
+def save_fragments(part: LocationPart, work: Work, chunk: pa.Table) -> TaskResult:
     for rank in chunk["rank"].to_numpy()[::250]:
-        export.folder.system.pipe_file(export.folder.path(f"{fragment_folder(number)}/{rank}.parquet"), b"")
+        work.folder.system.pipe_file(
+            work.folder.path(f"{work.fragments(part.number).path}/{rank}.parquet"), b""
+        )
     return TaskResult()
 
 
-def count(export: Export, number: int, settlement: object, planned: int) -> PartResult:
-    return PartResult(number, True, planned, {}, {}, [], {})
+def count(work: Work, part: LocationPart, replacements: object, planned: int, checks: object) -> PartResult:
+    return PartResult(part.number, True, planned, {}, {}, [], {})
 
 
 def rate(client: Client, parts: int, latency: float) -> float:
@@ -76,10 +82,13 @@ def rate(client: Client, parts: int, latency: float) -> float:
         )
     folder = dataclasses.replace(folder, system=SlowStore(latency))
     manifest = Manifest({}, {}, parts, parts * _PART, [], [], part_locations=[_PART] * parts)
-    export = Export(Archive("http://127.0.0.1:1/").for_run(), folder, Pipeline(()), {}, Coalescing(), False)
-    driver, started = drive.Driver(client, export, manifest, {}), time.monotonic()
-    with mock.patch.multiple(drive, convert_chunk=save_fragments, assemble=count):
-        driver.run(lambda: None)
+    work = Work(Archive("http://127.0.0.1:1/").for_run(), folder, Pipeline(()), {})
+    driver, started = drive.Driver(client, work, Source(), manifest, {}), time.monotonic()
+    with (
+        mock.patch.object(drive, "assemble", count),
+        mock.patch.object(LocationPart, "convert", save_fragments),
+    ):
+        driver.run({n: LocationPart(n, folder, Pages(), Coalescing()) for n in range(parts)}, lambda: None)
     seconds = time.monotonic() - started
     assert len(driver.results) == parts and not any(FRAGMENTS in name for name in MemoryFileSystem.store)
     return parts * _PART / seconds

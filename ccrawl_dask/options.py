@@ -88,7 +88,7 @@ def words(value: Any) -> tuple[str, ...] | None:
 
 
 def path_text(value: Any) -> str | None:
-    if value == "":  # as an unset shell variable gives
+    if isinstance(value, str) and not value:  # as an unset shell variable gives
         raise ValueError("the path is empty; give one or leave the option out")
     return None if value is None else _text(value)
 

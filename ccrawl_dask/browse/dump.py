@@ -14,14 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.archive.config import redact
-from ccrawl_dask.browse.names import path_of, unique_names
+from ccrawl_dask.browse.names import open_names
 from ccrawl_dask.browse.outputs import check_place, refuse_replacing, whole_file, whole_folder, write_files
 from ccrawl_dask.browse.spell import Document, documents_of, id_of, is_json_line, json_line, markdown_file
 from ccrawl_dask.compute.tasks import progress_bar
 from ccrawl_dask.dataset.folder import Folder, store_outages
-from ccrawl_dask.dataset.open import RowRange, columns_of, open_input
+from ccrawl_dask.dataset.open import Dataset, RowRange, columns_of, fetch_times, open_input
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.output_file import is_stream
+from ccrawl_dask.formats.outputs import is_stream
+from ccrawl_dask.schema import document_fields
 
 _ONE_FILE = re.compile(r"\.(?:jsonl?|ndjson|gz|bz2|xz|zst)\Z", re.IGNORECASE)
 
@@ -66,7 +67,7 @@ def dump(
     check_place(target, source)
     with contextlib.ExitStack() as stack:
         stack.enter_context(store_outages(name if source.is_local else dataset))
-        unique = stack.enter_context(unique_names())
+        unique = (names := stack.enter_context(open_names())).unique
         bar = stack.enter_context(progress_bar(total, " documents", "dumping", progress))
 
         def batches(*parts: RowRange) -> Iterator[list[Document]]:
@@ -83,10 +84,11 @@ def dump(
             _write_lines(stack.enter_context(whole_file(target)), batches(*opened.parts), unique)
         else:
             folder = stack.enter_context(whole_folder(target, f"{format}, {opened.description}"))
-            for number, part in enumerate(opened.parts):
-                if format == "md":
-                    _write_markdown(folder, batches(part), unique)
-                    continue
+            if format == "md":
+                files = names.of_files(_captures(opened))
+                for batch in batches(*opened.parts):
+                    write_files(folder, {next(files): markdown_file(document) for document in batch})
+            for number, part in enumerate(opened.parts if format == "jsonl" else ()):
                 with whole_file(
                     dataclasses.replace(folder, root=folder.path(f"part-{number:05d}.jsonl"))
                 ) as file:
@@ -99,6 +101,9 @@ def _write_lines(file: IO[bytes], batches: Iterable[list[Document]], unique: Cal
         file.write(b"".join([json_line(document, unique(id_of(document))) for document in batch]))
 
 
-def _write_markdown(folder: Folder, batches: Iterable[list[Document]], unique: Callable[[str], str]) -> None:
-    for batch in batches:
-        write_files(folder, {f"{unique(path_of(one['url']))}.md": markdown_file(one) for one in batch})
+def _captures(dataset: Dataset) -> Iterator[tuple[str, int | None]]:
+    for part in dataset.parts:
+        for table in part.read(pa.schema(document_fields("url fetch_time crawl_date"))):
+            yield from zip(
+                table["url"].to_pylist(), fetch_times(table).cast(pa.int64()).to_pylist(), strict=True
+            )

@@ -7,7 +7,7 @@ import hashlib
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
 from ccrawl_dask.compute.scratch import scratch_folder
@@ -59,33 +59,46 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", name).upper().casefold())
 
 
-@contextlib.contextmanager
-def unique_names() -> Iterator[Callable[[str], str]]:
-    """A function that gives a name back the first time, and after that with `~2`, `~3` and so on.
+class Names:
+    """Names that are never given twice. They are kept on disk, so that memory does not grow with the dataset."""
 
-    The names that are taken are kept on disk, so that memory does not grow with the dataset.
-    """
-    with scratch_folder() as scratch, contextlib.closing(sqlite3.connect(scratch / "names")) as taken:
-        taken.executescript(
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.database = database
+        database.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -65536;"
-            "CREATE TABLE names (hash BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID"
+            "CREATE TABLE names (hash BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID;"
+            "CREATE TABLE captures (url TEXT, time INTEGER); CREATE TABLE files (row INTEGER PRIMARY KEY, name TEXT)"
         )
 
-        def times_asked_for(name: str) -> int:
-            key = (hashlib.blake2b(folded(name).encode(), digest_size=12).digest(),)
-            if taken.execute("INSERT OR IGNORE INTO names VALUES (?, 1)", key).rowcount:
-                return 1
-            taken.execute("UPDATE names SET times = times + 1 WHERE hash = ?", key)
-            return int(taken.execute("SELECT times FROM names WHERE hash = ?", key).fetchone()[0])
+    def unique(self, name: str) -> str:
+        """The name itself the first time, and after that with `~2`, `~3` and so on."""
+        while (times := self._times_asked_for(name)) > 1:
+            # Another URL may be spelled with this very number.
+            if self._times_asked_for(numbered := f"{name}~{times}") == 1:
+                return numbered
+        return name
 
-        def unique(name: str) -> str:
-            while (times := times_asked_for(name)) > 1:
-                # Another URL may be spelled with this very number.
-                if times_asked_for(numbered := f"{name}~{times}") == 1:
-                    return numbered
-            return name
+    def of_files(self, captures: Iterable[tuple[str, int | None]]) -> Iterator[str]:
+        """A file's name for each URL and time, whatever their order. A URL's newest capture gets the plain name."""
+        self.database.executemany("INSERT INTO captures VALUES (?, ?)", captures)
+        for row, url in self.database.execute(
+            "SELECT rowid, url FROM captures ORDER BY url, time DESC, rowid"
+        ):
+            self.database.execute("INSERT INTO files VALUES (?, ?)", (row, f"{self.unique(path_of(url))}.md"))
+        return (name for (name,) in self.database.execute("SELECT name FROM files ORDER BY row"))
 
+    def _times_asked_for(self, name: str) -> int:
+        key = (hashlib.blake2b(folded(name).encode(), digest_size=12).digest(),)
+        if self.database.execute("INSERT OR IGNORE INTO names VALUES (?, 1)", key).rowcount:
+            return 1
+        self.database.execute("UPDATE names SET times = times + 1 WHERE hash = ?", key)
+        return int(self.database.execute("SELECT times FROM names WHERE hash = ?", key).fetchone()[0])
+
+
+@contextlib.contextmanager
+def open_names() -> Iterator[Names]:
+    with scratch_folder() as scratch, contextlib.closing(sqlite3.connect(scratch / "names")) as database:
         try:
-            yield unique
+            yield Names(database)
         except sqlite3.OperationalError as error:
             raise OSError(f"cannot write in {scratch}: {error}. TMPDIR chooses another place") from None

@@ -13,13 +13,12 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 import fsspec
-import pyarrow as pa
 
 from ccrawl_dask.archive.config import is_http
 from ccrawl_dask.compute.scratch import Scratch
 from ccrawl_dask.dataset.folder import CARD, DATA, RECORDS, REPORT, SKIPPED, STATE, Folder
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.output_file import is_stream
+from ccrawl_dask.formats.outputs import is_stream
 
 # No host's folder can have this name, because it has a space.
 MARKER = "INCOMPLETE DUMP.txt"
@@ -59,8 +58,6 @@ def refuse_replacing(out: Folder, is_ours: Callable[[bytes], bool], what: str) -
 
 def _through_codec(file: IO[bytes], name: str, mode: str) -> IO[bytes]:
     compression = COMPRESSIONS.get(posixpath.splitext(name.lower())[1])
-    if compression == "zstd":  # fsspec would need another package for it
-        return (pa.CompressedInputStream if mode == "rb" else pa.CompressedOutputStream)(file, compression)
     return fsspec.compression.compr[compression](file, mode=mode)
 
 

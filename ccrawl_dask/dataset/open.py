@@ -211,9 +211,7 @@ def open_dataset(
     folder = Folder.at(path, storage_options)
     try:
         with store_outages(path):
-            if posixpath.basename(folder.root) == kind and _is_ours(folder.parent):
-                folder = folder.parent
-            return _opened(folder, kind, allow_partial)
+            return _opened(own_folder(folder, kind) or folder, kind, allow_partial)
     except OSError as error:
         raise UsageError(f"cannot read {folder.name}: {error}") from None
 
@@ -295,6 +293,13 @@ def even_sample(parts: Sequence[RowRange], runs: int = 40, run_rows: int = 100) 
         number = bisect.bisect_right(starts, row) - 1
         sample.append(parts[number].within(row - starts[number], row - starts[number] + run_rows))
     return sample
+
+
+def own_folder(folder: Folder, kind: str = DATA) -> Folder | None:
+    """The dataset's folder, if this is a dataset of ours or its subfolder `kind`."""
+    if posixpath.basename(folder.root) == kind and _is_ours(folder.parent):
+        return folder.parent
+    return folder if _is_ours(folder) else None
 
 
 def _is_ours(folder: Folder) -> bool:

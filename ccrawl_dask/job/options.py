@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, model_validator
 
 from ccrawl_dask.extract.convert import Conversion
 from ccrawl_dask.extract.language import can_identify, language_code
-from ccrawl_dask.index.options import Paths
+from ccrawl_dask.index.filters import Paths
 from ccrawl_dask.options import Count, Flag, option, path_text, words
 from ccrawl_dask.runner.options import OutputOptions
 from ccrawl_dask.sources.options import FetchOptions

@@ -18,9 +18,8 @@ from ccrawl_dask.dataset.folder import CARD, DATA, RECORDS, REPORT, SKIPPED, STA
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.overwrite import refuse_overwriting
+from ccrawl_dask.formats.outputs import refuse_overwriting
 from ccrawl_dask.formats.read import input_bytes, read_locations
-from ccrawl_dask.formats.reading import reading_inputs
 from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection
 from ccrawl_dask.job.curate import Curation, check_report_path, written
@@ -107,21 +106,17 @@ def run_job(
             check_output_is_shared(job.address, job.out, job.cluster_options)
         index, steps = archive.for_run(), export_steps(job)
         check_where(steps, [*COLUMNS, *standard_columns(input_url="")])
-        inputs = stack.enter_context(reading_inputs(job.search.urls if job.search else job.locations))
         source = _source(job, index, on_sample)
         check_output(job, dry_run)
         curation = _curation(job, connection, dry_run)
-        if isinstance(source, Locations):
-            source.inputs = inputs
         opened = stack.enter_context(connection.open(threads_suffice or (dry_run and _is_small(job))))
         run = Run("export", source, steps, job, archive.for_run(), progress)
         try:
             report = written(partial(forecast, run) if dry_run else run.write, opened.figures, job.strict)
         finally:
             if opened.figures:
-                opened.figures.update(
-                    skipped_lines=inputs.skipped_lines, index_requests=traffic(index).requests
-                )
+                lines = source.skipped.lines if isinstance(source, Locations) and source.skipped else 0
+                opened.figures.update(skipped_lines=lines, index_requests=traffic(index).requests)
         if dry_run:
             if curation:
                 log.info("the estimate leaves out the curate section, which needs the exported dataset")

@@ -10,9 +10,8 @@ from typing import Any
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.dataset.folder import DATA, Folder
-from ccrawl_dask.formats.sources import list_sources
+from ccrawl_dask.formats.sources import list_sources, split_paths
 from ccrawl_dask.index.options import Selection
-from ccrawl_dask.index.paths import split_paths
 from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.index.search import open_route, search_frame
 from ccrawl_dask.job.options import ExportOptions

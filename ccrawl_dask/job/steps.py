@@ -10,7 +10,7 @@ from ccrawl_dask.dataset.folder import SKIPPED
 from ccrawl_dask.dataset.history import description_of
 from ccrawl_dask.dataset.open import Dataset, open_input
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.paths import split_paths
+from ccrawl_dask.formats.sources import split_paths
 from ccrawl_dask.job.options import CurateOptions, ExportOptions, StepOptions
 from ccrawl_dask.passes.duplicates.step import KeepDuplicates, RemoveDuplicates
 from ccrawl_dask.passes.opt_outs import RespectOptOuts

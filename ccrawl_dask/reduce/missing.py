@@ -4,28 +4,25 @@ from __future__ import annotations
 
 import logging
 import os
-import posixpath
+import re
 from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from ccrawl_dask.archive.config import redact
+from ccrawl_dask.archive.config import is_http
 from ccrawl_dask.compute.engine import DEFAULT_MAX_BUFFER, store
 from ccrawl_dask.compute.progress import showing_progress
-from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.datasets import read_json, wrong_row_count
+from ccrawl_dask.dataset.folder import Folder
+from ccrawl_dask.dataset.open import UnfinishedError, open_dataset, own_folder
+from ccrawl_dask.errors import DamagedError, UsageError
 from ccrawl_dask.formats.fields import DIGESTS, URLS
 from ccrawl_dask.formats.read import read_urls
-from ccrawl_dask.formats.reading import keeps_skipped_lines
-from ccrawl_dask.formats.sources import InputFile, list_sources
+from ccrawl_dask.formats.sources import list_sources, path_names
 from ccrawl_dask.formats.values import as_digest
-from ccrawl_dask.reduce.columns import Columns, as_dask
-from ccrawl_dask.reduce.notice import ScratchNotice
-from ccrawl_dask.reduce.without import without
+from ccrawl_dask.reduce.frames import Columns, ScratchNotice, as_dask, like, without
 from ccrawl_dask.schema import TEXT
 
 if TYPE_CHECKING:
@@ -35,10 +32,8 @@ if TYPE_CHECKING:
 log = logging.getLogger("ccrawl_dask")
 
 _KINDS = {"url": URLS, "digest": DIGESTS}
-_REMEDY = "Restore the dataset's files, or run its export again to rebuild them."
 
 
-@keeps_skipped_lines
 def missing_from(
     captures: dd.DataFrame | pd.DataFrame,
     dataset: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
@@ -65,70 +60,42 @@ def missing_from(
     frame = as_dask(captures, [missing_by], "missing_from")
     notice = ScratchNotice(frame, max_buffer)
     columns, schema = Columns.of(frame, text=missing_by), pa.schema([(missing_by, TEXT)])
-    datasets = [dataset] if isinstance(dataset, str | os.PathLike) else dataset
-    files = [file for one in datasets for file in _data_files(os.fspath(one), storage_options)]
+    files = [file for one in path_names(dataset) for file in _data_files(one, storage_options)]
     if not files:
-        return without(frame, columns, store([], schema), notice, max_buffer)
+        return like(captures, without(frame, columns, store([], schema), notice, max_buffer))
     keys = read_urls(files, _KINDS[missing_by], storage_options=storage_options)
     with showing_progress("reading the dataset"):
         held = store(keys, schema, partial(_dataset_keys, schema), max_buffer=max_buffer, on_rows=notice)
-    return without(frame, columns, held, notice, max_buffer)
+    return like(captures, without(frame, columns, held, notice, max_buffer))
 
 
-def _data_files(dataset: str, storage_options: dict[str, Any] | None) -> list[str]:
+def _data_files(path: str, storage_options: dict[str, Any] | None) -> list[str]:
     """The dataset's Parquet files; there are none if it is finished and kept no document."""
-    if dataset == "-":
+    if path == "-":
         raise UsageError("--missing-from takes a dataset's folder, file or glob, not standard input.")
-    if dataset.startswith(("http://", "https://")):  # cannot be listed
-        return [dataset]
-    root = dataset.rstrip("/")
-    files: list[InputFile] = []
-    for place in (f"{root}/data", dataset):
-        try:
-            sources = list_sources(place, storage_options)
-        except UsageError as error:
-            problem = str(error)
-            continue
-        # Files under `skipped` list the pages that gave no document. Those pages are still missing.
-        files = [
-            source
-            for source in sources
-            if (source.name.endswith((".parquet", ".pq")) or source.name == dataset)
-            and posixpath.basename(posixpath.dirname(source.name)) != "skipped"
-        ]
-        for source in files:
-            if source.size == 0 and source.name.endswith((".parquet", ".pq")):
-                raise UsageError(f"--missing-from: {source.name} is empty. {_REMEDY}")
-        if files:
-            break
-        problem = f"{redact(dataset)} holds no Parquet files of documents"
-    documents = _reported_documents(root.removesuffix("/data"), storage_options)
-    if not files and documents != 0:
-        raise UsageError(f"--missing-from found no dataset: {problem}")
-    if documents and (found := sum(map(_count_rows, files))) != documents:
-        raise UsageError(f"--missing-from: {wrong_row_count(redact(dataset), 'data', found, documents)}")
-    return [file.name for file in files]
-
-
-def _reported_documents(root: str, storage_options: dict[str, Any] | None) -> int | None:
-    """How many documents the folder should hold, if it is a finished dataset of ours. Warns if unfinished."""
-    report = read_json(f"{root}/report.json", storage_options)
-    if isinstance(report.get("documents"), int) and report.get("complete", True):
-        return int(report["documents"])
-    if "documents" in report or read_json(f"{root}/.state/manifest.json", storage_options):
-        log.warning(
-            f"--missing-from: {redact(root)} is incomplete, or its report.json is missing or damaged. "
-            "Pages that are not in its parts yet count as missing."
-        )
-        return 0 if report.get("documents") == 0 else None
-    return None
-
-
-def _count_rows(file: InputFile) -> int:
+    if is_http(path):  # cannot be listed
+        return [path]
+    folder = Folder.at(path, storage_options)
     try:
-        return int(pq.read_metadata(file.path, filesystem=file.filesystem).num_rows)
-    except (pa.ArrowInvalid, OSError) as error:
-        raise UsageError(f"--missing-from: {file.name} cannot be read ({error}). {_REMEDY}") from None
+        if not folder.system.isdir(folder.root):
+            # Files under `skipped` list the pages that gave no document. Those pages are still missing.
+            names = [file.name for file in list_sources(path, storage_options)]
+            return [
+                one
+                for one in names
+                if one == path or re.search(r"(?<!skipped)/[^/]*\.(parquet|pq)$", f"/{one}")
+            ]
+        try:
+            dataset = open_dataset(path, storage_options, allow_partial=not own_folder(folder))
+        except UnfinishedError as error:
+            log.warning(
+                "--missing-from: %s. Pages that are not in its parts yet count as missing.", error.args[0]
+            )
+            dataset = open_dataset(path, storage_options, allow_partial=True)
+    except (UsageError, DamagedError) as error:
+        raise UsageError(f"--missing-from: {error}") from None
+    root = dataset.folder.root if folder.is_local else folder.system.unstrip_protocol(dataset.folder.root)
+    return [f"{root}/{file.name}" for file in dataset.files]
 
 
 def _dataset_keys(schema: pa.Schema, partition: pd.DataFrame) -> pa.Table:

@@ -36,8 +36,8 @@ from ccrawl_dask.sources.options import FetchOptions
 from ccrawl_dask.sources.pages import COLUMNS, REASONS, Pages
 from ccrawl_dask.sources.plan import LOCATION_COLUMNS, URL_START, read_plan, to_price, unreadable_plans
 from ccrawl_dask.spellings import counted
-from ccrawl_dask.warc.gap import fastest_gap
 from ccrawl_dask.warc.plan import KEY, Coalescing, equals_previous, spread
+from ccrawl_dask.warc.price import fastest_gap
 from ccrawl_dask.warc.record import Record
 
 log = logging.getLogger("ccrawl_dask")

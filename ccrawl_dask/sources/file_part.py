@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.archive.download import FileVersion
+from ccrawl_dask.archive.attempt import FileVersion
 from ccrawl_dask.dataset.folder import DATA, part_name
 from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError, UnreadableError
 from ccrawl_dask.reasons import UNAVAILABLE

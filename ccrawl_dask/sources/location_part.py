@@ -54,9 +54,7 @@ class LocationPart(Part):
         for rows in filter(len, tables):
             for chunk in chunks(rows, self.coalescing, size):
                 left -= len(chunk)
-                found.append(
-                    Chunk("fetch-and-convert", partial(self._convert_packed, compress(chunk), chunk.schema))
-                )
+                found.append(Chunk("fetch-and-convert", partial(self._convert_packed, compress(chunk))))
         return found, count
 
     def left_to_fetch(self, work: Work | None = None) -> tuple[pa.Table, pa.Table]:
@@ -118,8 +116,8 @@ class LocationPart(Part):
             return {}
         return write_records(self.folder, self.number, saved, self._unneeded_copies(replacements))
 
-    def _convert_packed(self, packed: bytes, schema: pa.Schema, work: Work) -> TaskResult:
-        return self.convert(work, decompress([packed], schema))
+    def _convert_packed(self, packed: bytes, work: Work) -> TaskResult:
+        return self.convert(work, decompress([packed]))
 
     def _unneeded_copies(self, replacements: Replacements) -> pa.Array:
         """The ranks of the copies that replace nothing. They are duplicates, even if one was fetched."""

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -17,7 +17,8 @@ from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.dataset.folder import PLAN, part_name
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.errors import DamagedError, NoMatchError, UsageError
-from ccrawl_dask.formats.reading import Inputs
+from ccrawl_dask.formats.read import skipped_lines
+from ccrawl_dask.formats.rows import Skipped
 from ccrawl_dask.runner.fragments import Fragments
 from ccrawl_dask.runner.resume import clear_for
 from ccrawl_dask.runner.source import Part
@@ -48,10 +49,8 @@ class Locations(ArchiveSource):
     searched: bool = False
     # The search that chose them. If it is given, a resume compares this and does not search again.
     query: dict[str, Any] | None = None
-    # Counts the lines that `load` could not read.
-    inputs: Inputs = field(default_factory=Inputs)
-    # The manifest's fields for the lines of the input that were cut off, once it has been read.
-    damage: dict[str, Any] = field(default_factory=dict)
+    # The lines that `load` could not read, once it has been called.
+    skipped: Skipped | None = None
     # For a dry run: the parts of earlier batches that a real run would write first.
     unwritten: Sequence[int] = ()
     _loaded: StoredTable | None = None
@@ -70,16 +69,19 @@ class Locations(ArchiveSource):
     def stored(self, limit: int) -> StoredTable:
         """Read the first `limit` locations now, or all of them if `limit` is 0."""
         assert self.load
-        return store_locations(first_rows(self.load(), limit), count_repeats=True)
+        self.skipped = skipped_lines(frame := self.load())
+        return store_locations(first_rows(frame, limit), count_repeats=True)
 
     def locations(self) -> StoredTable:
         if self._loaded is None:
             self._loaded = self.stored(self.options.limit)
-            self.damage = {
-                "damaged_lines": self.inputs.damaged_lines,
-                "first_damaged": self.inputs.first_damaged,
-            }
         return self._loaded
+
+    @property
+    def damage(self) -> dict[str, Any]:
+        """The manifest's fields for the lines of the input that were cut off, once it has been read."""
+        lines = self.skipped
+        return {"damaged_lines": lines.damaged, "first_damaged": lines.first_damaged} if lines else {}
 
     def described(self) -> dict[str, Any]:
         return self.query or self._fingerprint()

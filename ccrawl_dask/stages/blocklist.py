@@ -15,9 +15,8 @@ from urllib.parse import unquote
 import numpy as np
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.decoding import decode
 from ccrawl_dask.formats.sources import InputFile, list_sources
-from ccrawl_dask.formats.streams import as_utf8, decompressed
+from ccrawl_dask.formats.streams import Utf8, decompressed
 from ccrawl_dask.urlkey import ascii_host
 
 log = logging.getLogger("ccrawl_dask")
@@ -177,11 +176,11 @@ def _cells(line: str, header: str) -> list[str]:
 
 
 def _lines(file: InputFile) -> Iterator[str]:
-    chunks, rest = as_utf8(decompressed(file.chunks(), file.name)[0], file.name)[0], b""
-    for chunk in chunks:
+    rest = b""
+    for chunk in Utf8(decompressed(file.chunks(), file.name)[0], file.name):
         whole, found, rest = (rest + chunk).rpartition(b"\n")
         if len(rest) > _LONGEST_LINE:
             raise UsageError(f"{file.name} has a line of over 1 MiB: give one domain or URL prefix per line")
         if found:
-            yield from decode(whole).replace("\r", "").split("\n")
-    yield decode(rest).rstrip("\r")
+            yield from whole.decode().replace("\r", "").split("\n")
+    yield rest.decode().rstrip("\r")

@@ -199,3 +199,10 @@ def test_md_makes_no_folder_with_the_name_of_a_jsonl_file(tmp_path):
     with pytest.raises(cc.UsageError, match="out must be a folder"):
         cc.dump(STORED / "finished", tmp_path / "corpus.jsonl.gz", format="md")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_urls_newest_capture_gets_the_plain_name(tmp_path):
+    pages = [doc("a.example/x", str(year), crawl_date=f"{year}-01-01") for year in (2023, 2025, 2024)]
+    cc.dump(dataset(tmp_path / "in", pages), tmp_path / "out", format="md")
+    found = {path.name: path.read_text().split()[-1] for path in (tmp_path / "out/a.example").iterdir()}
+    assert found == {"x.md": "2025", "x~2.md": "2024", "x~3.md": "2023"}

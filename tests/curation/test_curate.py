@@ -10,10 +10,12 @@ import pytest
 import ccrawl_dask as cc
 from ccrawl_dask.extract.simhash import simhash
 from ccrawl_dask.passes.robots.rules import Robots
-from ccrawl_dask.sample import Page, Status, build_archive, matching
+from ccrawl_dask.sample.build import build_archive
+from ccrawl_dask.sample.records import Page
 from ccrawl_dask.stages.blocklist import Blocklist
 from tests.archives import rows
 from tests.commands import flags, run
+from tests.faults import Status, matching
 
 
 def text(seed):

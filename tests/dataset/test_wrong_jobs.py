@@ -5,10 +5,10 @@ import json
 import pytest
 
 import ccrawl_dask as cc
-from ccrawl_dask.sample import Redirect, ShortBody, Status, matching
 from tests import commands
 from tests.archives import VIETNAMESE, numbered, page, parts, raw_record, requested, rows, save, write_files
 from tests.extract.test_pdf import pdf, text
+from tests.faults import Redirect, ShortBody, Status, matching
 
 pytestmark = pytest.mark.usefixtures("client")
 

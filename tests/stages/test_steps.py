@@ -12,9 +12,9 @@ import ccrawl_dask as cc
 from ccrawl_dask.extract.simhash import simhash
 from ccrawl_dask.job import steps
 from ccrawl_dask.runner.steps import Stage
-from ccrawl_dask.sample import Status, matching
 from ccrawl_dask.schema import with_columns
 from tests.archives import ENGLISH, page, requested, rows, write_files
+from tests.faults import Status, matching
 
 pytestmark = pytest.mark.usefixtures("client")
 DOCUMENTED = {"__name__": "__main__"}
