@@ -17,8 +17,6 @@ from unittest import mock
 
 import numpy as np
 import pyarrow as pa
-from ccrawl_dask.dataset.work import TaskResult
-from ccrawl_dask.stages.pipeline import Pipeline
 from distributed import Client, LocalCluster
 from fsspec.implementations.memory import MemoryFileSystem
 

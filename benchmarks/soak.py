@@ -41,7 +41,7 @@ _BAD_REPLIES = (Status(503), Status(429, retry_after=1), Status(403), ShortBody(
 _CRAWLS = ("CC-MAIN-2025-33", "CC-MAIN-2024-10")
 _WORDS = "the river rose in the night and people of a village carried their boats up to one higher road"
 # A finished part's files in these are not made again, so removing one would change the list of files.
-_WORKING_FOLDERS = ("plan", "duplicates", "robots")
+_WORKING_FOLDERS = {"plan", "passes", "read"}
 _MOST_RUNS, _LONGEST_RUN = 12, 180
 
 
@@ -238,7 +238,7 @@ class Soak:
         for path in dice.sample(files, min(3, len(files))):
             data = path.read_bytes()
             harmed = dice.choice([b"", data[: len(data) // 2], bytes(len(data)), None])
-            if harmed is None and path.parent.name not in _WORKING_FOLDERS:
+            if harmed is None and _WORKING_FOLDERS.isdisjoint(path.relative_to(out).parts):
                 path.unlink()
             else:
                 path.write_bytes(harmed or b"")

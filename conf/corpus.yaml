@@ -17,7 +17,7 @@ curate:
   out: out/corpus
   quality: basic
   dedup: near
-  respect: noai,tdm,robots
+  respect: robots # beside noai and tdm
   mask_pii: true
   # For the dataset card, README.md.
   title: News from the sample archive

@@ -16,6 +16,7 @@ from ccrawl_dask.schema import DOCUMENTS, METADATA
 
 ROOT = Path(__file__).parents[1]
 COMMON = "Flags of every command that reads an archive"
+WRITING, STEPS = "Flags of every command that writes a dataset", "Flags of an export and of curate"
 
 
 def section(page, title=None):
@@ -44,6 +45,8 @@ def flags_of(*names):
 def test_a_commands_flags_are_those_in_its_reference(command):
     own = section("commands.md", command)
     documented = named(own) | named(section("commands.md", COMMON)) | ({"--extractor"} & named(own, 2))
+    if command == "markdown export":
+        documented |= named(section("commands.md", WRITING)) | named(section("commands.md", STEPS))
     assert documented == flags_of(*command.split())
 
 
@@ -90,7 +93,10 @@ def test_the_examples_run(page, tmp_path, monkeypatch, client):
 
 
 def test_curates_flags_are_those_in_its_reference():
-    documented = named(section("curate.md", "Flags")) | named(section("commands.md", COMMON))
+    documented = named(
+        section("curate.md", "Flags")
+        + "".join(section("commands.md", one) for one in (COMMON, WRITING, STEPS))
+    )
     assert documented == flags_of("curate")
 
 

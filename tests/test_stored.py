@@ -7,7 +7,8 @@
 
 `format-2/` has `finished/` and `half/` again, now with kept records, and:
 - `appended/`: the first four locations, and then an append of all but the first two;
-- `curated/`: `finished/` after curate.
+- `half-appended/`: the first four, and then an append of all after exit 75, when the third file could not be had;
+- `curated/`, `half-curated/`: `finished/` after curate, and after one that could not look up robots.txt.
 """
 
 import json
@@ -140,3 +141,19 @@ def test_a_dataset_of_format_1_can_be_appended_to(served, tmp_path):
     )
     assert (report.format, report.documents) == (1, 12) and before.items() <= parts(out).items()
     assert "media_type" not in cc.read_dataset(out).compute().columns
+
+
+def test_an_unfinished_append_resumes_with_nothing_fetched_again(server, client, tmp_path):
+    out, archive = copy_of("half-appended", tmp_path), cc.Archive(server.data_url)
+    report = cc.export_markdown(STORED / "locations.jsonl", out, archive=archive, append=True, **OPTIONS)
+    assert report.documents == 11 and requested(server, LOCATIONS) == LOCATIONS[8:11]
+
+
+def test_an_unfinished_curation_starts_again_and_a_finished_one_stays(client, tmp_path, caplog):
+    assert cc.curate(STORED_2 / "finished", copy_of("half-curated", tmp_path), quality="off").complete
+    assert "starts again from its input" in caplog.text
+    out = copy_of("curated", tmp_path)
+    assert cc.curate(STORED_2 / "finished", out, quality="off", mask_pii=True).documents == 1
+    assert parts(out) == parts(STORED_2 / "curated") and not (out / ".state/excerpts").exists()
+    cc.curate(out, tmp_path / "again", quality="off")
+    assert "Personal data was not removed" not in (tmp_path / "again/README.md").read_text()

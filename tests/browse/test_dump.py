@@ -19,6 +19,7 @@ from ccrawl_dask.browse.names import path_of
 from ccrawl_dask.browse.outputs import MARKER
 from tests.archives import rows
 from tests.commands import run
+from tests.curation.test_curate import doc
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 TITLE = 'no\n---\nurl: "x" \x85\u2028\x00 😀'
