@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
 
 # The layout that pandas keeps its strings in, so that converting either way copies nothing.
 TEXT = pa.large_string()
+
+# The key in a frame's `attrs` that lists the columns of the user's own input.
+KEPT = "ccrawl_dask kept columns"
 
 # One row of an index, from any source. What a source lacks is null.
 CAPTURES = pa.schema(
@@ -36,6 +40,29 @@ CAPTURES = pa.schema(
 
 # The user's own spelling of a URL. Captures that came from a URL list end with it, and so does their dataset.
 INPUT_URL = pa.field("input_url", TEXT)
+
+# What `fetch` gives: the fields of `Record`, the location, and `reason` and `detail` if there is no record.
+RECORDS = pa.schema(
+    [
+        ("url", TEXT),
+        ("status", pa.int16()),
+        ("content_type", TEXT),
+        ("body", pa.large_binary()),
+        ("headers", pa.large_binary()),
+        ("is_html", pa.bool_()),
+        ("type", TEXT),
+        ("record_id", TEXT),
+        ("fetch_time", pa.timestamp("us", "UTC")),
+        ("digest", TEXT),
+        ("truncated", TEXT),
+        ("crawl", TEXT),
+        ("filename", TEXT),
+        ("offset", pa.int64()),
+        ("length", pa.int64()),
+        ("reason", TEXT),
+        ("detail", TEXT),
+    ]
+)
 
 # The first twelve columns are those of the Go tool `ccrawl`, so that readers of its datasets read ours.
 DOCUMENTS = pa.schema(
@@ -92,10 +119,10 @@ def bounds_and_bytes(texts: pa.Array) -> tuple[np.ndarray, pa.Buffer]:
     return np.frombuffer(offsets, np.int64, len(texts) + 1, texts.offset * 8), data or pa.py_buffer(b"")
 
 
-def to_frame(table: pa.Table, nullable: bool = False) -> pd.DataFrame:
+def to_frame(table: pa.Table, nullable: bool = False, kept: Sequence[str] = ()) -> pd.DataFrame:
     """A frame whose dtypes follow from the schema alone, never from the values, as Dask's `meta` needs.
 
-    64-bit integers may hold nulls only if `nullable`.
+    64-bit integers may hold nulls only if `nullable`. The columns `kept` are the user's own, and of any type.
     """
     import pandas as pd
 
@@ -108,12 +135,31 @@ def to_frame(table: pa.Table, nullable: bool = False) -> pd.DataFrame:
     }
     if nullable:
         dtypes |= {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-    return table.to_pandas(types_mapper=dtypes.get, use_threads=False, ignore_metadata=True)
+    kept = [name for name in table.column_names if name in kept]
+    frame = table.drop_columns(kept).to_pandas(
+        types_mapper=dtypes.get, use_threads=False, ignore_metadata=True
+    )
+    for name in kept:
+        frame.insert(table.column_names.index(name), name, table[name].to_pandas(types_mapper=_kept_dtype))
+    if kept:
+        frame.attrs[KEPT] = kept
+    return frame
 
 
-def empty_frame(schema: pa.Schema) -> pd.DataFrame:
+def _kept_dtype(kind: pa.DataType) -> Any:
+    """A dtype that holds every value and null of this type. None where pandas' default does."""
+    import pandas as pd
+
+    if pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
+        return None
+    if pa.types.is_integer(kind):
+        return pd.api.types.pandas_dtype(str(kind).replace("u", "U").replace("i", "I"))
+    return {TEXT: pd.StringDtype("pyarrow"), pa.bool_(): pd.BooleanDtype()}.get(kind) or pd.ArrowDtype(kind)
+
+
+def empty_frame(schema: pa.Schema, kept: Sequence[str] = ()) -> pd.DataFrame:
     """The `meta` of a Dask dataframe with these columns."""
-    return to_frame(schema.empty_table())
+    return to_frame(schema.empty_table(), kept=kept)
 
 
 def to_table(frame: pd.DataFrame, schema: pa.Schema) -> pa.Table:

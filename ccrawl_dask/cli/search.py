@@ -46,7 +46,9 @@ output_options = together(
     ),
     click.option("--out", metavar="FILE", help="Write to this file. It appears only when it is complete."),
     click.option("--fields", multiple=True, metavar="NAMES", help="Give only these columns, in this order."),
-    click.option("--locations", is_flag=True, help="Give only url, filename, offset and length."),
+    click.option(
+        "--locations", is_flag=True, help="Give only url, filename, offset, length and kept columns."
+    ),
     click.option(
         "--strict",
         is_flag=True,
@@ -71,7 +73,7 @@ class _Search(click.Command):
 
 @click.command("search", cls=_Search)
 @click.argument("pattern", required=False)
-@flags(Selection, ["match", "urls", "unmatched", "input", "via"])
+@flags(Selection, ["match", "urls", "unmatched", "input", "keep_columns", "crawl_column", "via"])
 @filter_options
 @reduction_options
 @output_options
@@ -110,7 +112,7 @@ def run_search(
         route = open_route(
             selection, run.archive, gaps=gaps, start_cluster=run.start_cluster, figures=run.figures
         )
-        schema = needed = _chosen_columns(route.schema, fields, locations)
+        schema = needed = _chosen_columns(route, fields, locations)
         if (output or format_of(out or "")) == "url" and "url" not in schema.names:
             raise UsageError("the output is a list of URLs, so --fields must include url")
         if estimate:
@@ -139,13 +141,16 @@ def run_search(
         log.info("%s in %s", counted(rows.rows, "capture"), redact(out))
 
 
-def _chosen_columns(schema: pa.Schema, fields: tuple[str, ...], locations: bool) -> pa.Schema:
+def _chosen_columns(route: Route, fields: tuple[str, ...], locations: bool) -> pa.Schema:
     import pyarrow as pa
 
     from ccrawl_dask.index.query import capture_field
 
+    schema = route.schema
     if not fields:
-        return pa.schema(field for field in schema if not locations or field.name in _LOCATION)
+        return pa.schema(
+            field for field in schema if not locations or field.name in (*_LOCATION, *route.kept)
+        )
     names = (capture_field("--fields", name, schema.names) for name in words(fields) or ())
     return pa.schema(map(schema.field, dict.fromkeys(names)))
 
@@ -153,7 +158,7 @@ def _chosen_columns(schema: pa.Schema, fields: tuple[str, ...], locations: bool)
 def warn_of_robots(count: int) -> None:
     if count:
         log.warning(
-            "captures of robots.txt in the result: %s. The columnar index is read in all three subsets; "
+            "captures of robots.txt in the result: %s. All three subsets are read; "
             "add --subset warc for pages only",
             f"{count:,}",
         )

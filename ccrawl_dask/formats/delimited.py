@@ -89,14 +89,19 @@ class Delimited:
     width: int
     positions: dict[str, int]
     quoted: bool = True
+    # The positions of the columns to keep.
+    kept: tuple[tuple[str, int], ...] = ()
 
     def parse(self, lines: pa.Array, kind: Kind, place: Place, fields: Collection[str]) -> Cells:
         """The cells of a block."""
-        wanted = {field: position for field, position in self.positions.items() if field in fields}
+        wanted = {
+            field: position for field, position in (*self.positions.items(), *self.kept) if field in fields
+        }
         cells = self._all_at_once(lines, wanted) or self._row_by_row(lines, wanted, kind, place)
         if not self.quoted:
             return cells
-        return replace(cells, columns={name: _unescaped(column) for name, column in cells.columns.items()})
+        columns = {name: _unescaped(column) for name, column in cells.columns.items()}
+        return replace(cells, columns=columns, untyped=dict(self.kept))
 
     def is_cut(self, line: str, above: str, has_newline: bool, kind: Kind) -> bool:
         """Whether `line`, the last of a file, is only the start of a row."""
@@ -132,7 +137,7 @@ class Delimited:
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(names, TEXT),
-                    include_columns=[names[position] for position in wanted.values()],
+                    include_columns=[names[position] for position in set(wanted.values())],
                 ),
             )
         except pa.ArrowException:
@@ -155,6 +160,7 @@ class Delimited:
         texts, filled = lines.to_pylist(), _filled(lines).tolist()
         block, starts = "".join(texts), [0, *np.cumsum(pc.utf8_length(lines)).tolist()]
         example = next((line for line in texts if ".gz" in line), "")
+        one_line = [field for field in wanted if field in self.positions]
         rows, numbers, notes, damaged, next_row = [], [], [], [], 0
         for number, line in enumerate(texts):
             if number < next_row:
@@ -170,7 +176,7 @@ class Delimited:
                     raise UsageError(f"{place.at(number)}: a quote is never closed")
                 elif len(cells) != self.width and not (cells := self._fitted(cells, kind, place.at(number))):
                     notes.append(number)
-                elif text != line and (long := [f for f, at in wanted.items() if "\n" in cells[at].strip()]):
+                elif text != line and (long := [f for f in one_line if "\n" in cells[wanted[f]].strip()]):
                     raise UsageError(
                         f"{place.at(number)}: {long[0]} runs over several lines; is a quote left open?"
                     )

@@ -14,7 +14,8 @@ class Kind:
 
     A row needs every `required` field. An unreadable value is an error in a `strict` field and null in any
     other, so that a malformed date does not cost a location its document. In a list, a column with one of
-    the `preferred` names is read before any other, and with `only_preferred` no other is read.
+    the `preferred` names is read before any other, and with `only_preferred` no other is read. `kept` has
+    the further columns to carry, each as its name in the result and its name in the input.
     """
 
     noun: str
@@ -22,6 +23,7 @@ class Kind:
     strict: tuple[str, ...]
     preferred: tuple[str, ...] = ()
     only_preferred: bool = False
+    kept: tuple[tuple[str, str], ...] = ()
 
     @property
     def is_list(self) -> bool:
@@ -76,13 +78,14 @@ STARTS = {
 }
 
 
-def _bare(name: str) -> str:
+def bare_name(name: str) -> str:
+    """A column's name without its case and punctuation."""
     return re.sub(r"[\W_]+", "", name.lower())
 
 
 def _ranked(names: dict[str, str]) -> dict[str, tuple[str, int]]:
     return {
-        _bare(name): (field, rank)
+        bare_name(name): (field, rank)
         for field, known in names.items()
         for rank, name in enumerate(known.split())
     }
@@ -94,11 +97,11 @@ _FIELDS, _URL_LIST_FIELDS = _ranked(_NAMES), _ranked(_URL_LIST_NAMES)
 @lru_cache(maxsize=1024)
 def field_of(name: str, kind: Kind) -> tuple[str, int] | None:
     """The field that a column holds, whatever its case and punctuation, and the rank of that name for it."""
-    if _bare(name) in kind.preferred:
-        return "url", kind.preferred.index(_bare(name)) - len(kind.preferred)
+    if bare_name(name) in kind.preferred:
+        return "url", kind.preferred.index(bare_name(name)) - len(kind.preferred)
     if kind.only_preferred:
         return None
-    return (_URL_LIST_FIELDS if kind.is_list else _FIELDS).get(_bare(name))
+    return (_URL_LIST_FIELDS if kind.is_list else _FIELDS).get(bare_name(name))
 
 
 def find_fields(names: Iterable[str], kind: Kind) -> dict[str, list[int]]:
@@ -116,7 +119,7 @@ def find_fields(names: Iterable[str], kind: Kind) -> dict[str, list[int]]:
 
 def describe_required(kind: Kind) -> str:
     """The fields that a row needs, for a message."""
-    if kind == LOCATIONS:
+    if kind.noun == LOCATIONS.noun:
         return "filename, offset and length (or warc_filename, warc_record_offset, warc_record_length)"
     if kind == DIGESTS:
         return "content_digest"

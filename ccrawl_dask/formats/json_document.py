@@ -10,11 +10,12 @@ from itertools import chain
 from typing import Any
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.fields import Kind, find_fields
+from ccrawl_dask.formats.fields import Kind, bare_name, find_fields
+from ccrawl_dask.formats.json_lines import Number, native
 
 # An array streams at any size. This bounds one item of it, or an object that holds a whole table.
 MAX_VALUE_CHARACTERS = 64 << 20
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
+_DECODER = json.JSONDecoder(parse_float=Number, parse_int=Number, parse_constant=Number, strict=False)
 _BETWEEN = re.compile(r"(?:[\s,\ufeff]|(?://|#|```)[^\n]*\n|```$)*+")
 _PREAMBLE = re.compile(rb"(?:\s|(?://|#|```)[^\n]*\n)*+")
 _ARRAY = re.compile(rb'\s*\[\s*(?:[\[{"\]]|$)')
@@ -32,8 +33,10 @@ def is_document(head: bytes) -> bool:
 
 def as_json_lines(chunks: Iterator[bytes], kind: Kind, name: str) -> Iterator[bytes]:
     """The document as JSON Lines, with one line for each row."""
-    batch = []
+    batch, kept = [], {bare_name(source) for _, source in kind.kept}
     for row in _named(_items(chunks, kind, name), kind):
+        if kept and isinstance(row, dict):  # other numbers are written as text, to keep their spelling
+            row = {key: native(value) if bare_name(key) in kept else value for key, value in row.items()}
         batch.append(json.dumps(row))
         if len(batch) == 1000:
             yield ("\n".join(batch) + "\n").encode()

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.fields import INDEX_ROWS, STARTS, Kind, field_of, find_fields
+from ccrawl_dask.formats.fields import INDEX_ROWS, STARTS, Kind, bare_name, field_of, find_fields
+from ccrawl_dask.formats.keep_columns import position_of
 from ccrawl_dask.formats.rows import Cells, Place, check_rows
 from ccrawl_dask.formats.streams import first_bytes, joined, split_lines
 from ccrawl_dask.schema import CAPTURES, TEXT
@@ -27,10 +29,25 @@ _JSON_KEY = re.compile(r"""["']([\w -]{1,40})["']\s*:""")
 _NUMBERS = ("offset", "length", "status", "timestamp")
 # Arrow makes a column of every key that it meets, so rows with differing keys take quadratic time.
 _LINES_AT_ONCE = 2048
-# Numbers stay as they were written, because 1.2E+09 and 1200000000 are the same float.
+
+
+class Number(str):
+    """A number as it was written, because 1.2E+09 and 1200000000 are the same float."""
+
+
 _DECODER = json.JSONDecoder(
-    parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple, strict=False
+    parse_float=Number, parse_int=Number, parse_constant=Number, object_pairs_hook=tuple, strict=False
 )
+
+
+def native(value: Any) -> Any:
+    """A decoded value as `json.loads` would give it. A number too long for Arrow stays text."""
+    if isinstance(value, Number):
+        number = json.loads(value) if len(value) < 40 else str(value)
+        return str(value) if isinstance(number, int) and abs(number) >= 2**63 else number
+    if isinstance(value, tuple | dict):
+        return {key: native(item) for key, item in dict(value).items()}
+    return list(map(native, value)) if isinstance(value, list) else value
 
 
 def parse_index_lines(data: bytes, name: str, crawl: str | None = None) -> pa.Table:
@@ -121,11 +138,18 @@ def _all_at_once(lines: pa.Array, kind: Kind, fields: Collection[str]) -> Cells 
         if column.null_count and sum((field_of(name, kind) or "?")[0] == field for name in names) > 1:
             return None
         columns[field] = column
+    for name, source in kind.kept:
+        if name in fields and (at := position_of(source, names)) is not None:
+            columns[name] = column = table.column(at).combine_chunks()
+            # Arrow rounds an integer that is too large for it.
+            if pa.types.is_floating(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53:
+                return None
     return Cells(columns, np.arange(len(lines)))
 
 
 def _read_objects(lines: pa.Array, kind: Kind) -> pa.Table | None:
-    """The columns that hold a field."""
+    """The columns that hold a field, or are kept."""
+    kept = {bare_name(source) for _, source in kind.kept}
     if (first_bytes(lines) != ord("{")).any():
         return None
     try:
@@ -141,18 +165,25 @@ def _read_objects(lines: pa.Array, kind: Kind) -> pa.Table | None:
                 pyarrow.json.ParseOptions(explicit_schema=texts),
             )
             tables.append(
-                table.select([n for n, name in enumerate(table.column_names) if field_of(name, kind)])
+                table.select(
+                    [
+                        n
+                        for n, name in enumerate(table.column_names)
+                        if field_of(name, kind) or (kept and bare_name(name) in kept)
+                    ]
+                )
             )
-        table = pa.concat_tables(tables, promote_options="default")
+        table = pa.concat_tables(tables, promote_options="permissive")
     except (ValueError, RecursionError, pa.ArrowException):
         return None
-    if len(table) != len(lines) or any(pa.types.is_timestamp(column.type) for column in table.schema):
+    if len(table) != len(lines) or any("timestamp[" in str(column.type) for column in table.schema):
         return None
     return table
 
 
 def _line_by_line(lines: list[str], kind: Kind, place: Place) -> Cells:
     rows, numbers, others = [], [], []
+    whole_rows: list[dict[str, object]] = []
     for number, line in enumerate(lines):
         if not line.strip():
             continue
@@ -169,8 +200,13 @@ def _line_by_line(lines: list[str], kind: Kind, place: Place) -> Cells:
         except ValueError as error:
             raise UsageError(f"{place.at(number)}: {error}") from None
         rows += found
+        whole_rows += map(dict, objects or [()]) if kind.kept else ()
         numbers += [number] * len(found)
     columns = {field: _column([row.get(field) for row in rows]) for field in set().union(*rows)}
+    for name, source in kind.kept:
+        keys = list({key: None for row in whole_rows for key in row})
+        if (at := position_of(source, keys)) is not None:
+            columns[name] = _kept_column([row.get(keys[at]) for row in whole_rows])
     whole_line = lines[numbers[0]] if numbers else '{"'
     damaged = {number for number in others if _is_damaged_json(lines[number], whole_line, kind)}
     return Cells(columns, np.array(numbers, np.int64), sorted({*others} - damaged), sorted(damaged))
@@ -198,6 +234,15 @@ def _text(value: object, field: str) -> str:
     if field not in _NUMBERS and isinstance(value, list) and all(isinstance(item, str) for item in value):
         return ",".join(value)
     return "[...]" if field in _NUMBERS else ""
+
+
+def _kept_column(values: list[Any]) -> pa.Array:
+    """The values in their one type. If they have several, or one that Arrow cannot hold, as text."""
+    values = list(map(native, values))
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, UnicodeEncodeError):
+        return _column([value if isinstance(value, str | None) else json.dumps(value) for value in values])
 
 
 def _column(values: list[str | None]) -> pa.Array:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.delimited import Delimited, PlainLines, split_cells
-from ccrawl_dask.formats.fields import URLS, Kind, describe_required, find_fields
+from ccrawl_dask.formats.fields import Kind, describe_required, find_fields
 from ccrawl_dask.formats.json_lines import CDXJ_START, JsonLines, read_object
 
 Layout = JsonLines | Delimited | PlainLines
@@ -50,7 +50,7 @@ def recognise(lines: Sequence[str], kind: Kind, name: str) -> tuple[Layout, int 
             later = (_header(other, kind, name) for other in lines[number + 1 : number + 5])
             if kind.is_list and words and not _has_url(lines[number + 1 : number + 2]) and any(later):
                 continue
-            if kind == URLS and isinstance(layout, Delimited):
+            if kind.is_list and not kind.preferred and isinstance(layout, Delimited):
                 layout = _with_whole_urls(layout, line, lines[number + 1 :])
             return layout, number
         if kind.is_list and _has_url([line]):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
 from urllib.parse import unquote
@@ -16,9 +16,11 @@ import pyarrow.parquet as pq
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.fields import Kind, describe_required, find_fields
+from ccrawl_dask.formats.keep_columns import find_kept, from_cells, plain_type
 from ccrawl_dask.formats.local import LocalFiles
 from ccrawl_dask.formats.rows import Cells, ParsedLines, Place, check_rows, fields_needed
 from ccrawl_dask.formats.sources import InputFile, read_errors
+from ccrawl_dask.formats.text import BLOCK_BYTES
 from ccrawl_dask.schema import TEXT
 
 MAGIC = b"PAR1"
@@ -28,22 +30,25 @@ BLOCK_ROWS = 125_000
 # too much, so such a file is rewritten in small groups first.
 MAX_GROUP_ROWS = 1 << 20
 _SKIP_ROWS = 8192  # few enough that the rows skipped stay in the processor's cache
+_INDEX = re.compile(r"__null_dask_index__|__index_level_\d+__")
 
 
 @dataclass
 class ParquetBlock:
-    """`rows` rows from row `start` of some consecutive row groups."""
+    """`rows` rows from row `start` of some consecutive row groups. They take about `size` bytes."""
 
     file: InputFile
-    groups: tuple[int, ...]
-    start: int
-    rows: int
     place: Place
-    # The name of each field's column.
+    # The name of the column of each field, and of each kept column.
     columns: dict[str, str]
     # The columns that are only in the file's path, with their values.
     in_path: dict[str, str | None]
-    may_skip: bool = True
+    kept_types: dict[str, pa.DataType]
+    may_skip: bool
+    groups: tuple[int, ...] = (0,)
+    start: int = 0
+    rows: int = 0
+    size: int = 0
 
     @property
     def has_input_url(self) -> bool:
@@ -52,11 +57,12 @@ class ParquetBlock:
     def read(self, kind: Kind, schema: pa.Schema) -> ParsedLines:
         needed = fields_needed(kind, schema.names)
         names = {field: name for field, name in self.columns.items() if field in needed}
-        table = self._table(tuple(name for name in names.values() if name not in self.in_path))
+        table = self._table(tuple({*names.values()} - {*self.in_path}))
         for name, value in self.in_path.items():
             table = table.append_column(name, pa.repeat(pa.scalar(value, TEXT), self.rows))
         columns = {field: table[name].combine_chunks() for field, name in names.items()}
-        return check_rows(Cells(columns, np.arange(self.rows)), kind, self.place, schema)
+        untyped = [name for name in self.kept_types if self.columns[name] in self.in_path]
+        return check_rows(Cells(columns, np.arange(self.rows), untyped=untyped), kind, self.place, schema)
 
     def _table(self, names: tuple[str, ...]) -> pa.Table:
         batches, at = [], -self.start
@@ -75,30 +81,58 @@ def parquet_blocks(file: InputFile, kind: Kind, local: LocalFiles) -> Iterator[P
     """The blocks of a Parquet file."""
     first = 1
     with _open(file) as parquet:
-        if not parquet.metadata.num_rows:
+        metadata = parquet.metadata
+        if not metadata.num_rows:
             return
-        schema = parquet.schema_arrow
-        in_path = {name: value for name, value in _columns_in_path(file.name) if name not in schema.names}
-        columns = _columns(schema, list(in_path), kind, file.name)
-        sizes = [parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups)]
-        may_skip = kind.is_list or not all(
-            _is_filled(parquet.metadata, columns[field]) for field in kind.required
-        )
+        block = _described(file, parquet, kind)
+        stored = sorted({*block.columns.values()} - {*block.in_path})
+        sizes = [metadata.row_group(n).num_rows for n in range(parquet.num_row_groups)]
+        # Our own columns are narrow, but a kept one may hold whole documents.
+        width = _row_bytes(metadata, [block.columns[name] for name in block.kept_types])
+        most = max(1, min(BLOCK_ROWS, BLOCK_BYTES // width))
         if max(sizes) > MAX_GROUP_ROWS:
-            stored = [name for name in columns.values() if name not in in_path]
-            for batch in parquet.iter_batches(BLOCK_ROWS, columns=stored, use_threads=False):
+            for batch in parquet.iter_batches(most, columns=stored, use_threads=False):
                 sink = pa.BufferOutputStream()
                 pq.write_table(pa.table(batch), sink, compression="zstd", write_statistics=False)
                 copy, place = local.keep(file.name, [sink.getvalue()]), Place(file.name, first, "row")
-                yield ParquetBlock(copy, (0,), 0, len(batch), place, columns, in_path, may_skip)
+                yield replace(block, file=copy, place=place, rows=len(batch), size=len(batch) * width)
                 first += len(batch)
             return
-    for groups, rows in _small_groups_together(sizes):
-        count = -(-rows // BLOCK_ROWS)
+    for groups, rows in _small_groups_together(sizes, most):
+        count = -(-rows // most)
         for start, stop in pairwise(rows * cut // count for cut in range(count + 1)):
-            place = Place(file.name, first + start, "row")
-            yield ParquetBlock(file, groups, start, stop - start, place, columns, in_path, may_skip)
+            place, size = Place(file.name, first + start, "row"), (stop - start) * width
+            yield replace(block, place=place, groups=groups, start=start, rows=stop - start, size=size)
         first += rows
+
+
+def _described(file: InputFile, parquet: pq.ParquetFile, kind: Kind) -> ParquetBlock:
+    """A block with no rows, and with all that the file's blocks have in common."""
+    # pandas and Dask store a frame's index as a column, under such a name if it has none.
+    types = {column.name: column.type for column in parquet.schema_arrow if not _INDEX.fullmatch(column.name)}
+    in_path = {name: value for name, value in _columns_in_path(file.name) if name not in types}
+    names = [*(name for name in parquet.schema_arrow.names if name in types), *in_path]
+    columns = _columns(names, [name for name in types if "string" in str(types[name])], kind, file.name)
+    may_skip = not (
+        kind.is_list or all(_is_filled(parquet.metadata, columns[field]) for field in kind.required)
+    )
+    kept = {name: names[at] for name, at in find_kept(kind.kept, names, file.name).items()}
+    types |= {name: from_cells(pa.array([value], TEXT)).type for name, value in in_path.items()}
+    kept_types = {name: plain_type(types[source]) for name, source in kept.items()}
+    return ParquetBlock(file, Place(file.name), columns | kept, in_path, kept_types, may_skip)
+
+
+def _row_bytes(metadata: pq.FileMetaData, names: list[str]) -> int:
+    """About how many bytes these columns take for each row, and at least 1."""
+    positions = [
+        n for n in range(metadata.num_columns) if metadata.schema.column(n).path.partition(".")[0] in names
+    ]
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return (
+        1
+        + sum(group.column(n).total_uncompressed_size for group in groups for n in positions)
+        // metadata.num_rows
+    )
 
 
 def _columns_in_path(path: str) -> Iterator[tuple[str, str | None]]:
@@ -130,12 +164,12 @@ def _is_filled(metadata: pq.FileMetaData, name: str) -> bool:
     return True
 
 
-def _small_groups_together(sizes: list[int]) -> Iterator[tuple[tuple[int, ...], int]]:
+def _small_groups_together(sizes: list[int], most: int) -> Iterator[tuple[tuple[int, ...], int]]:
     """Consecutive row groups that fit in one block together, and each larger one alone."""
     groups: list[int] = []
     rows = 0
     for group, size in enumerate(sizes):
-        if rows and rows + size > BLOCK_ROWS:
+        if rows and rows + size > most:
             yield tuple(groups), rows
             groups, rows = [], 0
         if size:
@@ -145,18 +179,10 @@ def _small_groups_together(sizes: list[int]) -> Iterator[tuple[tuple[int, ...], 
         yield tuple(groups), rows
 
 
-def _columns(schema: pa.Schema, in_path: list[str], kind: Kind, name: str) -> dict[str, str]:
-    # pandas and Dask store a frame's index as a column, under such a name if it has none.
-    own = [
-        column
-        for column in schema
-        if not re.fullmatch(r"__null_dask_index__|__index_level_\d+__", column.name)
-    ]
-    names = [*(column.name for column in own), *in_path]
+def _columns(names: list[str], texts: list[str], kind: Kind, name: str) -> dict[str, str]:
     found = find_fields(names, kind)
     if repeated := [field for field, positions in found.items() if len(positions) > 1]:
         raise UsageError(f"{name}: more than one column is named {repeated[0]}; keep one of them")
-    texts = [column.name for column in own if "string" in str(column.type)]
     if kind.is_list and not (found or kind.only_preferred) and len(texts) == 1:
         return {"url": texts[0]}
     if lacking := kind.lacking(found):

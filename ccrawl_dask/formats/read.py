@@ -7,11 +7,11 @@ import os
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
@@ -22,6 +22,7 @@ from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats import parquet, text
 from ccrawl_dask.formats.datasets import check_rows
 from ccrawl_dask.formats.fields import LOCATIONS, SAVED_CAPTURES, URLS, Kind
+from ccrawl_dask.formats.keep_columns import common_type, kept_names
 from ccrawl_dask.formats.local import LocalFiles
 from ccrawl_dask.formats.rows import URL_LINES, ParsedLines, Skipped
 from ccrawl_dask.formats.sources import InputFile, Paths, list_sources, path_names
@@ -43,22 +44,33 @@ _BLOCKS_PER_PARTITION = 64
 _SKIPPED = "ccrawl_dask skipped lines"
 
 
-def read_locations(paths: Paths, *, storage_options: dict[str, Any] | None = None) -> dd.DataFrame:
+def read_locations(
+    paths: Paths,
+    *,
+    keep_columns: str | Iterable[str] | None = None,
+    storage_options: dict[str, Any] | None = None,
+) -> dd.DataFrame:
     """Read the locations of WARC records as captures; `filename`, `offset` and `length` are never null.
 
     `paths` is one or many files, folders, globs or URLs, or "-" for standard input. JSON Lines, JSON, CSV,
-    TSV, Parquet, CDXJ and CDX are recognised by content, compressed or not.
+    TSV, Parquet, CDXJ and CDX are recognised by content, compressed or not. `keep_columns` names the input's
+    own columns to carry too, with their types; `"old_language=language"` keeps one under another name.
 
     The lines are checked now, and read when the frame is computed. Those that are not locations are skipped,
     with one warning that counts them and any that were cut off. An unusable offset or length, or a file whose
     end is cut off, is a `UsageError`.
     """
-    return _read(paths, LOCATIONS, storage_options)
+    return _read(paths, _keeping(LOCATIONS, keep_columns), storage_options)
 
 
-def read_captures(paths: Paths, *, storage_options: dict[str, Any] | None = None) -> dd.DataFrame:
+def read_captures(
+    paths: Paths,
+    *,
+    keep_columns: str | Iterable[str] | None = None,
+    storage_options: dict[str, Any] | None = None,
+) -> dd.DataFrame:
     """Like `read_locations`, but a row needs a `url` and a `timestamp`, and a missing `urlkey` is made."""
-    return _read(paths, SAVED_CAPTURES, storage_options)
+    return _read(paths, _keeping(SAVED_CAPTURES, keep_columns), storage_options)
 
 
 def read_urls(
@@ -86,12 +98,16 @@ def skipped_lines(frame: Any) -> Skipped:
     return Skipped(**make_meta(frame).attrs.get(_SKIPPED, {})) if isinstance(frame, DataFrame) else Skipped()
 
 
-def meta_with(skipped: Skipped, schema: pa.Schema) -> pd.DataFrame:
+def meta_with(skipped: Skipped, schema: pa.Schema, kept: Sequence[str]) -> pd.DataFrame:
     """The `meta` of a frame for which `skipped_lines` gives `skipped`."""
-    meta = empty_frame(schema)
+    meta = empty_frame(schema, kept)
     if skipped.lines:
         meta.attrs[_SKIPPED] = asdict(skipped)
     return meta
+
+
+def _keeping(kind: Kind, keep_columns: str | Iterable[str] | None) -> Kind:
+    return replace(kind, kept=tuple(kept_names(keep_columns).items()))
 
 
 def _read(paths: Paths, kind: Kind, storage_options: dict[str, Any] | None) -> dd.DataFrame:
@@ -102,21 +118,29 @@ def _read(paths: Paths, kind: Kind, storage_options: dict[str, Any] | None) -> d
     files = list_sources(given, storage_options)
     blocks = _cut_all(files, kind, local)
     _check_datasets(given, files, blocks, storage_options)
-    partitions = [_Partition(group, kind, local) for group in _grouped(blocks)]
-    skipped = _count_skipped(partitions)
+    partitions = [_Partition(group, kind, local) for group in _grouped(blocks, kind)]
+    skipped, kept = _check_all(partitions, kind)
     if skipped.lines:
         log.warning("%s", skipped.describe(kind))
     schema = CAPTURES.append(INPUT_URL) if any(block.has_input_url for block in blocks) else CAPTURES
-    schema = URL_LINES if kind.is_list else schema
+    schema = pa.schema([*(URL_LINES if kind.is_list else schema), *kept])
     with dask.config.set({"dataframe.convert-string": False}):  # they are Arrow strings already
         return dd.from_map(
             _read_partition,
             partitions,
             schema=schema,
-            meta=meta_with(skipped, schema),
+            meta=meta_with(skipped, schema, kept.names),
             label=f"read-{kind.noun.lower()}s",
             enforce_metadata=False,
         )
+
+
+class _Checked(NamedTuple):
+    """What the check found in one block."""
+
+    file: str
+    skipped: Skipped
+    kept_types: dict[str, pa.DataType]
 
 
 @dataclass(frozen=True)
@@ -139,37 +163,61 @@ class _Partition:
             return decompress(
                 [self.local.on_client(partial(self._compressed, schema), self.blocks[0].file.name)]
             )
-        return self._parse(schema).table
+        return self._table(schema)
 
-    def skipped(self) -> Skipped:
-        if self.is_elsewhere:
-            return self.local.on_client(self._skipped, self.blocks[0].file.name)
-        return self._skipped()
+    def check(self) -> list[_Checked]:
+        return (
+            self.local.on_client(self._check, self.blocks[0].file.name)
+            if self.is_elsewhere
+            else self._check()
+        )
 
     def _compressed(self, schema: pa.Schema) -> bytes:
-        return compress(self._parse(schema).table)
+        return compress(self._table(schema))
 
-    def _skipped(self) -> Skipped:
-        return self._parse(pa.schema([CAPTURES.field(self.kind.required[0])])).skipped
+    def _table(self, schema: pa.Schema) -> pa.Table:
+        return pa.concat_tables(
+            [self._parse(block, schema).table for block in self.blocks] or [schema.empty_table()]
+        )
 
-    def _parse(self, schema: pa.Schema) -> ParsedLines:
+    def _check(self) -> list[_Checked]:
+        checked = []
         for block in self.blocks:
-            if not block.file.is_here():
-                raise UsageError(f"{block.file.name} was changed or removed while it was being read")
-        parsed = [block.read(self.kind, schema) for block in self.blocks]
-        table = pa.concat_tables([lines.table for lines in parsed] or [schema.empty_table()])
-        return ParsedLines(table, sum((lines.skipped for lines in parsed), Skipped()))
+            unknown = [name for name, _ in self.kind.kept if block.kept_types is None]
+            table, skipped = self._parse(block, pa.schema(dict.fromkeys(unknown, pa.null())))
+            types = block.kept_types or {column.name: column.type for column in table.schema}
+            checked.append(_Checked(block.file.name, skipped, types))
+        return checked
+
+    def _parse(self, block: Block, schema: pa.Schema) -> ParsedLines:
+        if not block.file.is_here():
+            raise UsageError(f"{block.file.name} was changed or removed while it was being read")
+        return block.read(self.kind, schema)
 
 
-def _count_skipped(partitions: list[_Partition]) -> Skipped:
-    """A pass of its own, so that the count is the same however often, and however much of, the frame is computed."""
-    doubtful = [one for one in partitions if not one.kind.is_list and any(b.may_skip for b in one.blocks)]
-    counts = computed(
-        (task("check-lines", one.skipped) for one in doubtful), None if current_client() else _AT_ONCE
-    )
-    return sum(
-        with_progress(counts, len(doubtful), "partition", "checking the input", prints=False), Skipped()
-    )
+def _check_all(partitions: list[_Partition], kind: Kind) -> tuple[Skipped, pa.Schema]:
+    """The skipped lines, and the kept columns with their types.
+
+    This is a pass of its own, so that the count is the same however often the frame is computed, or in part.
+    """
+    doubtful, checked = [], []
+    for partition in partitions:
+        if (kind.kept or not kind.is_list) and any(block.may_skip for block in partition.blocks):
+            doubtful.append(task("check-lines", partition.check))
+        else:
+            checked += [
+                _Checked(block.file.name, Skipped(), block.kept_types or {}) for block in partition.blocks
+            ]
+    results = computed(doubtful, None if current_client() else _AT_ONCE)
+    for result in with_progress(results, len(doubtful), "partition", "checking the input", prints=False):
+        checked += result
+    kept = {}
+    for name, source in kind.kept:
+        having = [one for one in checked if name in one.kept_types]
+        if lacking := {one.file for one in checked} - {one.file for one in having}:
+            raise UsageError(f"{min(lacking)} has no column {source}: none of its objects has that key")
+        kept[name] = common_type(source, (one.kept_types[name] for one in having))
+    return sum((one.skipped for one in checked), Skipped()), pa.schema(kept)
 
 
 def _check_datasets(
@@ -188,7 +236,10 @@ def _read_partition(
 ) -> pd.DataFrame:
     names = schema.names if columns is None else columns
     # One column at least, so that the rows can be counted.
-    frame = to_frame(partition.table(pa.schema(map(schema.field, names or schema.names[:1]))))
+    frame = to_frame(
+        partition.table(pa.schema(map(schema.field, names or schema.names[:1]))),
+        kept=list(dict(partition.kind.kept)),
+    )
     return frame if names else frame[[]]
 
 
@@ -220,12 +271,13 @@ def _cut(file: InputFile, kind: Kind, local: LocalFiles) -> Iterator[Block]:
     return text.text_blocks(file, chunks, can_seek and file.filesystem is None, kind, local)
 
 
-def _grouped(blocks: list[Block]) -> Iterator[Sequence[Block]]:
+def _grouped(blocks: list[Block], kind: Kind) -> Iterator[Sequence[Block]]:
     """One partition or more. Small blocks share one, since a task costs as much as a few thousand rows."""
     group: list[Block] = []
     for block in blocks:
         rows = block.rows + sum(other.rows for other in group)
-        if group and (rows > text.BLOCK_LINES or len(group) == _BLOCKS_PER_PARTITION):
+        is_wide = kind.kept and block.size + sum(other.size for other in group) > text.BLOCK_BYTES
+        if group and (is_wide or rows > text.BLOCK_LINES or len(group) == _BLOCKS_PER_PARTITION):
             yield group
             group = []
         group.append(block)

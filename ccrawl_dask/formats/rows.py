@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.errors import CcrawlError, UsageError
 from ccrawl_dask.formats.fields import LOCATIONS, SAVED_CAPTURES, Kind, field_of
+from ccrawl_dask.formats.keep_columns import from_cells, plain_type
 from ccrawl_dask.formats.values import Problems, as_digest, as_integer, as_text, as_timestamp
 from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT
 from ccrawl_dask.spellings import counted
@@ -50,6 +51,8 @@ class Cells:
     lines: np.ndarray
     notes: Sequence[int] = ()
     damaged: Sequence[int] = ()
+    # The kept columns that are text only because their format has no types.
+    untyped: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -95,9 +98,12 @@ def fields_needed(kind: Kind, wanted: Collection[str]) -> set[str]:
 
 
 def check_rows(cells: Cells, kind: Kind, place: Place, schema: pa.Schema) -> ParsedLines:
-    """The columns of `schema` for each row of this kind. A row with an unusable value is an error."""
-    count = len(cells.lines)
-    needed = fields_needed(kind, schema.names)
+    """The columns of `schema` for each row of this kind. A row with an unusable value is an error.
+
+    A kept column of the type null is given in the type that these rows have, or is left out if they lack it.
+    """
+    count, kept = len(cells.lines), [name for name, _ in kind.kept if name in schema.names]
+    needed = fields_needed(kind, schema.names) - {*kept}
     columns = dict.fromkeys(needed, pa.nulls(count, TEXT))
     problems: dict[str, Problems] = {field: {} for field in (*needed, *kind.strict)}
     for field in needed & cells.columns.keys():
@@ -115,16 +121,31 @@ def check_rows(cells: Cells, kind: Kind, place: Place, schema: pa.Schema) -> Par
         _refuse_bad_values(columns, problems, keep, kind, place, cells.lines)
     if "crawl" in schema.names and columns["crawl"].null_count:
         columns["crawl"] = pc.coalesce(columns["crawl"], _crawls_of(columns["filename"]))
-    if "urlkey" in schema.names and kind != LOCATIONS:
+    if "urlkey" in schema.names and kind.noun != LOCATIONS.noun:
         columns["urlkey"] = fill_urlkeys(columns["urlkey"], columns["url"])
 
-    table = pa.table([columns[field.name].cast(field.type) for field in schema], schema=schema)
-    lines = [*cells.notes, *cells.damaged, *cells.lines[~keep]]
+    rows = {}
+    for name, wanted in zip(schema.names, schema.types, strict=True):
+        column = cells.columns.get(name) if name in kept else columns[name]
+        if column is not None:
+            column = column if keep.all() else column.filter(keep)
+            rows[name] = _typed(column, wanted, name in cells.untyped, f"{place.name}: the column {name}")
+        elif not pa.types.is_null(wanted):
+            rows[name] = pa.nulls(keep.sum(), wanted)
+    table, lines = pa.table(rows), [*cells.notes, *cells.damaged, *cells.lines[~keep]]
     if not lines:
         return ParsedLines(table, Skipped())
     first_damaged = f"{place.name} {place.unit} {place.first + cells.damaged[0]}" if cells.damaged else ""
     skipped = Skipped(len(lines), place.at(min(lines)), len(cells.damaged), first_damaged)
-    return ParsedLines(table.filter(pa.array(keep)), skipped)
+    return ParsedLines(table, skipped)
+
+
+def _typed(column: pa.Array, wanted: pa.DataType, is_untyped: bool, place: str) -> pa.Array:
+    kind = None if pa.types.is_null(wanted) else wanted
+    try:
+        return from_cells(column, kind) if is_untyped else column.cast(kind or plain_type(column.type))
+    except pa.ArrowException as error:
+        raise UsageError(f"{place} cannot be read as {wanted}: {error}") from None
 
 
 def convert(field: str, column: pa.Array) -> tuple[pa.Array, Problems]:
@@ -154,7 +175,7 @@ def _meant_as_rows(
     for field in numbers:
         for row in problems[field]:
             numeric[row] |= any(character.isdigit() for character in str(cells.columns[field][row]))
-    if kind == SAVED_CAPTURES and not numeric.all():
+    if kind.noun == SAVED_CAPTURES.noun and not numeric.all():
         numeric |= pc.match_substring(columns[name], "://").fill_null(False).to_numpy(zero_copy_only=False)
     return _valid(columns[name]) & numeric
 

@@ -16,9 +16,10 @@ import pyarrow as pa
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats import json_document
-from ccrawl_dask.formats.delimited import Delimited
+from ccrawl_dask.formats.delimited import Delimited, PlainLines, split_cells
 from ccrawl_dask.formats.fields import Kind, describe_required
 from ccrawl_dask.formats.json_lines import INCOMPLETE_MARK, JsonLines
+from ccrawl_dask.formats.keep_columns import find_kept
 from ccrawl_dask.formats.layout import MAX_TITLE_LINES, Layout, recognise
 from ccrawl_dask.formats.local import LocalFiles
 from ccrawl_dask.formats.rows import ParsedLines, Place, check_rows, fields_needed
@@ -43,6 +44,8 @@ class TextBlock:
     layout: Layout
     has_input_url: bool
     may_skip = True
+    # Only parsing it tells the types of its kept columns.
+    kept_types = None
 
     def read(self, kind: Kind, schema: pa.Schema) -> ParsedLines:
         with open(self.file.path, "rb") as file:
@@ -68,6 +71,8 @@ def text_blocks(
         lines = head.split(b"\n", MAX_TITLE_LINES)[:MAX_TITLE_LINES]
         starts = [line[: _SAMPLE_BYTES * 4].decode(errors="ignore") for line in lines]
         layout, header = recognise(starts, kind, file.name)
+        if kind.kept and not isinstance(layout, JsonLines):
+            layout = _with_kept(layout, None if header is None else starts[header], kind, file.name)
         above = [] if header is None else lines[: header + 1]
         start, place = sum(len(line) + 1 for line in above), Place(file.name, len(above) + 1)
         chunks = chain([next(chunks)[start:]], chunks)
@@ -92,6 +97,15 @@ def text_blocks(
         _refuse_cut_end(*last, layout, kind)
     if last and not any_row and re.search(rb"\w", last[0]):
         raise UsageError(f"{file.name} holds no {kind.noun}s: no {place.unit} has {describe_required(kind)}")
+
+
+def _with_kept(layout: Delimited | PlainLines, header: str | None, kind: Kind, name: str) -> Layout:
+    if header is None or not (isinstance(layout, Delimited) and layout.quoted):
+        names = [header] if header and isinstance(layout, PlainLines) else []
+        find_kept(kind.kept, names, name)
+        layout, header = Delimited("\t", 1, {"url": 0}), names[0]
+    names = split_cells(header.strip() if layout.delimiter == " " else header, layout.delimiter)
+    return replace(layout, kept=tuple(find_kept(kind.kept, names, name).items()))
 
 
 def _parse(data: bytes, layout: Layout, kind: Kind, place: Place, schema: pa.Schema) -> ParsedLines:

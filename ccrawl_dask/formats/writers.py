@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import json
+from functools import partial
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.formats.streams import joined
-from ccrawl_dask.schema import CAPTURES, TEXT
+from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT
 
 _BATCH_ROWS = 20_000
-_ROW_GROUP_ROWS = 100_000
+_ROW_GROUP_ROWS, _ROW_GROUP_BYTES = 100_000, 48 << 20
 _PLAIN = bytes(set(range(0x20, 0x7F)) - set(b'"\\'))
 _CONTROLS = r"[\x00-\x1f\x7f-\x9f]"
 # One process writes all the rows, so dictionaries and statistics are made only for the columns that they help.
 _FEW_VALUES = ("crawl", "mime", "mime-detected", "status", "languages", "encoding", "truncated")
 _WORTH_STATISTICS = ("crawl", "urlkey", "timestamp", "status")
+_NOT_QUOTED = (pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_nested)
 _TERMINAL_COLUMNS = ("crawl", "timestamp", "status", "mime", "languages", "url")
 
 
@@ -91,9 +93,9 @@ class _Csv(Writer):
             pc.replace_substring_regex(column, r"^(\s*[-=+@]|[\t\r])", r"'\1")
             if column.type == TEXT
             else column
-            for column in table.columns
+            for column in map(_flat, table.columns)
         ]
-        lines = self._lines(pa.table(columns, schema=table.schema))
+        lines = self._lines(pa.table(columns, table.column_names))
         self.stream.write((b"" if self.rows else self._header()) + lines)
 
     def _lines(self, table: pa.Table) -> bytes:
@@ -143,7 +145,10 @@ class _Parquet(Writer):
 
     def _write(self, table: pa.Table) -> None:
         self._waiting.append(table)
-        if sum(map(len, self._waiting)) >= _ROW_GROUP_ROWS:
+        if (
+            sum(map(len, self._waiting)) >= _ROW_GROUP_ROWS
+            or sum(one.nbytes for one in self._waiting) > _ROW_GROUP_BYTES
+        ):
             self._write_group()
 
     def _write_group(self) -> None:
@@ -186,7 +191,8 @@ class _Columns(Writer):
     def _write(self, table: pa.Table) -> None:
         # All the columns of a capture are too wide for a terminal. A choice of columns is shown as it is.
         everything = table.column_names[: len(CAPTURES)] == CAPTURES.names
-        names = _TERMINAL_COLUMNS if everything else table.column_names
+        further = [name for name in table.column_names[len(CAPTURES) :] if name != INPUT_URL.name]
+        names = [*_TERMINAL_COLUMNS, *further] if everything else table.column_names
         if not self.rows:
             self._widths = dict.fromkeys(names, 0)
         cells: list[Any] = []
@@ -229,9 +235,13 @@ def _json_objects(table: pa.Table, separator: str) -> bytes:
 
 
 def _json_values(column: pa.Array) -> pa.Array:
-    if pa.types.is_integer(column.type):
-        return column.cast(TEXT).fill_null("null")
-    column = column.cast(TEXT)
+    if pa.types.is_floating(column.type):
+        # JSON has no NaN, and 1.0 must not be read back as an integer.
+        numbers = pc.if_else(pc.is_finite(column), column, None).cast(TEXT)
+        return pc.replace_substring_regex(numbers, "^(-?[0-9]+)$", r"\1.0").fill_null("null")
+    if any(test(column.type) for test in _NOT_QUOTED):
+        return _flat(column).cast(TEXT).fill_null("null")
+    column = _flat(column).cast(TEXT)
     values = _concatenated('"', column, '"')
     if bytes(joined(column)).translate(None, _PLAIN):
         awkward = pc.match_substring_regex(column, r'[^ -~]|["\\]').fill_null(False)
@@ -240,6 +250,21 @@ def _json_values(column: pa.Array) -> pa.Array:
     return values.fill_null("null")
 
 
+def _flat(column: pa.Array) -> pa.Array:
+    """A kept column of lists or objects as JSON, and one of bytes in hexadecimal. Any other stays as it is."""
+
+    def spelled(value: object) -> str:
+        return value.hex() if isinstance(value, bytes) else str(value)
+
+    if pa.types.is_nested(column.type):
+        spell = partial(json.dumps, default=spelled)
+    elif "binary" in str(column.type) or isinstance(column.type, pa.BaseExtensionType):
+        spell = partial(spelled)
+    else:
+        return column
+    return pa.array([None if value is None else spell(value) for value in column.to_pylist()], TEXT)
+
+
 def _printable(column: pa.Array) -> pa.Array:
     """Replace control characters, so that a crawled URL cannot send escape codes or start a new line."""
-    return pc.replace_substring_regex(column.cast(TEXT).fill_null("-"), _CONTROLS, "\ufffd")
+    return pc.replace_substring_regex(_flat(column).cast(TEXT).fill_null("-"), _CONTROLS, "\ufffd")

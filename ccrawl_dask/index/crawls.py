@@ -22,6 +22,8 @@ log = logging.getLogger("ccrawl_dask")
 
 # A crawl holds only a sample of most sites, so a date is looked for in a few crawls on each side of it.
 AROUND_A_DATE = timedelta(days=90)
+# No crawl holds a whole site, so the site as it stood at a date is put together from a year of them.
+BEFORE_A_DATE = timedelta(days=365)
 
 _PREFIX = "CC-MAIN-"
 _ID = re.compile(r"(?:CC-MAIN-)?(\d{4}-\d{2}|\d{4}-\d{4})|CC-MAIN-(\d{4})", re.ASCII)
@@ -80,15 +82,19 @@ def choose_crawls(
     listing = cache(partial(list_crawls, archive))
     chosen = []
     for choice in choices or ["latest"]:
-        named = _ID.fullmatch(choice.upper())
-        chosen += [_PREFIX + (named[1] or named[2])] if named else _from_listing(choice, listing)
+        chosen += [named] if (named := crawl_id(choice)) else _from_listing(choice, listing)
     return list(dict.fromkeys(chosen))
 
 
 def named_crawls(crawls: Any) -> list[str]:
     """The crawls that are given by id, and not by a word, a year or a count."""
-    matches = (_ID.fullmatch(choice.upper()) for choice in words(crawls) or ())
-    return [_PREFIX + (named[1] or named[2]) for named in matches if named]
+    return list(filter(None, map(crawl_id, words(crawls) or ())))
+
+
+def crawl_id(text: str) -> str | None:
+    """The id in its full spelling, if the text has the form of one."""
+    named = _ID.fullmatch(text.strip().upper())
+    return _PREFIX + (named[1] or named[2]) if named else None
 
 
 def _from_listing(choice: str, listing: Any) -> list[str]:
@@ -119,7 +125,9 @@ def _by_dates(
         crawls = [crawl for crawl in crawls if crawl.first <= at]
     if at and not from_:
         before = [crawl.last for crawl in crawls if crawl.last < at]
-        earliest = min(max(before, default=at), _shifted(at, -AROUND_A_DATE))
+        earliest = min(
+            max(before, default=at), _shifted(at, -(BEFORE_A_DATE if not_after else AROUND_A_DATE))
+        )
         crawls = [crawl for crawl in crawls if crawl.last >= earliest]
     if at and not to:
         after = [crawl.first for crawl in crawls if crawl.first > at]

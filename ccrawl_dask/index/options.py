@@ -43,6 +43,12 @@ class Selection(Filters):
     input: Annotated[Texts, Flag("FILE...", several=True)] = option(
         None, "Read files of saved captures instead of an index."
     )
+    keep_columns: Annotated[Texts, Flag("NAMES", several=True)] = option(
+        None, "Carry these columns of urls or input into the result. NEW=OLD keeps one under another name."
+    )
+    crawl_column: Annotated[str | None, Flag("NAME")] = option(
+        None, "Look up each of the urls only in the crawl that this column of its row names.", min_length=1
+    )
     crawls: Annotated[Texts, Flag("CRAWLS", ("-c", "--crawl"), several=True)] = option(
         None,
         "latest, all, crawl ids, years, or how many of the newest. By default the crawls that cover the "
@@ -50,7 +56,8 @@ class Selection(Filters):
         validation_alias=AliasChoices("crawls", "crawl"),
     )
     via: Literal["auto", "zipnum", "cdx", "columnar"] = option(
-        "auto", "The index to read. auto is zipnum for URLs and patterns, and columnar otherwise."
+        "auto",
+        "The index to read. auto is zipnum for URLs, patterns, hosts and domains, and columnar otherwise.",
     )
     missing_from: Annotated[Paths, Flag("DATASET", several=True)] = option(
         None, "Leave out the pages that these datasets already have."
@@ -100,9 +107,19 @@ class Selection(Filters):
                 self.input and (self.crawls or self.via != "auto"),
                 "input reads files, so it takes no crawls or via",
             ),
+            (self.via == "cdx" and self.pattern is None, "via cdx needs a pattern"),
             (
-                self.via in ("zipnum", "cdx") and not listed and self.pattern is None,
-                f"via {self.via} needs a pattern",
+                self.via == "zipnum" and not (listed or self.pattern is not None or self.names_sites),
+                "via zipnum needs a pattern, urls, hosts or domains",
+            ),
+            (
+                self.keep_columns and not (listed or self.input),
+                "keep_columns needs urls or input to take them from",
+            ),
+            (self.crawl_column and not listed, "crawl_column names a column of urls, which was not given"),
+            (
+                self.crawl_column and self.crawls,
+                "crawls and crawl_column each choose the crawls: give only one",
             ),
             (
                 self.via == "auto" and not (self.pattern is not None or listed or self.input or filtered),
@@ -125,11 +142,16 @@ class Selection(Filters):
                 raise UsageError(message)
         # Checks the filters. Their files are left out, so that checking a job reads nothing.
         self.model_copy(update={"hosts_file": None, "domains_file": None}).query()
+        self.kept()
         return self
 
     @property
+    def names_sites(self) -> bool:
+        return bool(self.host or self.domain or self.hosts_file or self.domains_file)
+
+    @property
     def route(self) -> str:
-        """`input`, `urls`, `zipnum`, `cdx` or `columnar`."""
+        """`input`, `urls`, `zipnum`, `cdx` or `columnar`. With via auto, `open_route` may take zipnum for the last."""
         if self.input or self.urls is not None:
             return "input" if self.input else "urls"
         if self.via == "auto":
@@ -140,6 +162,12 @@ class Selection(Filters):
     def reduces(self) -> bool:
         """Whether every capture must be read before the first can be returned."""
         return bool(self.missing_from or self.at or self.latest_only or self.dedup or self.sort)
+
+    def kept(self) -> dict[str, str]:
+        """For each column to keep, its name in the input."""
+        from ccrawl_dask.formats.keep_columns import kept_names
+
+        return kept_names(self.keep_columns)
 
     def query(self, storage_options: dict[str, Any] | None = None) -> Query:
         # Imported here so that `--help` need not load Arrow.

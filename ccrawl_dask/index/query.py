@@ -271,7 +271,7 @@ def _languages(value: Any) -> tuple[str, ...]:
 
 def capture_field(option: str, name: str, fields: list[str]) -> str:
     """One of `fields`, from its name in any case, with `_` for `-`, or as the index files spell it."""
-    known = {field.replace("_", "-"): field for field in fields} | {"charset": "encoding"}
+    known = {field.lower().replace("_", "-"): field for field in fields} | {"charset": "encoding"}
     if (field := known.get(name.lower().replace("_", "-"))) is None:
         raise UsageError(f"{option}: {name!r} is not one of the fields {', '.join(fields)}")
     return field

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import pkgutil
 from collections.abc import Generator, Iterable, Mapping
@@ -11,9 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from ccrawl_dask.archive.attempt import AccessDeniedError
 from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.archive.reads import read_range
 from ccrawl_dask.compute.progress import with_progress
 from ccrawl_dask.compute.tasks import partitions
+from ccrawl_dask.errors import UnavailableError, UnreadableError
 from ccrawl_dask.formats.outputs import PARTIAL, refuse_overwriting
 from ccrawl_dask.formats.sources import split_paths
 from ccrawl_dask.index.options import Selection
@@ -25,6 +29,8 @@ from ccrawl_dask.spellings import parse_date
 if TYPE_CHECKING:
     import dask.dataframe as dd
 
+log = logging.getLogger("ccrawl_dask")
+
 # Imported on first use, because a search for one URL takes less time than importing Dask.
 _ROUTES = {
     "zipnum": "zipnum:ZipNumRoute",
@@ -33,6 +39,9 @@ _ROUTES = {
     "urls": "url_list:UrlListRoute",
     "input": "saved:SavedRoute",
 }
+# By ZipNum a site costs about one request of 200 kB. In the columnar index it costs a row group of 120 MB, up to
+# the whole crawl: about 60,000 requests and 180 GB. So ZipNum is cheaper in both up to about this many sites.
+_MOST_SITES_BY_ZIPNUM = 50_000
 
 
 @with_keywords(Selection)
@@ -52,7 +61,7 @@ def search(
         pattern: A URL, `example.com/blog/*` or `*.example.com`.
         crawls: `"latest"`, `"all"`, ids, years, or a number of the newest. By default the crawls that
             the dates call for, or else the latest.
-        via: `"zipnum"`, `"cdx"` or `"columnar"`. `"auto"` is zipnum, or columnar when there is no URL.
+        via: `"zipnum"`, `"cdx"` or `"columnar"`. `"auto"` is zipnum, or columnar when no URL or site is named.
         urls: URLs to look up: a file, a list, or a pandas or Dask series or frame. Rows get `input_url`.
         archive: Endpoints, rate and retries; by default Common Crawl's.
         storage_options: Passed to fsspec for the files that options name.
@@ -83,8 +92,37 @@ def open_route(
 ) -> Route:
     """The route that the selection calls for. `context` sets the other attributes of `Route`."""
     check_outputs(selection)
-    route = pkgutil.resolve_name(f"ccrawl_dask.index.routes.{_ROUTES[selection.route]}")
-    return route(selection, archive, storage_options, **context)
+
+    def opened(chosen: Selection) -> Route:
+        route = pkgutil.resolve_name(f"ccrawl_dask.index.routes.{_ROUTES[chosen.route]}")
+        return route(chosen, archive, storage_options, **context)
+
+    if not (selection.route == "columnar" and selection.via == "auto" and selection.names_sites):
+        return opened(selection)
+    route = opened(selection.model_copy(update={"via": "zipnum"}))
+    if reason := _why_not_zipnum(route):
+        # The files of names are not read again, since one may be standard input.
+        filters, route = route.filters, opened(selection)
+        route.filters = filters
+    reason = reason or "it reads only the blocks of these sites"
+    log.info("Route: %s, because %s. Set via to choose", route.selection.route, reason)
+    return route
+
+
+def _why_not_zipnum(route: Route) -> str:
+    """Why the columnar index is the better route to these hosts or domains, or "" if it is not."""
+    from ccrawl_dask.index.routes.zipnum import index_file
+
+    if (sites := len(route.filters.hosts or route.filters.domains)) > _MOST_SITES_BY_ZIPNUM:
+        return f"{sites:,} sites would take more requests by zipnum"
+    try:
+        for crawl in route.crawls[:1]:
+            read_range(route.archive, index_file(crawl, "cluster.idx"), 0, 1)
+    except (UnreadableError, AccessDeniedError):  # as on a mirror that has only the columnar index
+        return "the ZipNum files were not found"
+    except UnavailableError:
+        pass  # the search reports it, if it lasts
+    return ""
 
 
 def check_outputs(selection: Selection, outputs: Mapping[str, str | None] | None = None) -> None:
@@ -112,8 +150,13 @@ def search_frame(route: Route) -> dd.DataFrame:
 
     if route.selection.limit:
         tables = [table for table in search_tables(route, route.schema) if len(table)]
-        meta = meta_with(route.skipped, route.schema)
-        return dd.from_map(to_frame, tables or [route.schema.empty_table()], meta=meta, label="captures")
+        meta = meta_with(route.skipped, route.schema, route.kept)
+        return dd.from_map(
+            partial(to_frame, kept=route.kept),
+            tables or [route.schema.empty_table()],
+            meta=meta,
+            label="captures",
+        )
     if route.lazy and not route.selection.reduces:
         return route.frame()
     with route.reading():

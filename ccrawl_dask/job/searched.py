@@ -53,7 +53,7 @@ def searched(
     selection = selection.model_copy(update={"missing_from": tuple(others) or None})
     load = partial(search_frame, route)
     query = selection.model_dump(by_alias=True, exclude_defaults=True, exclude={*_INCIDENTAL, *FILE_OPTIONS})
-    if selection.route != "input":
+    if selection.route != "input" and not selection.crawl_column:
         # As ids, because `latest` means another crawl next month.
         query["crawls"] = route.crawls
     if own:

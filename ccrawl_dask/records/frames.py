@@ -14,11 +14,13 @@ import pyarrow as pa
 from ccrawl_dask.archive.coalesce import BANDWIDTH, GAP, MAX_SPAN
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.errors import UnavailableError, UnreadableError
+from ccrawl_dask.formats.keep_columns import marked_as_kept
 from ccrawl_dask.records.iterator import Chunk, as_record, read_records
-from ccrawl_dask.schema import INPUT_URL, TEXT, empty_frame, to_frame
+from ccrawl_dask.schema import INPUT_URL, RECORDS, to_frame
 from ccrawl_dask.spellings import parse_bandwidth
 from ccrawl_dask.warc.plan import (
     KEY,
+    LOCATIONS,
     ChunkSize,
     Coalescing,
     chunks,
@@ -29,28 +31,6 @@ from ccrawl_dask.warc.plan import (
 )
 from ccrawl_dask.warc.price import resolve_gap
 
-# The fields of `Record`, the location, and `reason` and `detail`, which are null unless there is no record.
-RECORDS = pa.schema(
-    [
-        ("url", TEXT),
-        ("status", pa.int16()),
-        ("content_type", TEXT),
-        ("body", pa.large_binary()),
-        ("headers", pa.large_binary()),
-        ("is_html", pa.bool_()),
-        ("type", TEXT),
-        ("record_id", TEXT),
-        ("fetch_time", pa.timestamp("us", "UTC")),
-        ("digest", TEXT),
-        ("truncated", TEXT),
-        ("crawl", TEXT),
-        ("filename", TEXT),
-        ("offset", pa.int64()),
-        ("length", pa.int64()),
-        ("reason", TEXT),
-        ("detail", TEXT),
-    ]
-)
 # The first partitions are small, so that `head()` costs little.
 _FIRST_ROWS, PARTITION_ROWS = 16, 500
 # Stored bytes. Bodies are about five times as large.
@@ -63,6 +43,7 @@ def fetch(
     gap: int | str = GAP,
     max_span: int | str = MAX_SPAN,
     bandwidth: int | str = BANDWIDTH,
+    keep_columns: str | Iterable[str] | None = None,
     archive: Archive | None = None,
 ) -> dd.DataFrame:
     """The WARC records of some captures, in file and offset order, read in coalesced ranged GETs.
@@ -72,6 +53,8 @@ def fetch(
     temporary failure that outlasts the retries raises `IncompleteError`.
 
     `gap="auto"` takes the gap that finishes soonest at the archive's rate and `bandwidth` bytes per second.
+    `keep_columns` names the captures' own columns to carry: by default those that `search` or `read_locations`
+    was asked to keep.
 
     >>> import ccrawl_dask as cc
     >>> from ccrawl_dask.sample import open_sample
@@ -82,10 +65,12 @@ def fetch(
     b'<!doctype html>'
     """
     coalescing, speed = Coalescing.of(gap, max_span), parse_bandwidth(bandwidth)
-    ordered = sorted_by(store_locations(captures))
+    kept = keep_columns or marked_as_kept(captures) or None
+    ordered = sorted_by(store_locations(captures, keep_columns=kept))
     archive = (archive or Archive()).for_run(witnesses(ordered))
     coalescing = resolve_gap(coalescing, ordered.tables(KEY), archive, speed)
-    schema = RECORDS.append(INPUT_URL) if INPUT_URL.name in ordered.schema.names else RECORDS
+    # `input_url` and the kept columns.
+    carried = [field for field in ordered.schema if field.name not in LOCATIONS.names]
     sizes = (
         ChunkSize(min(PARTITION_ROWS, _FIRST_ROWS << min(n, 8)), record_bytes=_PARTITION_BYTES)
         for n in itertools.count()
@@ -95,21 +80,23 @@ def fetch(
         for table in whole_spans(ordered.tables(KEY), coalescing)
         for chunk in chunks(table, coalescing, partial(next, sizes))
     ]
-    read = partial(_fetch_partition, archive, coalescing, schema)
+    read = partial(_fetch_partition, archive, coalescing)
     edges = itertools.accumulate(lengths or [0], initial=0)
     tasks = [ordered.range_task("fetch", read, start, stop) for start, stop in itertools.pairwise(edges)]
-    return dd.from_delayed(tasks, meta=empty_frame(schema), verify_meta=False, prefix="records")
+    meta = _as_frame(pa.schema([*RECORDS, *carried]).empty_table())
+    return dd.from_delayed(tasks, meta=meta, verify_meta=False, prefix="records")
 
 
 def _fetch_partition(
     archive: Archive,
     coalescing: Coalescing,
-    schema: pa.Schema,
     read_locations: Callable[[], Iterable[pa.Table]],
 ) -> pd.DataFrame:
     chunk = pa.concat_tables(read_locations())
     rows = []
-    with contextlib.closing(read_records(archive, Chunk(chunk, coalescing), as_record)) as records:
+    with contextlib.closing(
+        read_records(archive, Chunk(chunk.select(LOCATIONS.names), coalescing), as_record)
+    ) as records:
         for location, record in records:
             if isinstance(record, UnavailableError):
                 raise record
@@ -117,4 +104,11 @@ def _fetch_partition(
                 rows.append({**location, "is_html": False, "reason": record.reason, "detail": record.detail})
             else:
                 rows.append({**location, **vars(record)})
-    return to_frame(pa.Table.from_pylist(rows, schema))
+    table, carried = pa.Table.from_pylist(rows, RECORDS), chunk.drop_columns(LOCATIONS.names)
+    return _as_frame(pa.table([*table.columns, *carried.columns], [*RECORDS.names, *carried.column_names]))
+
+
+def _as_frame(records: pa.Table) -> pd.DataFrame:
+    return to_frame(
+        records, kept=[name for name in records.column_names[len(RECORDS) :] if name != INPUT_URL.name]
+    )

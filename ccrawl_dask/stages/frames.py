@@ -14,8 +14,8 @@ import pyarrow as pa
 from ccrawl_dask.compute.tasks import stop_if_cancelled
 from ccrawl_dask.errors import UnreadableError, UsageError
 from ccrawl_dask.extract.convert import Conversion
-from ccrawl_dask.records.frames import PARTITION_ROWS, RECORDS
-from ccrawl_dask.schema import INPUT_URL, TEXT, to_frame, to_table
+from ccrawl_dask.records.frames import PARTITION_ROWS
+from ccrawl_dask.schema import INPUT_URL, RECORDS, TEXT, to_frame, to_table
 from ccrawl_dask.stages.pipeline import Batcher, Outcome, Pipeline
 from ccrawl_dask.warc.plan import KEY
 from ccrawl_dask.warc.record import Record

@@ -18,6 +18,7 @@ from ccrawl_dask.archive.coalesce import GAP, MAX_SPAN, span_starts
 from ccrawl_dask.compute.engine import StoredTable, sort, store
 from ccrawl_dask.compute.tasks import computed
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.keep_columns import kept_names, with_kept
 from ccrawl_dask.schema import INPUT_URL, TEXT, empty_frame, to_frame, to_table
 from ccrawl_dask.spellings import parse_size
 from ccrawl_dask.warc.spans import Span
@@ -67,13 +68,20 @@ class Coalescing:
         return coalescing
 
 
-def store_locations(locations: dd.DataFrame | pd.DataFrame, count_repeats: bool = False) -> StoredTable:
+def store_locations(
+    locations: dd.DataFrame | pd.DataFrame,
+    count_repeats: bool = False,
+    keep_columns: Iterable[str] | str | None = None,
+) -> StoredTable:
     """Compute a frame of captures or locations once, and store the columns that planning needs.
 
     With `count_repeats`, equal rows may be stored once, and the column `times` says how many there were.
+    The frame's own `keep_columns` are checked, and stored after ours.
     """
     if not isinstance(locations, dd.DataFrame | pd.DataFrame):
         raise UsageError(f"locations must be a Dask or pandas dataframe, not {type(locations).__name__}")
+    keep = kept_names(keep_columns, also_ours=["times"] if count_repeats else [])
+    locations, kept = with_kept(locations, keep, "the frame")
     columns = {name: given for given, name in _DATASET_NAMES.items() if given in locations.columns}
     columns |= {name: name for name in (*LOCATIONS.names, INPUT_URL.name) if name in locations.columns}
     if lacking := [name for name in KEY if name not in columns]:
@@ -81,7 +89,7 @@ def store_locations(locations: dd.DataFrame | pd.DataFrame, count_repeats: bool 
             f"the locations have no column {' or '.join(lacking)}; `read_locations` knows other names for them"
         )
     schema = LOCATIONS.append(INPUT_URL) if INPUT_URL.name in columns else LOCATIONS
-    needed = locations[list(columns.values())]
+    schema, needed = pa.schema([*schema, *kept]), locations[[*columns.values(), *keep]]
     if isinstance(needed, pd.DataFrame):
         needed = dd.from_pandas(needed.reset_index(drop=True), chunksize=_PARTITION_ROWS)
     stored_schema = schema.append(pa.field("times", pa.int64())) if count_repeats else schema
@@ -106,7 +114,8 @@ def _checked(
     if not count_repeats:
         return table
     # A part holds all repeats of its locations, so millions of them would not fit in memory one by one.
-    if pc.count_distinct(table["offset"]).as_py() < len(table) // 2:
+    can_group = not any(map(pa.types.is_nested, schema.types))
+    if can_group and pc.count_distinct(table["offset"]).as_py() < len(table) // 2:
         counted = compact(table).group_by(schema.names, use_threads=False).aggregate([([], "count_all")])
         return counted.rename_columns({"count_all": "times"})
     return table.append_column("times", [np.ones(len(table), np.int64)])
@@ -135,7 +144,8 @@ def sorted_by(
     Rows that are equal in the `first` columns stay in one partition, and `finish` runs on each partition.
     """
     leading = list(first)
-    by = [(name, "ascending") for name in dict.fromkeys([*leading, *stored.schema.names])]
+    others = [field.name for field in stored.schema if not pa.types.is_nested(field.type)]
+    by = [(name, "ascending") for name in dict.fromkeys([*leading, *others])]
     return sort(stored, by, together=len(leading), finish=finish, max_buffer=_SORT_BUFFER)
 
 

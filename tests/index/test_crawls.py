@@ -43,7 +43,14 @@ def test_dates_choose_crawls_and_say_which(server, caplog):
         assert chosen(from_="20240301000000", to="20240430000000") == ["2024-18", "2024-10"]
     assert "CC-MAIN-2024-18, CC-MAIN-2024-10" in caplog.text
     assert chosen(at="20240101000000") == ["2024-10", "2023-50", "2023-40"]
-    assert chosen(at="20240101000000", not_after=True) == ["2023-50", "2023-40"]
+    assert chosen(at="20240101000000", not_after=True) == [
+        "2023-50",
+        "2023-40",
+        "2023-23",
+        "2023-14",
+        "2023-06",
+    ]
+    assert chosen(at="20240101000000", not_after=True, from_="20230901000000") == ["2023-50", "2023-40"]
     assert chosen(at="20110601000000") == ["2012", "2009-2010"]
     assert chosen(from_="20110101000000", to="20110201000000") == []
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ccrawl_dask.errors import CcrawlError
+from ccrawl_dask.index.cost import Cost
 
 # Bytes read for each step of the binary search: about a hundred lines. A real file takes 14 steps.
 WINDOW = 16 << 10
@@ -55,6 +57,23 @@ class ClusterIndex:
             last = following[0] if following else LAST_KEY
             if last >= start:
                 yield Entry(block, first, last)
+
+    def overlapping(self, ranges: Sequence[tuple[bytes, bytes]]) -> Iterator[Entry]:
+        """As `between` for each of these sorted ranges, but in one pass over the file."""
+        ends = [end for _, end in ranges]
+        for entry in self.between(ranges[0][0], ends[-1]):
+            if ranges[bisect_right(ends, entry.first)][0] <= entry.last:
+                yield entry
+
+    def cost(self) -> Cost:
+        """Of one pass over the file."""
+        return Cost(requests=self._size // _MAX_WINDOW + 10, bytes=self._size)
+
+    def search_cost(self, keys: int) -> Cost:
+        """Of a binary search for each of this many keys. Their first steps are the same, and are read once."""
+        windows = -(-self._size // self._window)
+        steps = min(windows, keys * ((windows // keys).bit_length() + 1))
+        return Cost(requests=steps, bytes=steps * self._window)
 
     def _seek(self, key: bytes) -> int:
         """An offset near `key` whose next whole line has a lesser key, or 0."""

@@ -94,6 +94,11 @@ class Route(ABC):
         """The lines of the input files that are not captures."""
         return Skipped()
 
+    @cached_property
+    def kept(self) -> list[str]:
+        """The columns of `schema` that are the input's own."""
+        return list(self.selection.kept())
+
     @property
     def limit(self) -> int | None:
         """How many captures are enough, if the reading may stop early."""

@@ -10,6 +10,7 @@ import pyarrow as pa
 from dask.system import CPU_COUNT
 
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.keep_columns import with_kept
 from ccrawl_dask.formats.read import meta_with, read_captures, skipped_lines
 from ccrawl_dask.formats.rows import Skipped
 from ccrawl_dask.formats.sources import list_sources
@@ -26,11 +27,13 @@ _THREADED_CORES, _THREADED_PARTITIONS = 2, 64
 class SavedRoute(Route):
     @cached_property
     def _saved(self) -> dd.DataFrame:
-        return read_captures(list(self.selection.input or ()), storage_options=self.storage_options)
+        paths, kept = list(self.selection.input or ()), self.selection.keep_columns
+        return read_captures(paths, keep_columns=kept, storage_options=self.storage_options)
 
-    @property
+    @cached_property
     def schema(self) -> pa.Schema:
-        return CAPTURES.append(INPUT_URL) if INPUT_URL.name in self._saved.columns else CAPTURES
+        ours = CAPTURES.append(INPUT_URL) if INPUT_URL.name in self._saved.columns else CAPTURES
+        return pa.schema([*ours, *with_kept(self._saved, {name: name for name in self.kept}, "the input")[1]])
 
     @property
     def skipped(self) -> Skipped:
@@ -51,9 +54,9 @@ class SavedRoute(Route):
             self.start_cluster()
         if not self.query.columns:
             return self._saved
-        meta = meta_with(self.skipped, self.schema)
-        return self._saved.map_partitions(filter_captures, self.query, self.schema, meta=meta)
+        meta = meta_with(self.skipped, self.schema, self.kept)
+        return self._saved.map_partitions(filter_captures, self.query, self.schema, self.kept, meta=meta)
 
 
-def filter_captures(frame: pd.DataFrame, query: Query, schema: pa.Schema) -> pd.DataFrame:
-    return to_frame(query.keep(to_table(frame, schema)))
+def filter_captures(frame: pd.DataFrame, query: Query, schema: pa.Schema, kept: list[str]) -> pd.DataFrame:
+    return to_frame(query.keep(to_table(frame, schema)), kept=kept)

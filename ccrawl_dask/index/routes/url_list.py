@@ -6,9 +6,10 @@ import contextlib
 import itertools
 import json
 import logging
+import math
 import os
 from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -21,12 +22,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dask.delayed import Delayed
 
-from ccrawl_dask.compute.engine import StoredTable, sort, store
+from ccrawl_dask.archive.config import Archive
+from ccrawl_dask.archive.reads import read_range
+from ccrawl_dask.compute.engine import DEFAULT_MAX_BUFFER, StoredTable, rows_per_task, sort, store
 from ccrawl_dask.compute.progress import showing_progress, with_progress
-from ccrawl_dask.compute.tasks import computed
-from ccrawl_dask.errors import UsageError
+from ccrawl_dask.compute.tasks import computed, partitions
+from ccrawl_dask.errors import CcrawlError, UnreadableError, UsageError
+from ccrawl_dask.formats.fields import URLS
+from ccrawl_dask.formats.keep_columns import with_kept
 from ccrawl_dask.formats.outputs import open_file
 from ccrawl_dask.formats.read import read_urls
+from ccrawl_dask.index.crawls import crawl_id, list_crawls
 from ccrawl_dask.index.query import Query, www_names
 from ccrawl_dask.index.routes import zipnum
 from ccrawl_dask.index.routes.cluster_idx import ZipnumBlock
@@ -38,13 +44,28 @@ from ccrawl_dask.warc.plan import equals_previous
 
 log = logging.getLogger("ccrawl_dask")
 
-# `repeat` marks a line that spells its URL exactly as an earlier one does.
-_LINES = pa.schema([("line", pa.int64()), INPUT_URL, ("urlkey", TEXT), ("repeat", pa.bool_())])
-# `rank` is the place of the capture's URL in the sorted list.
-MATCHES = pa.schema([*CAPTURES, INPUT_URL, ("rank", pa.int64())])
+# A line's `crawl` is empty if it is looked up in every crawl. `variant` is a hash of its crawl and kept values.
+# `repeat` marks a line that equals an earlier one in these and in the spelling of its URL.
+_LINES = pa.schema(
+    [
+        ("line", pa.int64()),
+        INPUT_URL,
+        ("urlkey", TEXT),
+        ("repeat", pa.bool_()),
+        ("crawl", TEXT),
+        ("variant", pa.uint64()),
+    ]
+)
+_SAME_LINE = ("crawl", "urlkey", "input_url", "variant")
+# Put before the names of the kept columns, which may be any of those above.
+_KEPT = "kept "
+# The values of `crawl_column`, as the list spells them.
+_NAMED = "named crawl"
+# A match also has the place of its line in the sorted list, and that line's variant.
+_RANK, _VARIANT = pa.field("ccrawl-dask rank", pa.int64()), pa.field("ccrawl-dask variant", pa.uint64())
 UNMATCHED = pa.schema([("line", pa.int64()), INPUT_URL, ("outcome", TEXT)])
 
-# The key of an invalid line is this and its number, so such lines sort last and can span partitions.
+# The crawl of an invalid line. With its number it is also its key, so such lines sort last and can span partitions.
 _INVALID = "\x7f"
 # Only the older spelling of a key has this.
 _ESCAPED_TWICE = "%25[89a-f][0-9a-f]"
@@ -59,26 +80,62 @@ _FEW_URLS = 5_000
 class UrlListRoute(zipnum.ZipNumRoute):
     lazy = False
 
-    @property
+    @cached_property
     def schema(self) -> pa.Schema:
-        return CAPTURES.append(INPUT_URL)
+        kept = [field.with_name(field.name.removeprefix(_KEPT)) for field in self._kept_fields]
+        return pa.schema([*CAPTURES, INPUT_URL, *kept])
+
+    @cached_property
+    def _listed(self) -> dd.DataFrame:
+        """`line`, `input_url`, the kept columns, and the crawls if a column names them."""
+        columns = {_KEPT + name: source for name, source in self.selection.kept().items()}
+        if self.selection.crawl_column:
+            columns[_NAMED] = self.selection.crawl_column
+        return _numbered(self.selection.urls, columns, self.storage_options)
+
+    @cached_property
+    def _kept_fields(self) -> list[pa.Field]:
+        names = {_KEPT + name: _KEPT + name for name in self.kept}
+        return with_kept(self._listed, names, "urls")[1] if names else []
+
+    @cached_property
+    def crawls(self) -> list[str]:
+        if not self.selection.crawl_column:
+            return super().crawls
+        named = set().union(*partitions(self._listed[[_NAMED]], _named_crawls))
+        crawls = self.figures["crawls"] = _known(self.archive, sorted(named, reverse=True))
+        if unknown := sorted(named - {*crawls}):
+            log.warning(
+                "there is no crawl %s, so the lines that name one are invalid", " or ".join(unknown[:10])
+            )
+        return crawls
 
     @cached_property
     def lines(self) -> StoredTable:
-        """The lines of the list in the order of their keys, with the invalid ones last.
+        """The lines of the list in the order of their crawls and keys, with the invalid ones last.
 
         A line whose key was spelled differently in older crawls has a second row, with that spelling.
         """
-        lines = _numbered(self.selection.urls, self.storage_options)
-        if self.crawls and (lines.npartitions > 1 or len(lines) > _FEW_URLS):
+        if self.crawls and (self._listed.npartitions > 1 or len(self._listed) > _FEW_URLS):
             self.start_cluster()
-        by, budget = (
-            [(name, "ascending") for name in ("urlkey", "input_url", "line")],
-            self.selection.max_buffer,
+        schema, by = (
+            pa.schema([*_LINES, *self._kept_fields]),
+            [(name, "ascending") for name in (*_SAME_LINE, "line")],
         )
+        crawls, budget = self.crawls if self.selection.crawl_column else None, self.selection.max_buffer
         with showing_progress("sorting the URLs"):
-            keyed = store(lines, _LINES, _with_keys)
-            return sort(keyed, by, together=1, finish=_mark_repeats, max_buffer=budget, consume=True)
+            keyed = store(self._listed, schema, partial(_with_keys, schema, crawls))
+            return sort(keyed, by, together=2, finish=_mark_repeats, max_buffer=budget, consume=True)
+
+    @cached_property
+    def _ranks(self) -> dict[str, list[tuple[int, int]]]:
+        """For each value of `crawl`, the ranks that its lines have in each partition."""
+        ranks, start = defaultdict(list), 0
+        for counts in self.lines.map("count-urls", _lines_by_crawl, ["crawl"]):
+            for crawl, count in counts:
+                ranks[crawl].append((start, start + count))
+                start += count
+        return ranks
 
     def frame(self) -> dd.DataFrame:
         with contextlib.ExitStack() as stack:
@@ -88,7 +145,11 @@ class UrlListRoute(zipnum.ZipNumRoute):
                 file = stack.enter_context(open_file(path, UNMATCHED, None, self.storage_options))
                 write = file.write
             with showing_progress("reading the index"):
-                matches = store(list(self._tasks()), MATCHES, max_buffer=self.selection.max_buffer)
+                matches = store(
+                    list(self._tasks()),
+                    pa.schema([*self.schema, _RANK, _VARIANT]),
+                    max_buffer=self.selection.max_buffer,
+                )
             if self.gaps.named():
                 if not self.quiet:
                     log.warning(
@@ -104,7 +165,7 @@ class UrlListRoute(zipnum.ZipNumRoute):
                     log.info(
                         "Lines of the URL list: %s", ", ".join(f"{n:,} {name}" for name, n in counts.items())
                     )
-        return matches.to_frame()[self.schema.names]
+        return matches.to_frame(partial(_as_captures, self.kept))
 
     def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
         if not self.limit:
@@ -115,27 +176,41 @@ class UrlListRoute(zipnum.ZipNumRoute):
         """For each slice, a task that gives a row for each capture and each spelling of its URL in the list."""
         for index_slice, row in self.slices():
             match = partial(_match, index_slice, self.limit, row["low"])
-            columns = ["urlkey", "input_url", "repeat"]
+            columns = [
+                "urlkey",
+                "repeat",
+                "variant",
+                "input_url",
+                *(field.name for field in self._kept_fields),
+            ]
             yield self.lines.range_task("match-urls", match, row["low"], row["high"], columns)
 
     def identity(self) -> list[int]:
-        return [self.lines.num_rows, sum(self.lines.map("hash-urls", _key_sum, ["urlkey"])) % 2**64]
+        sums = self.lines.map("hash-urls", _key_sum, ["crawl", "urlkey"])
+        return [self.lines.num_rows, sum(sums) % 2**64]
 
     def plan(self, crawl: str) -> pa.Table:
         """Besides its blocks, a slice has the ranks from `low` to `high` of the URLs that they may hold."""
-        rows = []
-        for batch in zipnum.batches(self._blocks(crawl), itertools.repeat(zipnum.BLOCKS_PER_SLICE)):
-            blocks, lows, highs = zip(*batch, strict=True)
-            rows.append({"units": json.dumps(blocks), "low": lows[0], "high": highs[-1]})
+        # A task holds its matches several times over, and a kept column may have whole documents.
+        most_lines = rows_per_task([self.lines], DEFAULT_MAX_BUFFER) // 4 if self.kept else math.inf
+        rows, batch = [], list[tuple[ZipnumBlock, int, int]]()
+        for block, low, high in self._blocks(crawl):
+            if not batch or (len(batch) < zipnum.BLOCKS_PER_SLICE and high - batch[0][1] <= most_lines):
+                batch.append((block, low, high))
+                continue
+            rows.append(_slice_of(batch))
+            batch = [(block, low, high)]
+        rows += [_slice_of(batch)] if batch else []
         return pa.Table.from_pylist(rows, pa.schema({"units": TEXT, "low": pa.int64(), "high": pa.int64()}))
 
     def _blocks(self, crawl: str) -> Iterator[tuple[ZipnumBlock, int, int]]:
         index = zipnum.open_index(self.archive, crawl)
 
         def touched() -> Iterator[tuple[ZipnumBlock, int, int]]:
-            start = 0
-            # Whole partitions, because all the lines of a key are in one.
-            for column in self.lines.map("url-keys", _keys, ["urlkey"], ahead=1):
+            # A partition at a time, because all the lines of a key are in one.
+            ranks = self._ranks[crawl if self.selection.crawl_column else ""]
+            reads = (self.lines.range_task("url-keys", _read_keys, *edges, ["urlkey"]) for edges in ranks)
+            for (start, _), column in zip(ranks, computed(reads, ahead=1), strict=True):
                 keys = column.to_pylist()
                 few = len(keys) <= _FEW_KEYS
                 ranges = [(key, key) for key in dict.fromkeys(keys)] if few else [(keys[0], keys[-1])]
@@ -144,11 +219,15 @@ class UrlListRoute(zipnum.ZipNumRoute):
                         low, high = bisect_left(keys, entry.first), bisect_right(keys, entry.last)
                         if low < high:
                             yield entry.block, start + low, start + high
-                start += len(keys)
 
         for block, group in itertools.groupby(touched(), key=lambda hit: hit[0]):
             hits = list(group)
             yield block, hits[0][1], hits[-1][2]
+
+
+def _slice_of(batch: list[tuple[ZipnumBlock, int, int]]) -> dict[str, Any]:
+    blocks, lows, highs = zip(*batch, strict=True)
+    return {"units": json.dumps(blocks), "low": lows[0], "high": highs[-1]}
 
 
 def _account(
@@ -160,14 +239,14 @@ def _account(
     """
     found = np.zeros(listed.num_rows, bool)
     by_older_key = []
-    columns = sorted({"rank", "urlkey", "input_url", *filters.columns})
+    columns = sorted({_RANK.name, _VARIANT.name, "urlkey", "input_url", *filters.columns})
     for ranks, hashes in matches.map("found-urls", partial(_found, filters), columns):
         found[ranks] = True
         by_older_key.append(hashes)
     found_by_older_key = pd.Index(np.unique(np.concatenate(by_older_key)))
     counts = Counter({"found": 0, "absent": 0, "invalid": 0})
     original = start = 0
-    for lines in listed.tables(rows=_BATCH_ROWS):
+    for lines in listed.tables(_LINES.names, _BATCH_ROWS):
         if not len(lines):
             continue
         own = np.where(lines["repeat"].to_numpy(), original, np.arange(start, start + len(lines)))
@@ -176,7 +255,8 @@ def _account(
         is_line = pc.invert(pc.match_substring_regex(lines["urlkey"], _ESCAPED_TWICE)).to_numpy()
         rest = lines.filter(pa.array(is_line & ~found[originals]))
         if len(found_by_older_key):
-            rest = rest.filter(pa.array(found_by_older_key.get_indexer(_hashes(rest["input_url"])) < 0))
+            hashes = _hashes(rest["input_url"]) ^ rest["variant"].to_numpy()
+            rest = rest.filter(pa.array(found_by_older_key.get_indexer(hashes) < 0))
         is_invalid = pc.starts_with(rest["urlkey"], _INVALID)
         invalid = pc.sum(is_invalid, min_count=0).as_py()
         counts.update(found=int(is_line.sum()) - len(rest), absent=len(rest) - invalid, invalid=invalid)
@@ -185,71 +265,133 @@ def _account(
     return dict(counts)
 
 
-def _numbered(urls: Any, storage_options: dict[str, Any] | None) -> dd.DataFrame:
-    """`line` and `input_url` from a file, a list of URLs, or a pandas or Dask series or frame."""
+def _numbered(urls: Any, columns: dict[str, str], storage_options: dict[str, Any] | None) -> dd.DataFrame:
+    """`line`, `input_url` and `columns`, from a file, a list of URLs, or a pandas or Dask series or frame."""
     if isinstance(urls, str | os.PathLike):
-        return read_urls(urls, storage_options=storage_options)
-    if isinstance(urls, pd.DataFrame | dd.DataFrame):
-        names = [name for name in urls.columns if str(name).lower() in ("url", "input_url")] or urls.columns
-        if len(names) != 1 and "input_url" not in names:
-            raise UsageError("urls: the frame needs one column named url, or only one column")
-        urls = urls["input_url" if "input_url" in names else names[0]]
-    if not isinstance(urls, dd.Series):
+        return read_urls(urls, replace(URLS, kept=tuple(columns.items())), storage_options=storage_options)
+    if not isinstance(urls, pd.DataFrame | dd.DataFrame | dd.Series):
         try:
-            series = pd.Series(list(urls), dtype=pd.StringDtype("pyarrow"))
+            urls = pd.Series(list(urls), dtype=pd.StringDtype("pyarrow"))
         except (TypeError, ValueError) as error:
             raise UsageError(f"urls is not a file, a list of URLs or a frame: {error}") from None
-        urls = dd.from_pandas(series, chunksize=_PARTITION_ROWS)
+    frame = urls.to_frame("url") if isinstance(urls, pd.Series | dd.Series) else urls
+    names = [name for name in frame.columns if str(name).lower() in ("url", "input_url")] or frame.columns
+    if len(names) != 1 and "input_url" not in names:
+        raise UsageError("urls: the frame needs one column named url, or only one column")
+    urls = frame["input_url" if "input_url" in names else names[0]].astype(pd.StringDtype("pyarrow"))
+    frame, fields = with_kept(frame, columns, "urls")
+    frame = frame.assign(input_url=urls)[["input_url", *columns]]
+    if isinstance(frame, pd.DataFrame):
+        frame = dd.from_pandas(frame.reset_index(drop=True), chunksize=_PARTITION_ROWS)
     # Stored first, because numbering the lines needs each partition's length.
-    stored = store(urls.astype(pd.StringDtype("pyarrow")).to_frame("input_url"), pa.schema([INPUT_URL]))
+    stored = store(frame, pa.schema([INPUT_URL, *fields]))
+    step = min(_PARTITION_ROWS, rows_per_task([stored], DEFAULT_MAX_BUFFER))
     tasks = [
-        stored.range_task("number-urls", partial(_number, start + 1), start, start + _PARTITION_ROWS)
-        for start in range(0, max(1, stored.num_rows), _PARTITION_ROWS)
+        stored.range_task("number-urls", partial(_number, start + 1), start, start + step)
+        for start in range(0, max(1, stored.num_rows), step)
     ]
     return dd.from_delayed(tasks, meta=_number(1, lambda: [stored.schema.empty_table()]), verify_meta=False)
 
 
 def _number(first: int, read: Callable[[], Iterable[pa.Table]]) -> Any:
     table = pa.concat_tables(read())
-    return to_frame(table.append_column("line", pa.array(np.arange(first, first + len(table)))))
+    numbered = table.append_column("line", pa.array(np.arange(first, first + len(table))))
+    return to_frame(numbered, kept=table.column_names[1:])
 
 
-def _with_keys(partition: Any) -> pa.Table:
-    lines = to_table(partition, _LINES)
+def _crawl_ids(lines: pd.DataFrame) -> pa.Array:
+    """The id that each line names; null if its value does not have the form of one."""
+    distinct = (
+        pa.table(lines[[_NAMED]].astype(pd.StringDtype("pyarrow")))[0].combine_chunks().dictionary_encode()
+    )
+    return pa.array(map(crawl_id, distinct.dictionary.to_pylist()), TEXT).take(distinct.indices)
+
+
+def _named_crawls(lines: pd.DataFrame) -> list[str]:
+    return list(_crawl_ids(lines).drop_null().unique().to_pylist())
+
+
+def _known(archive: Archive, named: list[str]) -> list[str]:
+    """The crawls that exist. The index server is asked only about those whose index is not served."""
+    failures = {}
+    for crawl in named:
+        try:
+            read_range(archive, zipnum.index_file(crawl, "cluster.idx"), 0, 1)
+        except CcrawlError as error:
+            failures[crawl] = error
+    try:
+        unknown = failures.keys() - {crawl.id for crawl in (list_crawls(archive) if failures else ())}
+    except CcrawlError:
+        # Without the list, only "not found" beside a crawl that is served tells an unknown id from a wrong address.
+        absent = {crawl for crawl, error in failures.items() if isinstance(error, UnreadableError)}
+        unknown = absent if len(failures) < len(named) else set()
+    return [crawl for crawl in named if crawl not in unknown]
+
+
+def _with_keys(schema: pa.Schema, crawls: list[str] | None, partition: pd.DataFrame) -> pa.Table:
+    lines = to_table(partition, schema)
     urls, numbers = lines["input_url"], lines["line"].cast(TEXT)
     starts = range(0, len(urls), _BATCH_ROWS)
-    keys = [
-        pa.array(map(urlkey_or_none, urls.slice(start, _BATCH_ROWS).to_pylist()), TEXT) for start in starts
-    ]
-    filled = pc.coalesce(pa.chunked_array(keys, TEXT), pc.utf8_replace_slice(numbers, 0, 0, _INVALID))
-    lines = lines.set_column(2, "urlkey", filled)
-    escaped = lines.filter(pc.match_substring_regex(filled, "%[89a-f]"))
+    keys = pa.chunked_array(
+        [pa.array(map(urlkey_or_none, urls.slice(start, _BATCH_ROWS).to_pylist()), TEXT) for start in starts],
+        TEXT,
+    )
+    ids, is_valid, compared = pa.scalar("", TEXT), keys.is_valid(), lines.columns[len(_LINES) :]
+    if crawls is not None:
+        ids = _crawl_ids(partition)
+        is_valid, compared = pc.and_(is_valid, pc.is_in(ids, pa.array(crawls, TEXT))), [*compared, ids]
+    keys = pc.if_else(is_valid, keys, pc.utf8_replace_slice(numbers, 0, 0, _INVALID))
+    lines = lines.set_column(2, "urlkey", keys).set_column(4, "crawl", pc.if_else(is_valid, ids, _INVALID))
+    lines = lines.set_column(5, "variant", [_row_hashes(compared, len(lines))])
+    escaped = lines.filter(pc.match_substring_regex(keys, "%[89a-f]"))
     older = pa.array(map(older_key, escaped["urlkey"].to_pylist()), TEXT)
     again = escaped.set_column(2, "urlkey", older).filter(pc.not_equal(escaped["urlkey"], older))
     return pa.concat_tables([lines, again])
 
 
 def _mark_repeats(lines: pa.Table) -> pa.Table:
-    return lines.set_column(3, "repeat", pa.array(equals_previous(lines, ["urlkey", "input_url"])))
+    return lines.set_column(3, "repeat", pa.array(equals_previous(lines, _SAME_LINE)))
+
+
+def _lines_by_crawl(lines: pa.Table) -> list[tuple[str, int]]:
+    return sorted((one["values"], one["counts"]) for one in pc.value_counts(lines["crawl"]).to_pylist())
+
+
+def _read_keys(read: Callable[[], Iterable[pa.Table]]) -> pa.ChunkedArray:
+    return _keys(pa.concat_tables(read()))
 
 
 def _keys(lines: pa.Table) -> pa.ChunkedArray:
-    return lines["urlkey"].filter(pc.less(lines["urlkey"], _INVALID)).cast(pa.large_binary())
+    return lines["urlkey"].cast(pa.large_binary())
+
+
+def _row_hashes(columns: list[pa.ChunkedArray], rows: int) -> np.ndarray:
+    """For each row, a hash of its values in these columns, which may have any type."""
+    hashes = np.zeros(rows, np.uint64)
+    for column in columns:
+        texts = column if column.type == TEXT else pa.array(map(repr, column.to_pylist()), TEXT)
+        hashes = hashes * np.uint64(1_000_003) + _hashes(texts)
+    return hashes
+
+
+def _as_captures(kept: list[str], matches: pa.Table) -> pd.DataFrame:
+    return to_frame(matches.drop_columns([_RANK.name, _VARIANT.name]), kept=kept)
 
 
 def _hashes(texts: pa.ChunkedArray) -> np.ndarray:
-    return pd.util.hash_array(texts.fill_null("").to_numpy(), categorize=False)
+    return pd.util.hash_array(texts.fill_null("").to_numpy(zero_copy_only=False), categorize=False)
 
 
 def _key_sum(lines: pa.Table) -> int:
-    return int(_hashes(lines["urlkey"]).sum())
+    return int(pd.util.hash_array(_row_hashes(lines.columns, len(lines))).sum())
 
 
 def _found(filters: Query, matches: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """The ranks of these matches, and hashes of the URLs that were found by the older spelling of their key."""
+    """The ranks of these matches, and hashes of the lines that were found by the older spelling of their key."""
     matches = filters.keep(matches)
-    older = matches["input_url"].filter(pc.match_substring_regex(matches["urlkey"], _ESCAPED_TWICE))
-    return np.unique(matches["rank"].to_numpy()), np.unique(_hashes(older))
+    older = matches.filter(pc.match_substring_regex(matches["urlkey"], _ESCAPED_TWICE))
+    hashes = _hashes(older["input_url"]) ^ older[_VARIANT.name].to_numpy()
+    return np.unique(matches[_RANK.name].to_numpy()), np.unique(hashes)
 
 
 def _match(
@@ -273,10 +415,14 @@ def _match(
     keys = pc.unique(captures["urlkey"])
     wanted = pa.concat_tables(lines.filter(pc.is_in(lines["urlkey"], keys)) for lines in spellings())
     places = pa.table({"urlkey": captures["urlkey"], "place": np.arange(len(captures))})
-    pairs = places.join(wanted, "urlkey", join_type="inner", use_threads=False)
-    pairs = pairs.sort_by([("place", "ascending"), ("rank", "ascending")])
-    columns = [*captures.take(pairs["place"]).columns, pairs["input_url"], pairs["rank"]]
-    matches = pa.table(columns, schema=MATCHES)
+    # Joined by position, because Arrow cannot carry lists or objects through a join.
+    rows = pa.table({"urlkey": wanted["urlkey"], "row": np.arange(len(wanted))})
+    pairs = places.join(rows, "urlkey", join_type="inner", use_threads=False)
+    pairs = pairs.sort_by([("place", "ascending"), ("row", "ascending")])
+    matches, lines = captures.take(pairs["place"]), wanted.take(pairs["row"])
+    for name in ("input_url", *(name for name in lines.column_names if name.startswith(_KEPT))):
+        matches = matches.append_column(name.removeprefix(_KEPT), lines[name])
+    matches = matches.append_column(_RANK, lines["rank"]).append_column(_VARIANT, lines["variant"])
     matches = matches.filter(pc.equal(www_names(matches["url"]), www_names(matches["input_url"])))
     if limit and len(matches) < limit <= len(captures):  # other sites' captures used up the limit
         return _match(index_slice, None, low, read_lines)

@@ -21,8 +21,9 @@ from ccrawl_dask.errors import CcrawlError, UnavailableError, UnreadableError, U
 from ccrawl_dask.formats.json_lines import parse_index_lines
 from ccrawl_dask.index.cost import Cost
 from ccrawl_dask.index.crawls import absent_crawl
+from ccrawl_dask.index.pattern import KeyRange
 from ccrawl_dask.index.query import Query
-from ccrawl_dask.index.routes.cluster_idx import ClusterIndex, ZipnumBlock
+from ccrawl_dask.index.routes.cluster_idx import LAST_KEY, ClusterIndex, ZipnumBlock
 from ccrawl_dask.index.routes.slices import BLOCK_LINES, IndexSlice, Reader, SlicedRoute
 from ccrawl_dask.schema import TEXT
 
@@ -43,7 +44,17 @@ KeyRanges = Callable[[], Iterable[tuple[bytes, bytes]]]
 class ZipNumRoute(SlicedRoute):
     def plan(self, crawl: str) -> pa.Table:
         index = open_index(self.archive, crawl)
-        blocks = (entry.block for keys in _pattern_ranges(self.query) for entry in index.between(*keys))
+        ranges = _encoded(self.query.key_ranges())
+        sites = len(self.query.hosts or self.query.domains)
+        is_few = self.query.pattern or index.search_cost(sites).seconds(self.rate) <= index.cost().seconds(
+            self.rate
+        )
+        entries = (
+            (entry for keys in ranges for entry in index.between(*keys))
+            if is_few
+            else index.overlapping(ranges)
+        )
+        blocks = (entry.block for entry in entries)
         # Two ranges can share a block.
         slices = batches(
             (block for block, _ in itertools.groupby(blocks)), itertools.repeat(BLOCKS_PER_SLICE)
@@ -118,15 +129,16 @@ def read(
                     lines += content.rstrip(b"\n").split(b"\n")
                 else:
                     gaps.append(f"{crawl}, the block at byte {block.offset} of {block.shard}: {content}")
-        wanted = _within(lines, ranges() if ranges else _pattern_ranges(query))
+        # With no pattern the filter on hosts decides, which spares each task the ranges of all the sites.
+        own = _encoded(query.pattern.ranges) if query.pattern else [(b"\x01", LAST_KEY)]
+        wanted = _within(lines, ranges() if ranges else own)
         del lines
         yield arrived, query.keep(_parse(wanted, crawl, batch[0]))
         yield from (([], gap) for gap in gaps)
 
 
-def _pattern_ranges(query: Query) -> list[tuple[bytes, bytes]]:
-    assert query.pattern is not None
-    return [(start.encode(), end.encode()) for start, end in query.pattern.ranges]
+def _encoded(ranges: Iterable[KeyRange]) -> list[tuple[bytes, bytes]]:
+    return [(start.encode(), end.encode()) for start, end in ranges]
 
 
 def _spans(blocks: list[ZipnumBlock]) -> list[list[ZipnumBlock]]:
