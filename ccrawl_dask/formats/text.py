@@ -2,6 +2,10 @@
 
 The pass parses almost nothing. It gives every block its line number, and finds a cut-off end before any
 work starts. A block of a plain local file is only a byte range; any other is kept compressed in scratch.
+
+Some cuts leave a line that looks whole, and are not noticed: one exactly at the end of a line; in CSV or CDX(J),
+one inside a line's first value when the next line follows it directly; and in CSV or a plain list, one inside or
+after the last value that a row needs, unless that is a filename.
 """
 
 from __future__ import annotations

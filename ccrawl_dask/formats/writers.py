@@ -1,4 +1,9 @@
-"""Writing tables as JSON Lines, JSON, CSV, TSV, Parquet, bare URLs, or columns for a terminal."""
+"""Writing tables as JSON Lines, JSON, CSV, TSV, Parquet, bare URLs, or columns for a terminal.
+
+An unfinished answer in a pipe is marked, so that our readers refuse it. After exit 75, JSON Lines stay valid and
+end in a space and a tab, and Parquet has no mark. After an error, they end in a cut line and lack a footer.
+In both cases a JSON array is left open, and CSV, TSV and URLs end in a cut line.
+"""
 
 from __future__ import annotations
 

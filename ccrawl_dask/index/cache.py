@@ -41,7 +41,8 @@ def cache_root() -> Path:
 class Cache:
     """One query's folder on the user's machine. Workers on other machines neither read nor write it.
 
-    Errors in reading or writing it are ignored, and only cause more requests.
+    It takes at most half of the disk's free space. Errors in reading or writing it are ignored,
+    and only cause more requests.
     """
 
     folder: Path

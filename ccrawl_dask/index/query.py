@@ -129,7 +129,7 @@ class Query:
             yield ("url",), partial(pc.match_substring, pattern=text)
         for text in self.url_not_contains:
             yield ("url",), lambda urls, text=text: pc.invert(pc.match_substring(urls, text))
-        for field, regex, negated in self.field_filters:
+        for field, regex, negated in self.field_filters:  # never sent to the CDX server, so all routes agree
             yield (field,), partial(_field_matches, regex, negated)
         if self.hosts:
             yield ("url",), lambda urls: _by_host(urls, self.hosts.__contains__)

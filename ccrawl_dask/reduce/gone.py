@@ -2,6 +2,10 @@
 
 Every capture of a page counts, even one that a search's filters do not want. So the captures are stored once,
 the pages that had gone are found from a few of their columns, and only then are the filters applied.
+
+A redirect does not count if it leads to the same page or, by urlkey, if another variant of the URL is live in the
+same crawl. Captures with no crawl count as one crawl for each month. Of two captures in one second, the one that
+keeps the page counts.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""The CDX server. It gets one request at a time, and each page is checked, because some arrive cut short."""
+"""The CDX server. It gets one request at a time, and each page is checked, because some arrive cut short.
+
+A cut inside a line is always noticed and retried. A cut between lines is noticed only if the page is unfiltered
+and is not the last.
+"""
 
 from __future__ import annotations
 
