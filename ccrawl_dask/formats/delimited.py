@@ -101,7 +101,9 @@ class Delimited:
         if not self.quoted:
             return cells
         columns = {name: _unescaped(column) for name, column in cells.columns.items()}
-        return replace(cells, columns=columns, untyped=dict(self.kept))
+        # Spreadsheets separate cells by semicolons where the comma is the decimal mark.
+        untyped = {name: "," if self.delimiter == ";" else "." for name, _ in self.kept}
+        return replace(cells, columns=columns, untyped=untyped)
 
     def is_cut(self, line: str, above: str, has_newline: bool, kind: Kind) -> bool:
         """Whether `line`, the last of a file, is only the start of a row."""

@@ -86,9 +86,9 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return pa.float32() if pa.types.is_float16(kind) else kind
 
 
-def from_cells(cells: pa.Array, kind: pa.DataType | None = None) -> pa.Array:
+def from_cells(cells: pa.Array, kind: pa.DataType | None = None, decimal_mark: str = ".") -> pa.Array:
     """A column of a format with no types, such as CSV, as `kind`: by default the first type that fits every cell."""
-    values = as_text(cells)
+    values = pc.replace_substring(as_text(cells), decimal_mark, ".")
     if kind is None and values.null_count < len(values):
         fits = (
             one

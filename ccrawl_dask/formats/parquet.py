@@ -61,7 +61,7 @@ class ParquetBlock:
         for name, value in self.in_path.items():
             table = table.append_column(name, pa.repeat(pa.scalar(value, TEXT), self.rows))
         columns = {field: table[name].combine_chunks() for field, name in names.items()}
-        untyped = [name for name in self.kept_types if self.columns[name] in self.in_path]
+        untyped = {name: "." for name in self.kept_types if self.columns[name] in self.in_path}
         return check_rows(Cells(columns, np.arange(self.rows), untyped=untyped), kind, self.place, schema)
 
     def _table(self, names: tuple[str, ...]) -> pa.Table:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -51,8 +51,8 @@ class Cells:
     lines: np.ndarray
     notes: Sequence[int] = ()
     damaged: Sequence[int] = ()
-    # The kept columns that are text only because their format has no types.
-    untyped: Collection[str] = ()
+    # The kept columns that are text only because their format has no types, each with its decimal mark.
+    untyped: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,9 @@ def check_rows(cells: Cells, kind: Kind, place: Place, schema: pa.Schema) -> Par
         column = cells.columns.get(name) if name in kept else columns[name]
         if column is not None:
             column = column if keep.all() else column.filter(keep)
-            rows[name] = _typed(column, wanted, name in cells.untyped, f"{place.name}: the column {name}")
+            rows[name] = _typed(
+                column, wanted, (cells.untyped or {}).get(name), f"{place.name}: the column {name}"
+            )
         elif not pa.types.is_null(wanted):
             rows[name] = pa.nulls(keep.sum(), wanted)
     table, lines = pa.table(rows), [*cells.notes, *cells.damaged, *cells.lines[~keep]]
@@ -140,10 +142,12 @@ def check_rows(cells: Cells, kind: Kind, place: Place, schema: pa.Schema) -> Par
     return ParsedLines(table, skipped)
 
 
-def _typed(column: pa.Array, wanted: pa.DataType, is_untyped: bool, place: str) -> pa.Array:
+def _typed(column: pa.Array, wanted: pa.DataType, decimal_mark: str | None, place: str) -> pa.Array:
     kind = None if pa.types.is_null(wanted) else wanted
     try:
-        return from_cells(column, kind) if is_untyped else column.cast(kind or plain_type(column.type))
+        if decimal_mark:
+            return from_cells(column, kind, decimal_mark)
+        return column.cast(kind or plain_type(column.type))
     except pa.ArrowException as error:
         raise UsageError(f"{place} cannot be read as {wanted}: {error}") from None
 

@@ -265,3 +265,11 @@ def test_whole_documents_make_smaller_partitions(pages, tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_LINES", 99)
     path = save(beside(pages, pa.table({"text": [str(n) * 1000 for n in range(6)]})), tmp_path / "in.parquet")
     assert cc.read_locations(path, keep_columns="text").npartitions > 2 * cc.read_locations(path).npartitions
+
+
+@pytest.mark.parametrize(("delimiter", "expected"), [(";", [0.25, 3.0]), ("\t", ["0,25", "3"])])
+def test_a_comma_is_a_decimal_mark_between_semicolons(delimiter, expected, tmp_path):
+    (tmp_path / "in").write_text(
+        "filename;offset;length;score\na;1;2;0,25\na;3;4;3\n".replace(";", delimiter)
+    )
+    assert cc.read_locations(tmp_path / "in", keep_columns="score")["score"].compute().tolist() == expected
