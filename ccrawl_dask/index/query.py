@@ -129,7 +129,7 @@ class Query:
             yield ("url",), partial(pc.match_substring, pattern=text)
         for text in self.url_not_contains:
             yield ("url",), lambda urls, text=text: pc.invert(pc.match_substring(urls, text))
-        for field, regex, negated in self.field_filters:
+        for field, regex, negated in self.field_filters:  # never sent to the CDX server, so all routes agree
             yield (field,), partial(_field_matches, regex, negated)
         if self.hosts:
             yield ("url",), lambda urls: _by_host(urls, self.hosts.__contains__)
@@ -271,7 +271,7 @@ def _languages(value: Any) -> tuple[str, ...]:
 
 def capture_field(option: str, name: str, fields: list[str]) -> str:
     """One of `fields`, from its name in any case, with `_` for `-`, or as the index files spell it."""
-    known = {field.replace("_", "-"): field for field in fields} | {"charset": "encoding"}
+    known = {field.lower().replace("_", "-"): field for field in fields} | {"charset": "encoding"}
     if (field := known.get(name.lower().replace("_", "-"))) is None:
         raise UsageError(f"{option}: {name!r} is not one of the fields {', '.join(fields)}")
     return field

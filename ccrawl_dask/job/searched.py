@@ -56,7 +56,7 @@ def searched(selection: Selection, options: ExportOptions, archive: Archive, on_
     selection = selection.model_copy(update={"missing_from": tuple(others) or None})
     source = Searched(options, options.conversion, partial(search_frame, route), route=route, searched=True)
     query = selection.model_dump(by_alias=True, exclude_defaults=True, exclude={*_INCIDENTAL, *FILE_OPTIONS})
-    if selection.route != "input":
+    if selection.route != "input" and not selection.crawl_column:
         # As ids, because `latest` means another crawl next month.
         query["crawls"] = route.crawls
     if own:
