@@ -15,6 +15,11 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.spellings import parse_size
 
+NOT_A_PATH = (
+    "a path is expected here, not a dataframe: save it with to_parquet, or make a dataset of it with "
+    "cc.write_dataset(frame, out)"
+)
+
 M = TypeVar("M", bound=BaseModel)
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -56,9 +61,7 @@ def _text(value: Any) -> str:
     if isinstance(value, os.PathLike):
         return str(os.fspath(value))
     if hasattr(value, "dtypes"):
-        raise ValueError(
-            "this takes a path, and not a frame. cc.write_dataset(frame, out) makes a dataset of one"
-        )
+        raise ValueError(NOT_A_PATH)
     if isinstance(value, bool | Mapping) or value is None:
         raise ValueError(f"{value!r} is not a text or a number")
     return str(value)

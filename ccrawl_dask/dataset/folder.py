@@ -30,10 +30,10 @@ from ccrawl_dask.errors import DamagedError, IncompleteError, UsageError
 T = TypeVar("T")
 
 DATA, SKIPPED, REPORT, CARD = "data", "skipped", "report.json", "README.md"
-RECORDS, STATE = "records", ".state"
+RECORDS, CHANGES, STATE = "records", "changes.parquet", ".state"
 MANIFEST, LOCK = f"{STATE}/manifest.json", f"{STATE}/lock"
 PLAN, DONE, FRAGMENTS, UNFINISHED = (f"{STATE}/{name}" for name in ("plan", "done", "fragments", "tmp"))
-PASSES, EXCERPTS = f"{STATE}/passes", f"{STATE}/excerpts"
+PASSES, EXCERPTS, CANDIDATES = (f"{STATE}/{name}" for name in ("passes", "excerpts", "candidates"))
 
 _GROUP_ROWS = 50_000
 

@@ -75,6 +75,13 @@ class Manifest:
     # For an addition: its first part, and how many of its locations or files the dataset had dealt with.
     first_part: int = 0
     already_held: int = 0
+    # For a round of a budget: the first part of the first round, and how many candidates no round has chosen yet.
+    rounds_from: int | None = None
+    unchosen: int = 0
+    # Whether rows may come from another dataset. They then cite other captures than the plan does.
+    reuses: bool = False
+    # The input's own columns that the dataset has too, as an Arrow schema in base64.
+    kept_columns: str = ""
     # Whether every batch has been finished at some time, so that what is missing now is damage.
     was_complete: bool = False
 
@@ -86,6 +93,19 @@ class Manifest:
     def numbers(self) -> range:
         """The parts of this batch."""
         return range(self.first_part, self.first_part + self.parts)
+
+    @property
+    def numbers_with_rounds(self) -> range:
+        """The parts of this batch and, if it is a round of a budget, those since the first round."""
+        return range(self.first_part if self.rounds_from is None else self.rounds_from, self.numbers.stop)
+
+    @property
+    def by_source(self) -> list[list[Manifest]]:
+        """The batches, with the rounds of one budget together."""
+        found: dict[int, list[Manifest]] = {}
+        for batch in self.batches:
+            found.setdefault(batch.numbers_with_rounds.start, []).append(batch)
+        return list(found.values())
 
     @property
     def all_parts(self) -> int:

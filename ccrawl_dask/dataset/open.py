@@ -344,7 +344,10 @@ def _opened(folder: Folder, kind: str, allow_partial: bool) -> Dataset:
 def _finished_report(folder: Folder) -> dict[str, Any]:
     if not folder.exists(REPORT):
         raise UnfinishedError(f"{folder.name}/{REPORT} is missing, so the dataset is incomplete")
-    report = folder.read_json(REPORT)
+    try:
+        report = folder.read_json(REPORT)
+    except DamagedError:
+        raise UnfinishedError(f"{folder.name}/{REPORT} is damaged, so the dataset is incomplete") from None
     try:
         if report.get("format", 1) > DATASET_FORMAT:
             raise UsageError(

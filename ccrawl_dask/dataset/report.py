@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -73,7 +73,7 @@ class Report:
             languages.update(result.languages)
             examples = {**result.examples, **examples}
         documents = sum(result.documents for result in results)
-        batches = [_counts_of(out, batch, results) for batch in manifest.batches]
+        batches = [_counts_of(out, rounds, results) for rounds in manifest.by_source]
         skipped += Counter(
             {UNAVAILABLE: sum(one["locations"] for one in batches) - documents - skipped.total()}
         )
@@ -232,15 +232,20 @@ def added(addition: dict[str, Any]) -> str:
     return f"{counted(addition['documents'], 'document')} from {counted(addition['locations'], 'location')}"
 
 
-def _counts_of(out: str, batch: Manifest, all_results: Collection[PartResult]) -> dict[str, Any]:
-    results = [result for result in all_results if result.number in batch.numbers]
+def _counts_of(out: str, batches: Sequence[Manifest], results: Collection[PartResult]) -> dict[str, Any]:
+    """Of one source, which is one batch or the rounds of a budget."""
+    locations = documents = 0
+    for batch in batches:
+        own = [result for result in results if result.number in batch.numbers]
+        locations += sum(result.locations for result in own) + _unwritten(out, batch, own)
+        documents += sum(result.documents for result in own)
     return {
-        "source": batch.source,
-        "first_part": batch.first_part,
-        "parts": batch.parts,
-        "locations": sum(result.locations for result in results) + _unwritten(out, batch, results),
-        "documents": sum(result.documents for result in results),
-        "already_held": batch.already_held,
+        "source": batches[0].source,
+        "first_part": batches[0].first_part,
+        "parts": sum(batch.parts for batch in batches),
+        "locations": locations,
+        "documents": documents,
+        "already_held": batches[0].already_held,
     }
 
 

@@ -17,6 +17,7 @@ import fsspec
 from ccrawl_dask.archive.storage_options import http_filesystem, without_http_options
 from ccrawl_dask.errors import CcrawlError, IncompleteError, UsageError
 from ccrawl_dask.formats.streams import read_chunks
+from ccrawl_dask.options import NOT_A_PATH
 
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
@@ -94,7 +95,7 @@ def _without_secrets(text: str) -> str:
 def path_names(paths: Paths) -> list[str]:
     """One path or several, as a list of strings."""
     if hasattr(paths, "columns"):  # iterating over it would give the names of its columns
-        raise UsageError("a path is expected here, not a dataframe: save it, for example with to_parquet")
+        raise UsageError(NOT_A_PATH)
     return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 

@@ -17,7 +17,7 @@ from ccrawl_dask.formats.outputs import refuse_overwriting
 from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection
 from ccrawl_dask.job.options import CurateOptions
-from ccrawl_dask.job.steps import check_where, curate_steps, fit_to_input
+from ccrawl_dask.job.steps import check_columns, curate_steps, fit_to_input
 from ccrawl_dask.options import path_text, texts
 from ccrawl_dask.runner.preview import preview
 from ccrawl_dask.runner.run import Run, check_output, push
@@ -58,7 +58,7 @@ class Curation:
     def opened(self, progress: bool | None) -> Run:
         source = DatasetRows([open_input(path, self.options.storage_options) for path in self.paths])
         fit_to_input(self.steps, self.options, source.datasets)
-        check_where(self.steps, source.columns)
+        check_columns(self.steps, source.columns)
         return Run("curate", source, self.steps, self.options, self.archive, progress)
 
 

@@ -6,12 +6,16 @@ import dataclasses
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ccrawl_dask.archive.config import origin
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.errors import NoMatchError
+from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.index.search import search_frame
-from ccrawl_dask.job.searched import Searched
 from ccrawl_dask.runner.run import Run
+from ccrawl_dask.sources.budget import Budget
 from ccrawl_dask.sources.forecast import forecast as exact_forecast
+from ccrawl_dask.sources.locations import Locations
+from ccrawl_dask.sources.reuse import Reuse
 from ccrawl_dask.spellings import counted
 
 if TYPE_CHECKING:
@@ -34,9 +38,41 @@ class SampledReport(Report):
 
 def forecast(run: Run) -> Report:
     """What the export would request now. Nothing is written and no record is read."""
-    if not isinstance(source := run.source, Searched):
-        return exact_forecast(run)
-    route, scale = source.route, 1.0
+    source = run.source
+    # What can be reused is known only from all the captures.
+    if isinstance(source, Locations) and source.route and not isinstance(source, Reuse):
+        report = _from_a_sample(run, source, source.route)
+    else:
+        report = exact_forecast(run)
+    return _within_budget(report, source) if isinstance(source, Budget) else report
+
+
+def _within_budget(report: Report, source: Budget) -> Report:
+    """The rounds are not known ahead, so this allows a request for each location."""
+    candidates, chosen = report.locations, min(source.unspent, report.locations)
+    if not chosen:
+        return report
+    record_bytes = round(report.record_bytes * chosen / candidates)
+    rate = source.archive.rate_for(origin(source.archive.data_url))
+    return dataclasses.replace(
+        report,
+        locations=chosen,
+        skipped={"dry_run": chosen},
+        parts=source.parts_for(chosen),
+        requests=chosen,
+        warc_bytes=record_bytes,
+        record_bytes=record_bytes,
+        kept_bytes=report.kept_bytes and record_bytes,
+        seconds=max(record_bytes / source.options.bandwidth, chosen / rate if rate else 0.0),
+        more={"candidates": candidates},
+        findings=[
+            f"budget: {chosen:,} of {counted(candidates, 'candidate')}, and at most one request for each"
+        ],
+    )
+
+
+def _from_a_sample(run: Run, source: Locations, route: Route) -> Report:
+    scale = 1.0
 
     def load_sample() -> dd.DataFrame:
         nonlocal scale

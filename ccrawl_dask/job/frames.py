@@ -14,10 +14,11 @@ import pyarrow as pa
 from ccrawl_dask.compute.tasks import stop_if_cancelled
 from ccrawl_dask.errors import UnreadableError, UsageError
 from ccrawl_dask.extract.convert import Conversion
+from ccrawl_dask.formats.keep_columns import marked_as_kept, with_kept
 from ccrawl_dask.records.frames import PARTITION_ROWS
 from ccrawl_dask.runner.pipeline import Pipeline
-from ccrawl_dask.runner.steps import standard_columns
 from ccrawl_dask.schema import INPUT_URL, RECORDS, TEXT, to_frame, to_table
+from ccrawl_dask.sources.carried import carried_columns
 from ccrawl_dask.sources.pages import COLUMNS, Pages
 from ccrawl_dask.stages.markdown import ExtractMarkdown
 from ccrawl_dask.warc.plan import KEY
@@ -56,7 +57,9 @@ def to_markdown(
         raise UsageError(
             f"to_markdown takes the records that `fetch` gives, and these lack {', '.join(lacking)}"
         )
-    carried = standard_columns(input_url="") if INPUT_URL.name in columns else []
+    kept = marked_as_kept(records)
+    fields = with_kept(records, dict(zip(kept, kept, strict=True)), "the frame")[1]
+    carried = carried_columns([*([INPUT_URL] if INPUT_URL.name in columns else []), *fields])
     pipeline = Pipeline(
         [ExtractMarkdown(Conversion(extractor, links, images, pdf))], [*COLUMNS, *carried], carried
     )
@@ -77,10 +80,11 @@ def _converted(records: pd.DataFrame, pages: Pages, pipeline: Pipeline, keep_ski
         rows = [pages.row({**row, "rank": rank}, _record(row)) for rank, row in enumerate(batch.to_pylist())]
         found.append(pipeline.run(pages.batch(rows), [0]))
     outcomes = pa.concat_tables(found).drop_columns("rank")
+    kept = [field.name for field in pages.carried if field.name != INPUT_URL.name]
     if keep_skipped:
         # Skipped rows have no numbers, and the default dtypes would turn every simhash into a float.
-        return to_frame(outcomes, nullable=True)
-    return to_frame(outcomes.filter(outcomes["reason"].is_null()).select(pipeline.documents.names))
+        return to_frame(outcomes, nullable=True, kept=kept)
+    return to_frame(outcomes.filter(outcomes["reason"].is_null()).select(pipeline.documents.names), kept=kept)
 
 
 def _record(row: dict[str, Any]) -> Record | UnreadableError:

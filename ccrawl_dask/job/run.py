@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,12 +14,24 @@ from typing import TYPE_CHECKING, Any
 from ccrawl_dask.archive.config import Archive, is_http, is_url, origin, redact
 from ccrawl_dask.archive.reads import traffic
 from ccrawl_dask.archive.storage_options import http_options
-from ccrawl_dask.dataset.folder import CARD, DATA, RECORDS, REPORT, SKIPPED, STATE, Folder, store_outages
+from ccrawl_dask.dataset.folder import (
+    CARD,
+    CHANGES,
+    DATA,
+    RECORDS,
+    REPORT,
+    SKIPPED,
+    STATE,
+    Folder,
+    store_outages,
+)
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.errors import UsageError
+from ccrawl_dask.formats.keep_columns import kept_names, marked_as_kept
 from ccrawl_dask.formats.outputs import refuse_overwriting
 from ccrawl_dask.formats.read import input_bytes, read_locations
+from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection
 from ccrawl_dask.job.curate import Curation, check_report_path, written
@@ -27,13 +39,17 @@ from ccrawl_dask.job.dry_run import forecast
 from ccrawl_dask.job.file import load_job
 from ccrawl_dask.job.searched import FILE_OPTIONS, searched
 from ccrawl_dask.job.spec import Job
-from ccrawl_dask.job.steps import check_where, export_steps
+from ccrawl_dask.job.steps import check_columns, export_steps
+from ccrawl_dask.options import validated
 from ccrawl_dask.runner.run import Run, check_output, push
 from ccrawl_dask.runner.steps import standard_columns
 from ccrawl_dask.sources.archive import ArchiveSource
+from ccrawl_dask.sources.budget import Budget
+from ccrawl_dask.sources.carried import WORKING_NAMES, carried_in
 from ccrawl_dask.sources.kept_source import kept_records
 from ccrawl_dask.sources.locations import Locations
 from ccrawl_dask.sources.pages import COLUMNS
+from ccrawl_dask.sources.reuse import Reuse, open_earlier
 from ccrawl_dask.sources.whole_files import WholeFiles, shard_files, warc_files
 
 if TYPE_CHECKING:
@@ -105,7 +121,7 @@ def run_job(
         if not dry_run:
             check_output_is_shared(job.address, job.out, job.cluster_options)
         index, steps = archive.for_run(), export_steps(job)
-        check_where(steps, [*COLUMNS, *standard_columns(input_url="")])
+        check_columns(steps, [*COLUMNS, *standard_columns(input_url="")], _kept_names(job))
         source = _source(job, index, on_sample)
         check_output(job, dry_run)
         curation = _curation(job, connection, dry_run)
@@ -192,19 +208,30 @@ def _refuse_overwriting(job: Job) -> None:
         paths = value if isinstance(value, tuple) and name != "urls" else [value]
         inputs += [path for path in paths if isinstance(path, str | os.PathLike)]
     refuse_overwriting(job.side_outputs, inputs)
-    own = [f"{job.out.rstrip('/')}/{name}" for name in (DATA, SKIPPED, RECORDS, CARD, REPORT, STATE)]
-    own += [job.records_from] if job.records_from else []
+    own = [f"{job.out.rstrip('/')}/{name}" for name in (DATA, SKIPPED, RECORDS, CHANGES, CARD, REPORT, STATE)]
+    own += [path for path in (job.records_from, job.reuse) if path]
     for option, path in job.side_outputs.items():
         if path and any(Path(path).resolve().is_relative_to(Path(name).resolve()) for name in own):
             raise UsageError(f"{option} {path} is among a dataset's own files: write it somewhere else")
 
 
 def _source(job: Job, archive: Archive, on_sample: bool) -> ArchiveSource:
+    kind: Callable[..., Locations] = Locations
+    if job.budget:
+        kind = partial(Budget, has_conditions=bool(job.where or job.lang or job.filter))
+    elif job.reuse:
+        out = Folder.at(job.out, job.storage_options)
+        kind = partial(Reuse, old=open_earlier(job.reuse, out, job.storage_options))
     if job.search is not None:
         limit = min(filter(None, (job.limit, job.search.limit)), default=None)
         # The search stops at the limit too, unless it has to account for every line of a URL list.
         search = job.search if job.search.unmatched else job.search.model_copy(update={"limit": limit})
-        return searched(search, job, archive, on_sample)
+        if job.keep_columns:
+            kept = dict.fromkeys([*(search.keep_columns or ()), *job.keep_columns])
+            search = validated(
+                Selection, {**search.model_dump(exclude_unset=True), "keep_columns": list(kept)}
+            )
+        return searched(kind, search, job, archive, on_sample)
     if job.records_from is not None:
         folder = Folder.at(job.records_from, job.storage_options)
         if Folder.at(job.out, job.storage_options).is_inside(folder):
@@ -218,11 +245,21 @@ def _source(job: Job, archive: Archive, on_sample: bool) -> ArchiveSource:
     if job.warc is not None:
         return WholeFiles(job, job.conversion, *warc_files(job.warc, archive.storage_options))
     if not isinstance(job.locations, list):
-        return Locations(job, job.conversion, lambda: job.locations)
+        return kind(job, job.conversion, lambda: job.locations)
     input_bytes(job.locations, storage_options=job.storage_options)  # names a missing file
-    return Locations(
-        job, job.conversion, partial(read_locations, job.locations, storage_options=job.storage_options)
+    read = partial(
+        read_locations, job.locations, keep_columns=job.keep_columns, storage_options=job.storage_options
     )
+    return kind(job, job.conversion, read)
+
+
+def _kept_names(job: Job) -> list[str]:
+    """The input's own columns that the dataset will have. Their types are known only once the input is read."""
+    names = [*kept_names(job.keep_columns, WORKING_NAMES), *(job.search.kept() if job.search else ())]
+    if job.records_from:
+        manifest = Manifest.read(Folder.at(job.records_from, job.storage_options))
+        return [field.name for field in carried_in(manifest)] if manifest else []
+    return names + marked_as_kept(job.locations)
 
 
 def _is_small(job: Job) -> bool:
@@ -256,7 +293,7 @@ def _with_sample(job: Job, stack: contextlib.ExitStack) -> Job:
             raise UsageError(f"{value} is a file of the sample archive, which needs `sample: true`")
         return str(root / value.removeprefix(_IN_SAMPLE))
 
-    update = {name: resolved(getattr(job, name)) for name in ("locations", "warc")}
+    update = {name: resolved(getattr(job, name)) for name in ("locations", "warc", "reuse")}
     if job.search is not None:
         files = {name: resolved(getattr(job.search, name)) for name in FILE_OPTIONS}
         update["search"] = job.search.model_copy(update=files)

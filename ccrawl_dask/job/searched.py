@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.dataset.folder import DATA, Folder
 from ccrawl_dask.formats.sources import list_sources, split_paths
 from ccrawl_dask.index.options import Selection
-from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.index.search import open_route, search_frame
 from ccrawl_dask.job.options import ExportOptions
 from ccrawl_dask.sources.locations import Locations
@@ -24,19 +22,13 @@ _INCIDENTAL = ("via", "max_buffer", "unmatched", "crawls")
 _MOST_HASHED = 1 << 30
 
 
-@dataclass(eq=False, kw_only=True)
-class Searched(Locations):
-    """Locations that come from a search. A dry run takes its sample through `route`."""
-
-    route: Route
-
-    def stored(self, limit: int) -> StoredTable:
-        # The last task removes the search's cache, but one that has to run again writes to it once more.
-        with self.route.reading():
-            return super().stored(limit)
-
-
-def searched(selection: Selection, options: ExportOptions, archive: Archive, on_sample: bool) -> Locations:
+def searched(
+    kind: Callable[..., Locations],
+    selection: Selection,
+    options: ExportOptions,
+    archive: Archive,
+    on_sample: bool,
+) -> Locations:
     """The search's captures, described well enough that a resume need not search again."""
     storage_options = options.storage_options
     folder, others = (
@@ -54,7 +46,7 @@ def searched(selection: Selection, options: ExportOptions, archive: Archive, on_
         storage_options,
     )
     selection = selection.model_copy(update={"missing_from": tuple(others) or None})
-    source = Searched(options, options.conversion, partial(search_frame, route), route=route, searched=True)
+    source = kind(options, options.conversion, partial(search_frame, route), route)
     query = selection.model_dump(by_alias=True, exclude_defaults=True, exclude={*_INCIDENTAL, *FILE_OPTIONS})
     if selection.route != "input" and not selection.crawl_column:
         # As ids, because `latest` means another crawl next month.

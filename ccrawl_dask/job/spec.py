@@ -68,6 +68,12 @@ class Job(ExportOptions, ConnectionOptions):
             raise ValueError(
                 "records_from makes no request, so use retry_failed on the export that keeps the records"
             )
+        for name in ("budget", "reuse", "keep_columns"):
+            if getattr(self, name) and given[0] not in ("locations", "search"):
+                raise ValueError(f"{name} goes with locations or a search, and not with {given[0]}")
+        if self.reuse and (self.append or self.budget):
+            other = "append" if self.append else "budget"
+            raise ValueError(f"reuse makes a whole new dataset of the source, so it does not go with {other}")
         if self.crawl is not None and self.shards is None:
             raise ValueError("crawl says whose shards to read, and goes only with shards")
         return self

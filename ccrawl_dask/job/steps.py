@@ -68,12 +68,19 @@ def own_steps(options: StepOptions) -> Steps:
     ]
 
 
-def check_where(steps: Sequence[Step], source_columns: Sequence[Column]) -> None:
-    """Refuse a `where` that cannot work on the columns which it will get."""
+def check_columns(steps: Sequence[Step], source_columns: Sequence[Column], kept: Sequence[str] = ()) -> None:
+    """Refuse a `where` that cannot work on the columns which it will get, and a step that replaces a `kept` one."""
     for place, step in enumerate(steps):
+        if clashes := [
+            column.name for column in step.columns if column.name in kept and column.name != "input_url"
+        ]:
+            raise UsageError(
+                f"{clashes[0]} is both a kept column of the input and a new one: rename one of them"
+            )
         if isinstance(step, Where):
             has_transforms = any(isinstance(one, Transform) for one in steps[:place])
-            step.check(Pipeline(steps[:place], source_columns).documents, has_transforms)
+            may_be_more = has_transforms or any(name in step.expression for name in kept)
+            step.check(Pipeline(steps[:place], source_columns).documents, may_be_more)
 
 
 def fit_to_input(steps: Sequence[Step], options: CurateOptions, datasets: Sequence[Dataset]) -> None:

@@ -235,7 +235,7 @@ class Driver:
         if (check := self.failing) is None or check.name in self._examined:
             return False
         self._examined.add(check.name)
-        numbers = parts_that_passed(self.work.folder, check, self.results, self.batch.numbers)
+        numbers = parts_that_passed(self.work.folder, check, self.results, self.batch.numbers_with_rounds)
         self.passed_before = bool(numbers)
         if numbers and (check.name != READING or self.source.can_read_again(self.batch, numbers)):
             self.done.evidence.passed.add(check.name)

@@ -62,7 +62,7 @@ def resumed(source: Source, pipeline: Pipeline, settings: dict[str, Any], comman
     # Days of downloading must survive an upgrade, and each row names the extractor that made it.
     upgraded = upgrades(manifest.options, settings)
     options = {**settings, **of_a_batch(manifest.options)}
-    if changed := _changes(manifest.options, {**options, **upgraded}):
+    if changed := changed_options(manifest.options, {**options, **upgraded}):
         if _corrects_a_broken_stage(folder, manifest, pipeline, changed.keys()):
             return None
         if source.appends:
@@ -71,7 +71,7 @@ def resumed(source: Source, pipeline: Pipeline, settings: dict[str, Any], comman
                 f"{'; '.join(changed.values())}. Give the earlier values, or choose another folder"
             )
         _refuse(folder, "options", changed)
-    _check_files_read(folder)
+    _refuse(folder, "files", changed_user_files(folder))
     manifest = dataclasses.replace(
         manifest,
         options=options,
@@ -86,7 +86,11 @@ def resumed(source: Source, pipeline: Pipeline, settings: dict[str, Any], comman
 
 
 def check_columns(folder: Folder, manifest: Manifest, pipeline: Pipeline) -> None:
-    _refuse(folder, "columns", _changes({"columns": manifest.columns}, {"columns": pipeline.documents.names}))
+    _refuse(
+        folder,
+        "columns",
+        changed_options({"columns": manifest.columns}, {"columns": pipeline.documents.names}),
+    )
 
 
 def upgrades(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, str]:
@@ -107,7 +111,9 @@ def is_earlier_curation(source: Source, settings: Mapping[str, Any], command: st
     folder, manifest = source.folder, Manifest.read(source.folder)
     if not (manifest and manifest.command == command == "curate" and manifest.format < STATE_FORMAT):
         return False
-    _refuse(folder, "input", {} if manifest.has_failed else _changes(manifest.source, source.described()))
+    _refuse(
+        folder, "input", {} if manifest.has_failed else changed_options(manifest.source, source.described())
+    )
     folder.remove(EXCERPTS)  # they include pages that opted out
     results = read_results(folder, manifest)[0]
     if _reports_all_parts(folder, manifest) and not unfinished(manifest.numbers, results):
@@ -116,7 +122,7 @@ def is_earlier_curation(source: Source, settings: Mapping[str, Any], command: st
         _refuse(
             folder,
             "options",
-            _changes(
+            changed_options(
                 {"dedup_threshold": given.get("dedup_threshold"), **stored}, {"respect": "none", **given}
             ),
         )
@@ -173,7 +179,7 @@ def _outcomes(result: PartResult) -> set[str]:
     return {*result.skipped, *([DOCUMENT] if result.documents else [])}
 
 
-def _changes(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, str]:
+def changed_options(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, str]:
     """Each key whose value differs, with a sentence that says how."""
     given = json.loads(json.dumps(given))
     return {
@@ -197,21 +203,24 @@ def _refuse(folder: Folder, what: str, changed: dict[str, str], or_else: str = "
         )
 
 
-def _check_files_read(folder: Folder) -> None:
-    if digests := noted_files(folder):
-        client = current_client()
-        answers = on_workers(client, changed_files, digests).values() if client else [changed_files(digests)]
-        changed = {path: f"{path} has changed since your code read it" for paths in answers for path in paths}
-        _refuse(folder, "files", changed)
+def changed_user_files(folder: Folder) -> dict[str, str]:
+    """Each file that the user's code has read for this dataset and that is now different, with a sentence."""
+    if not (digests := noted_files(folder)):
+        return {}
+    client = current_client()
+    answers = on_workers(client, changed_files, digests).values() if client else [changed_files(digests)]
+    return {path: f"{path} has changed since your code read it" for paths in answers for path in paths}
 
 
 def _matching_batch(source: Source, manifest: Manifest, own: dict[str, Any]) -> int | None:
     described = source.described()
     differences = [
-        (_changes(of_a_batch(one.options), own), _changes(one.source, described)) for one in manifest.batches
+        (changed_options(of_a_batch(one.options), own), changed_options(one.source, described))
+        for one in manifest.batches
     ]
     if ({}, {}) in differences:
-        return differences.index(({}, {}))
+        # The rounds of a budget all match, and the job goes on from the last.
+        return len(differences) - 1 - differences[::-1].index(({}, {}))
     if not source.appends:
         or_else = ". To add this source to it, use --append" if manifest.command == "export" else ""
         for what, changed in zip(("options", "input"), differences[-1], strict=True):

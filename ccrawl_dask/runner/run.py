@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 import time
 import uuid
@@ -134,10 +135,9 @@ class Run:
                 return self._report(earlier, read_results(self.folder, earlier)[0])
             try:
                 manifest, report = self._finished(client, self.resumed() or self._planned())
-                while (
-                    report.complete and self.source.batch_number is None and (grown := self._grown(manifest))
-                ):
+                if report.complete and (grown := self._grown(manifest)):
                     manifest, report = self._finished(client, grown)
+                self.folder.remove(UNFINISHED, *([FRAGMENTS] if report.complete else []))
                 return report
             finally:
                 with contextlib.suppress(Exception):  # the cluster may be what has failed
@@ -152,14 +152,19 @@ class Run:
         return manifest
 
     def _grown(self, manifest: Manifest) -> Manifest | None:
-        """Plan the source as one more batch of a complete dataset. None if it has nothing new."""
+        """Plan one more batch of the source, after those that are written. None if it has nothing new."""
+        if not self.source.has_more(manifest):
+            return None
         self.source.earlier = manifest.batches
         batch = self.source.plan()
         if not batch.parts:
             return None
         self.source.batch_number = len(manifest.batches)
-        batch = dataclasses.replace(batch, options=resume.of_a_batch(self.settings))
-        manifest = dataclasses.replace(manifest, additions=[*manifest.additions, batch], was_complete=False)
+        figures = {**manifest.figures, **batch.figures}
+        batch = dataclasses.replace(batch, options=resume.of_a_batch(self.settings), figures={})
+        manifest = dataclasses.replace(
+            manifest, additions=[*manifest.additions, batch], figures=figures, was_complete=False
+        )
         manifest.write(self.folder)
         return manifest
 
@@ -190,7 +195,6 @@ class Run:
             self._describe(manifest, dataclasses.replace(report, complete=False))
             folder.remove(*map(result_name, again))
             manifest, report = self._run_batches(client, manifest, results)
-        folder.remove(UNFINISHED, *([FRAGMENTS] if report.complete else []))
         return manifest, report
 
     def _intact_parts(self, manifest: Manifest) -> tuple[dict[int, PartResult], set[int]]:
@@ -211,8 +215,13 @@ class Run:
         self, client: Client, manifest: Manifest, results: dict[int, PartResult]
     ) -> tuple[Manifest, Report]:
         driver = None
-        for number, batch in enumerate(manifest.batches):
-            if not unfinished(batch.numbers, results):
+        for number in itertools.count():
+            if number == len(manifest.batches):
+                # The report says that the dataset is incomplete until the last round of a budget is written.
+                if self.source.batch_number is None or not (grown := self._grown(manifest)):
+                    break
+                manifest = grown
+            if not unfinished((batch := manifest.batches[number]).numbers, results):
                 continue
             pipeline = self.pipeline(manifest, self.source.first_steps(manifest, number))
             share_files(client, self.folder, [file for step in pipeline.steps for file in step.shared_files])
@@ -231,6 +240,8 @@ class Run:
                 break
         if not unfinished(range(manifest.all_parts), results):
             results.update(with_agreed_columns(self.folder, self.pipeline(manifest), results))
+            figures = {**manifest.figures, **self.source.conclude(manifest)}
+            manifest = dataclasses.replace(manifest, figures=figures)
         report, wire = self._report(manifest, results), traffic(self.archive)
         report = dataclasses.replace(
             report,
@@ -326,7 +337,7 @@ class Run:
         ]
         history = History(
             self.command,
-            [batch.source for batch in manifest.batches],
+            [rounds[0].source for rounds in manifest.by_source],
             manifest.options,
             sentences,
             [topic for step in steps for topic in step.topics],

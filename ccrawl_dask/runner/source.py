@@ -86,6 +86,14 @@ class Source(Step):
         """These parts of a batch, ready to run."""
         raise NotImplementedError
 
+    def has_more(self, manifest: Manifest) -> bool:
+        """Whether it has another batch to plan, now that all those of the manifest are written."""
+        return self.batch_number is None
+
+    def conclude(self, manifest: Manifest) -> dict[str, Any]:
+        """Called when all parts are written. What it gives goes into the report."""
+        return {}
+
     def resume(self, manifest: Manifest) -> Manifest:
         """Take from the folder's manifest what earlier runs decided, and give it back up to date."""
         return manifest

@@ -28,9 +28,10 @@ from ccrawl_dask.runner.evidence import READING, Check
 from ccrawl_dask.runner.fragments import without_reasons
 from ccrawl_dask.runner.resume import parts_that_passed
 from ccrawl_dask.runner.source import Part, Source
-from ccrawl_dask.runner.steps import Column, Step, standard_columns
-from ccrawl_dask.schema import INPUT_URL
+from ccrawl_dask.runner.steps import Column, Step
 from ccrawl_dask.sources.append import DropHeld
+from ccrawl_dask.sources.carried import carried_columns, carried_in
+from ccrawl_dask.sources.changes import CHANGE_KINDS
 from ccrawl_dask.sources.location_part import LocationPart, saved_rows
 from ccrawl_dask.sources.options import FetchOptions
 from ccrawl_dask.sources.pages import COLUMNS, REASONS, Pages
@@ -44,7 +45,6 @@ log = logging.getLogger("ccrawl_dask")
 
 # What `retry_failed` fetches again. Another mirror, or a later day, may well give these records.
 _RETRIED = UNFETCHABLE - {"bad_location"}
-[_INPUT_URL] = standard_columns(input_url="The URL as the list of URLs spelled it")
 
 
 @dataclass(eq=False)
@@ -72,8 +72,8 @@ class ArchiveSource(Source):
     def skipped_columns(self) -> Sequence[Column]:
         return self.carried
 
-    def carry(self, names: Iterable[str]) -> None:
-        self.carried = [_INPUT_URL] if INPUT_URL.name in names else []
+    def carry(self, fields: Iterable[pa.Field]) -> None:
+        self.carried = carried_columns(fields)
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -81,6 +81,24 @@ class ArchiveSource(Source):
             "dedup_digest": self.options.dedup_digest,
             "part_size": None,
         }
+
+    def findings(self, figures: Mapping[str, Any]) -> list[str]:
+        """Those of a budget and of a reuse. They stay on the card when another source is appended."""
+        found = []
+        if rounds := figures.get("rounds"):
+            chosen = f"{sum(one['locations'] for one in rounds):,} of {counted(figures['candidates'], 'candidate')}"
+            shares = " ".join(f"{one['documents'] / one['locations']:.0%}" for one in rounds)
+            if (left := figures["wanted_left"]) is None:
+                found.append(f"budget: an even sample of {chosen}")
+            else:
+                found.append(
+                    f"budget: {chosen}, chosen by URL in {counted(len(rounds), 'round')} that kept {shares}"
+                )
+                found.append(f"wanted pages left among the candidates: roughly {left:,}, and often fewer")
+        if "unchanged" in figures:
+            counts = ", ".join(f"{figures[kind]:,} {kind}" for kind in CHANGE_KINDS)
+            found.append(f"pages since the reused dataset: {counts}")
+        return found
 
     def histories(self) -> list[History]:
         return [description_of(self.records_from).history] if self.records_from else []
@@ -90,7 +108,7 @@ class ArchiveSource(Source):
 
     def resume(self, manifest: Manifest) -> Manifest:
         """A dataset keeps all of its records or none, whether or not a later job repeats the option."""
-        self.carry(manifest.columns)
+        self.carry(carried_in(manifest))
         if self.options.keep_records and not manifest.keeps_records:
             raise UsageError(
                 f"{self.folder.name} was begun without keep_records, so it cannot hold all of its records. "

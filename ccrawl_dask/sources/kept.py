@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
@@ -27,7 +27,8 @@ from ccrawl_dask.reasons import DUPLICATE, REPEATED, UNAVAILABLE
 from ccrawl_dask.records.iterator import Location, StreamedFile
 from ccrawl_dask.runner.fragments import SavedPart
 from ccrawl_dask.runner.steps import RANK, RECORD, RECORD_SIZE
-from ccrawl_dask.schema import INPUT_URL, SKIPPED, TEXT
+from ccrawl_dask.schema import SKIPPED, TEXT
+from ccrawl_dask.sources.carried import carried_fields
 from ccrawl_dask.sources.plan import LOCATION_COLUMNS, cited, occurrences, read_plan
 from ccrawl_dask.warc.payload import GZIP_MAGIC, InflateError
 from ccrawl_dask.warc.plan import KEY, LOCATIONS
@@ -49,8 +50,8 @@ def index_name(number: int) -> str:
     return part_name(RECORDS, number)
 
 
-def index_schema(has_input_url: bool) -> pa.Schema:
-    return pa.schema([*LOCATIONS, *([INPUT_URL] if has_input_url else []), ("times", pa.int64()), *KEPT])
+def index_schema(carried: Iterable[pa.Field] = ()) -> pa.Schema:
+    return pa.schema([*LOCATIONS, *carried, ("times", pa.int64()), *KEPT])
 
 
 def write_records(folder: Folder, number: int, saved: SavedPart, unneeded: pa.Array | None) -> dict[str, int]:
@@ -92,8 +93,8 @@ def _appended(warc: IO[bytes], number: int, rows: pa.Table, whole_file: bool) ->
     places = []
     for row in rows.to_pylist():
         place = {"rank": row["rank"], "kept_reason": row["reason"]}
+        place |= {name: row[column] for name, column in zip(KEY, LOCATION_COLUMNS, strict=True)}
         if whole_file:
-            place |= {name: row[column] for name, column in zip(KEY, LOCATION_COLUMNS, strict=True)}
             place |= {"url": row["url"], "times": 1}
         try:
             member = as_gzip_member(row["record"] or b"")
@@ -105,7 +106,7 @@ def _appended(warc: IO[bytes], number: int, rows: pa.Table, whole_file: bool) ->
             place["arc_header"] = arc_header(row["record"])
             warc.write(member)
         places.append(place)
-    schema = index_schema(False) if whole_file else KEPT
+    schema = index_schema() if whole_file else pa.schema([*map(LOCATIONS.field, KEY), *KEPT])
     return pa.Table.from_pylist(places, schema.append(RANK))
 
 
@@ -115,14 +116,18 @@ def _indexed(plan: pa.Table, placed: pa.Table, unneeded: pa.Array) -> pa.Table:
     cases = pc.make_struct(plan["repeat"], is_copy, pc.is_null(found["rank"]), field_names=list("abc"))
     reasons = (pa.scalar(reason, TEXT) for reason in (REPEATED, DUPLICATE, UNAVAILABLE))
     columns = {name: table[name] for table in (plan, found) for name in table.column_names} | {
-        "filename": cited(plan)["warc_filename"],
+        # A record that was reused from another dataset is at another location than the plan has.
+        **{
+            name: pc.coalesce(found[name], planned.cast(found[name].type))
+            for name, planned in zip(KEY, cited(plan).values(), strict=True)
+        },
         "times": occurrences(plan),
         "kept_reason": pc.case_when(cases, *reasons, found["kept_reason"]),
         "kept_detail": pc.if_else(is_copy, plan["digest"], found["kept_detail"]),
         # A copy has no record, so another export must not choose it as the one to keep.
         "digest": pc.if_else(is_copy, pa.scalar(None, TEXT), plan["digest"]),
     }
-    schema = index_schema(INPUT_URL.name in columns)
+    schema = index_schema(carried_fields(plan.schema))
     return pa.table({name: columns[name] for name in schema.names}).cast(schema)
 
 

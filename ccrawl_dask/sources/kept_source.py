@@ -17,8 +17,9 @@ from ccrawl_dask.dataset.open import Dataset, open_report
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.extract.convert import Conversion
 from ccrawl_dask.reasons import DUPLICATE
-from ccrawl_dask.schema import INPUT_URL
+from ccrawl_dask.schema import conformed
 from ccrawl_dask.sources.archive import ArchiveSource
+from ccrawl_dask.sources.carried import carried_fields
 from ccrawl_dask.sources.kept import INDEX_FORMAT, KeptFile, index_name, index_schema
 from ccrawl_dask.sources.locations import Locations
 from ccrawl_dask.sources.options import FetchOptions
@@ -36,7 +37,7 @@ class _Index:
     number: int
     rows: int
     warc_bytes: int
-    has_input_url: bool
+    carried: list[pa.Field]
     # The name of the file that was streamed, unless the part was fetched by location.
     whole_file: str | None
 
@@ -47,7 +48,8 @@ class KeptLocations(Locations):
 
     def stored(self, limit: int) -> StoredTable:
         assert self.records_from
-        schema, tasks = index_schema(any(index.has_input_url for index in self.indexes)), []
+        schemas = [pa.schema(index.carried) for index in self.indexes]
+        schema, tasks = index_schema(pa.unify_schemas(schemas, promote_options="permissive")), []
         firsts = np.cumsum([0, *(index.rows for index in self.indexes)]).tolist()
         for index, first in zip(self.indexes, firsts, strict=False):
             if (rows := limit - first if limit else index.rows) > 0:
@@ -122,9 +124,9 @@ def _examine(folder: Folder, sizes: dict[str, int], number: int) -> _Index:
         first = next(file.iter_batches(1, columns=["filename"]))[0][0].as_py() if whole else None
     if (size := sizes.get(warc_name(number), 0)) != warc_bytes:
         raise folder.damaged(warc_name(number), f"it has {size:,} bytes, and was written with {warc_bytes:,}")
-    return _Index(number, rows, warc_bytes, INPUT_URL.name in schema.names, first)
+    return _Index(number, rows, warc_bytes, carried_fields(schema), first)
 
 
 def _read(folder: Folder, number: int, rows: int, schema: pa.Schema) -> pa.Table:
     table = folder.read_table(index_name(number))[:rows].replace_schema_metadata()
-    return pa.concat_tables([schema.empty_table(), table], promote_options="default")
+    return conformed(table, schema)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.compute.engine import compress, decompress
-from ccrawl_dask.dataset.folder import DATA, SKIPPED, Folder, part_name
+from ccrawl_dask.dataset.folder import DATA, SKIPPED, UNFINISHED, Folder, part_name
 from ccrawl_dask.errors import DamagedError
 from ccrawl_dask.reasons import DUPLICATE, REPEATED, UNAVAILABLE
 from ccrawl_dask.records.iterator import Chunk as Requests
@@ -22,10 +22,11 @@ from ccrawl_dask.runner.steps import RANK
 from ccrawl_dask.runner.work import Chunk, Output, TaskResult, Work
 from ccrawl_dask.schema import conformed, with_columns
 from ccrawl_dask.sources.copies import replace_survivors, with_duplicates_marked
+from ccrawl_dask.sources.earlier import RECORD_PLACE
 from ccrawl_dask.sources.kept import KEPT, KeptChunk, with_kept_places, write_records
 from ccrawl_dask.sources.pages import FRAGMENT_ROWS, PageReader, Pages
 from ccrawl_dask.sources.plan import LOCATION_COLUMNS, cited, needing_a_request, occurrences, read_plan
-from ccrawl_dask.warc.plan import ChunkSize, Coalescing, chunks
+from ccrawl_dask.warc.plan import KEY, ChunkSize, Coalescing, chunks
 
 # A chunk is a few seconds' work. Chunks shrink towards the end of a job, so that workers finish together.
 _MOST_ROWS, _FEWEST_ROWS = 500, 32
@@ -42,6 +43,8 @@ class LocationPart(Part):
     redo: frozenset[str] = frozenset()
     # The dataset whose kept records are read in place of the archive.
     records_from: Folder | None = None
+    # The dataset whose kept records serve the locations in the file `reused_records_name`.
+    reuses: Folder | None = None
 
     def chunks(self, work: Work, later: int, threads: int) -> tuple[list[Chunk], int]:
         tables, found = self.left_to_fetch(work), []
@@ -57,8 +60,8 @@ class LocationPart(Part):
                 found.append(Chunk("fetch-and-convert", partial(self._convert_packed, compress(chunk))))
         return found, count
 
-    def left_to_fetch(self, work: Work | None = None) -> tuple[pa.Table, pa.Table]:
-        """The locations that no earlier run has dealt with: those with a kept record, and the others.
+    def left_to_fetch(self, work: Work | None = None) -> list[pa.Table]:
+        """The locations that no earlier run has dealt with: tables of those with a kept record, and last the others.
 
         With `work`, the part's fragments are also mended.
         """
@@ -74,20 +77,37 @@ class LocationPart(Part):
             for rows in read_plan(self.folder, self.number)
         )
         if self.records_from:
-            return left, left[:0]
+            return [left, left[:0]]
+        found = []
+        if self.reuses and self.folder.exists(name := reused_records_name(self.number)):
+            places = self.folder.read_table(name)
+            at = pc.index_in(left["rank"], places["rank"].combine_chunks())
+            served = places.take(at.drop_null()).select(RECORD_PLACE.names)
+            found.append(
+                with_columns(
+                    left.filter(at.is_valid()), **dict(zip(served.column_names, served.columns, strict=True))
+                )
+            )
+            left = left.filter(at.is_null())
         if self.pages.keep_records and len(left):
-            return with_kept_places(self.folder, self.number, left, self.redo)
-        return left[:0], left
+            return [*found, *with_kept_places(self.folder, self.number, left, self.redo)]
+        return [*found, left]
 
     def convert(self, work: Work, locations: pa.Table) -> TaskResult:
         """Fetch and convert some of the part's locations, saving as it goes."""
-        is_kept = KEPT.names[0] in locations.column_names
+        is_kept, kept_in = KEPT.names[0] in locations.column_names, self.records_from or self.folder
+        if self.reuses and "#filename" in locations.column_names:
+            # The rows cite the captures that were read.
+            locations, kept_in = (
+                with_columns(locations, **{name: locations[f"#{name}"] for name in KEY}),
+                self.reuses,
+            )
         with Output(work, self.number, FRAGMENT_ROWS) as output:
             if is_kept:
-                PageReader(self.pages, output).read(KeptChunk(self.records_from or self.folder, locations))
+                PageReader(self.pages, output).read(KeptChunk(kept_in, locations))
             else:
                 PageReader(self.pages, output).read(Requests(locations, self.coalescing, in_order=False))
-        # The dataset's own records do not show that this run can read the archive.
+        # Kept records do not show that this run can read the archive.
         return TaskResult() if is_kept and not self.records_from else output.result
 
     def replace_survivors(self, work: Work, open_digests: frozenset[str]) -> Replacements:
@@ -123,6 +143,10 @@ class LocationPart(Part):
         """The ranks of the copies that replace nothing. They are duplicates, even if one was fetched."""
         plan = pa.concat_tables(read_plan(self.folder, self.number, ["copy"]))
         return plan["rank"].filter(_is_unneeded(plan, replacements)).combine_chunks()
+
+
+def reused_records_name(number: int) -> str:
+    return part_name(f"{UNFINISHED}/reused", number)
 
 
 def saved_rows(folder: Folder, number: int, redo: Collection[str] = (), work: Work | None = None) -> pa.Table:

@@ -17,14 +17,22 @@ from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.dataset.folder import PLAN, part_name
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.errors import DamagedError, NoMatchError, UsageError
+from ccrawl_dask.formats.keep_columns import kept_names, marked_as_kept, with_kept
 from ccrawl_dask.formats.read import skipped_lines
 from ccrawl_dask.formats.rows import Skipped
+from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.runner.fragments import Fragments
 from ccrawl_dask.runner.resume import clear_for
 from ccrawl_dask.runner.source import Part
-from ccrawl_dask.schema import INPUT_URL
 from ccrawl_dask.sources.append import new_locations, with_held_payloads
 from ccrawl_dask.sources.archive import ArchiveSource
+from ccrawl_dask.sources.carried import (
+    WORKING_NAMES,
+    carried_columns,
+    carried_fields,
+    check_appended,
+    for_manifest,
+)
 from ccrawl_dask.sources.parts import describe_locations, planned_parts
 from ccrawl_dask.sources.plan import URL_START, occurrences, to_price, unreadable_plans, write_plan
 from ccrawl_dask.warc.plan import first_rows, spread, store_locations
@@ -45,9 +53,9 @@ class Locations(ArchiveSource):
     """Single records, which `load` gives as a frame."""
 
     load: Callable[[], dd.DataFrame | pd.DataFrame] | None = None
-    # Whether they come from a search. Finding none is then an answer, and not a wrong input.
-    searched: bool = False
-    # The search that chose them. If it is given, a resume compares this and does not search again.
+    # The search that finds them, if they come from one. Finding none is then an answer, and not a wrong input.
+    route: Route | None = None
+    # If this describes the search, a resume compares it and does not search again.
     query: dict[str, Any] | None = None
     # The lines that `load` could not read, once it has been called.
     skipped: Skipped | None = None
@@ -69,8 +77,14 @@ class Locations(ArchiveSource):
     def stored(self, limit: int) -> StoredTable:
         """Read the first `limit` locations now, or all of them if `limit` is 0."""
         assert self.load
-        self.skipped = skipped_lines(frame := self.load())
-        return store_locations(first_rows(frame, limit), count_repeats=True)
+        # The last task of a search removes its cache, but one that has to run again writes to it once more.
+        with self.route.reading() if self.route else contextlib.nullcontext():
+            self.skipped = skipped_lines(frame := self.load())
+            marked, asked = marked_as_kept(frame), kept_names(self.options.keep_columns)
+            if lacking := {name: source for name, source in asked.items() if name not in marked}:
+                frame = with_kept(frame, lacking, "the input")[0]
+            kept = list(kept_names([*marked, *lacking] or None, WORKING_NAMES))
+            return store_locations(first_rows(frame, limit, kept), True, kept or None)
 
     def locations(self) -> StoredTable:
         if self._loaded is None:
@@ -86,36 +100,49 @@ class Locations(ArchiveSource):
     def described(self) -> dict[str, Any]:
         return self.query or self._fingerprint()
 
+    def has_more(self, manifest: Manifest) -> bool:
+        """Without a budget, it takes all that the rounds of an earlier budget have left."""
+        return self.batch_number is None or manifest.batches[self.batch_number].unchosen > 0
+
     def resume(self, manifest: Manifest) -> Manifest:
         manifest = super().resume(manifest)
-        return (
-            manifest if self.batch_number is None else manifest.with_batch(self.batch_number, **self.damage)
-        )
+        if self.batch_number is None:
+            return manifest
+        # Of the rounds of a budget, only the first counts the input's damage.
+        first = manifest.batch_of(manifest.batches[self.batch_number].numbers_with_rounds.start)
+        return manifest.with_batch(manifest.batches.index(first), **self.damage)
 
     def planned_parts(self, again: bool = False) -> Iterator[pa.Table]:
         """Each part's locations. Unless they are needed `again`, the stored input is freed early."""
-        stored, options = self.locations(), self.options
+        stored = self.locations()
         if self.earlier:
             written = range(self.first_part)
-            stored = self._new = self._new or new_locations(self.folder, stored, written, self.unwritten)
-            if options.dedup_digest:
-                stored = with_held_payloads(self.folder, stored, written)
-        return planned_parts(stored, options.part_size, options.dedup_digest, not again)
+            planned = [*self.unwritten, *(n for batch in self.earlier if batch.reuses for n in batch.numbers)]
+            stored = self._new = self._new or new_locations(self.folder, stored, written, planned)
+        return self.cut_into_parts(stored, self.first_part, again)
+
+    def cut_into_parts(self, stored: StoredTable, first_part: int, again: bool = False) -> Iterator[pa.Table]:
+        if first_part and self.options.dedup_digest:
+            stored = with_held_payloads(self.folder, stored, range(first_part))
+        return planned_parts(stored, self.options.part_size, self.options.dedup_digest, not again)
 
     def refuse_if_empty(self) -> None:
         if self.earlier or self.locations().num_rows:
             return
-        if self.searched:
+        if self.route:
             raise NoMatchError("the search left no capture to export")
         raise UsageError("the input holds no location, so no dataset was written")
 
+    def carry_from(self, locations: pa.Schema) -> None:
+        if self.earlier:
+            check_appended(self.folder.name, self.carried, carried_columns(carried_fields(locations)))
+        else:
+            self.carry(carried_fields(locations))
+
     def plan(self) -> Manifest:
         self.refuse_if_empty()
-        described, loaded, first = self.described(), self.locations(), self.first_part
-        if not self.earlier:
-            self.carry(loaded.schema.names)
-        elif INPUT_URL.name in set(loaded.schema.names) - {column.name for column in self.carried}:
-            log.warning("%s has no column input_url, so the new rows do not get one", self.folder.name)
+        described, first = self.described(), self.first_part
+        self.carry_from(self.locations().schema)
         found = {} if "locations_fingerprint" in described else self._fingerprint()
         given = (found or described)["locations"]
         clear_for(self, range(first, first - (-given // self.options.part_size)))
@@ -151,7 +178,7 @@ class Locations(ArchiveSource):
         self.coalescing = self.choose_coalescing(written())
         if not counts:
             cost = price(written(), self.coalescing, self.archive, self.options.bandwidth)
-            if cost.locations and not self.records_from:
+            if cost.locations and not (self.records_from or self.options.budget or self.options.reuse):
                 log.info("to fetch: %s", cost)
         some = names[totals[False] < _LEAST_RELATIVE_SHARE * sum(totals.values())]
         witnesses = [] if self.records_from else list(map(redact, spread(list(dict.fromkeys(some)))))
@@ -160,6 +187,7 @@ class Locations(ArchiveSource):
             has_copies=has_copies,
             lacks_digests=lacks_digests,
             part_locations=counts,
+            kept_columns=for_manifest(self.carried),
         )
 
     def parts(self, manifest: Manifest, batch_number: int, numbers: Sequence[int]) -> dict[int, Part]:
@@ -187,7 +215,10 @@ class Locations(ArchiveSource):
                 f"{name} is missing or damaged, and the search may no longer find the same captures. "
                 "Restore the file from a copy, or export to another folder"
             )
-        for number, part in enumerate(self.planned_parts(), batch.first_part):
+        self.write_again(self.planned_parts(), batch, numbers)
+
+    def write_again(self, parts: Iterator[pa.Table], batch: Manifest, numbers: Collection[int]) -> None:
+        for number, part in enumerate(parts, batch.first_part):
             if number in numbers:
                 # With repeats, ranks depend on how the input was partitioned, and fragments go by rank.
                 if pc.any(part["repeat"]).as_py() or occurrences(part).max() > 1:

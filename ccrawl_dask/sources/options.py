@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator
 
 from ccrawl_dask.archive.coalesce import BANDWIDTH, GAP, MAX_SPAN
-from ccrawl_dask.options import Count, Flag, Size, option
+from ccrawl_dask.options import Count, Flag, OptionalPath, Size, Texts, option
 from ccrawl_dask.spellings import parse_bandwidth, parse_size
 
 # A part's locations are held whole by the client and by the task that cuts it into chunks.
@@ -31,6 +31,15 @@ class FetchOptions(BaseModel):
     )
     limit: Annotated[Count, Flag("COUNT", ("-n",))] = option(
         0, "Export only the first so many locations, or whole files. 0 means all.", ge=0
+    )
+    budget: Annotated[Count | None, Flag("COUNT")] = option(
+        None, "Fetch at most this many of the locations, chosen so that as many as possible are kept.", ge=1
+    )
+    reuse: Annotated[OptionalPath, Flag("DATASET")] = option(
+        None, "Take the pages that have not changed from this earlier export, and fetch only the others."
+    )
+    keep_columns: Annotated[Texts, Flag("NAMES", several=True)] = option(
+        None, "Carry these columns of the input into the dataset. NEW=OLD keeps one under another name."
     )
     max_span: Size = option(MAX_SPAN, "Maximum size of a merged request.", ge=1)
     strict: bool = option(False, "Fail if a location can never be fetched, or an input line is cut off.")

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.compute.engine import StoredTable
-from ccrawl_dask.schema import INPUT_URL, with_columns
+from ccrawl_dask.schema import TEXT, with_columns
+from ccrawl_dask.sources.carried import carried_fields
 from ccrawl_dask.text.words import mix
 from ccrawl_dask.warc.plan import KEY, equals_previous, sorted_by
 
@@ -109,7 +110,7 @@ def _cut(ordered: Iterator[pa.Table], part_size: int) -> Iterator[pa.Table]:
 def describe_locations(stored: StoredTable, with_digests: bool) -> dict[str, Any]:
     """The same for the same locations in any order, file format or partitioning."""
     optional = ["digest"] if with_digests else []
-    optional += [name for name in stored.schema.names if name == INPUT_URL.name]
+    optional += [field.name for field in carried_fields(stored.schema)]
     sums = stored.map("hash-locations", partial(_hash_sums, optional=optional), [*KEY, *optional, "times"])
     count, *totals = map(sum, zip(*sums, strict=True))
     names = [f"{name}_fingerprint" for name in ("locations", *optional)]
@@ -128,7 +129,14 @@ def _hash_sums(table: pa.Table, optional: list[str]) -> list[int]:
 
 
 def _text_hashes(column: pa.ChunkedArray) -> np.ndarray:
-    encoded = pc.dictionary_encode(pc.fill_null(column, "").combine_chunks())
+    encoded = pc.dictionary_encode(pc.fill_null(as_texts(column), "").combine_chunks())
     texts = encoded.dictionary.cast(pa.large_binary()).to_pylist()
     digests = b"".join([hashlib.blake2b(text, digest_size=8).digest() for text in texts])
     return np.frombuffer(digests, "<u8")[encoded.indices.to_numpy()]
+
+
+def as_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column of any type as texts that differ where its values do."""
+    if pa.types.is_integer(column.type) or column.type in (TEXT, pa.string(), pa.float64(), pa.bool_()):
+        return column.cast(TEXT)
+    return pa.chunked_array([pa.array(map(repr, column.to_pylist()), TEXT)])

@@ -80,7 +80,7 @@ def store_locations(
     """
     if not isinstance(locations, dd.DataFrame | pd.DataFrame):
         raise UsageError(f"locations must be a Dask or pandas dataframe, not {type(locations).__name__}")
-    keep = kept_names(keep_columns, also_ours=["times"] if count_repeats else [])
+    keep = kept_names(keep_columns)
     locations, kept = with_kept(locations, keep, "the frame")
     columns = {name: given for given, name in _DATASET_NAMES.items() if given in locations.columns}
     columns |= {name: name for name in (*LOCATIONS.names, INPUT_URL.name) if name in locations.columns}
@@ -121,19 +121,24 @@ def _checked(
     return table.append_column("times", [np.ones(len(table), np.int64)])
 
 
-def first_rows(locations: dd.DataFrame | pd.DataFrame, limit: int) -> dd.DataFrame | pd.DataFrame:
+def first_rows(
+    locations: dd.DataFrame | pd.DataFrame, limit: int, keep_columns: Sequence[str] = ()
+) -> dd.DataFrame | pd.DataFrame:
     """The first `limit` locations in the input's order, or all of them if `limit` is 0."""
     if not limit:
         return locations
-    stored = store_locations(locations)
+    stored = store_locations(locations, keep_columns=keep_columns or None)
     rows = min(limit, stored.num_rows)
     edges = [0, *range(_PARTITION_ROWS, rows, _PARTITION_ROWS), rows]
-    tasks = [stored.range_task("first-rows", _as_frame, *edge) for edge in itertools.pairwise(edges)]
-    return dd.from_delayed(tasks, meta=empty_frame(stored.schema), verify_meta=False)
+    tasks = [
+        stored.range_task("first-rows", partial(_as_frame, keep_columns), *edge)
+        for edge in itertools.pairwise(edges)
+    ]
+    return dd.from_delayed(tasks, meta=empty_frame(stored.schema, keep_columns), verify_meta=False)
 
 
-def _as_frame(read: Callable[[], Iterable[pa.Table]]) -> pd.DataFrame:
-    return to_frame(pa.concat_tables(read()))
+def _as_frame(kept: Sequence[str], read: Callable[[], Iterable[pa.Table]]) -> pd.DataFrame:
+    return to_frame(pa.concat_tables(read()), kept=kept)
 
 
 def sorted_by(

@@ -75,7 +75,7 @@ def test_a_folder_of_crawls_is_read_whole(tmp_path):
 def test_only_a_finished_dataset_may_be_empty(tmp_path):
     write(tmp_path / "skipped/part-00000.parquet", [1], SKIPPED)
     for path in (tmp_path, tmp_path / "mistyped", tmp_path / "*.parquet"):
-        with pytest.raises(UsageError, match=f"no dataset: {tmp_path}"):
+        with pytest.raises(UsageError, match=f"--missing-from: .*{tmp_path}"):
             missing_from(captures_of([1]), path)
     (tmp_path / "report.json").write_text(json.dumps({"documents": 5}))
     with pytest.raises(UsageError, match="no dataset"):
@@ -92,7 +92,7 @@ def test_several_datasets_leave_out_what_any_of_them_has(budget, tmp_path):
     result = cc.missing_from(captures, [tmp_path / "a", str(tmp_path / "b")], max_buffer=budget)
     assert result.compute().url.tolist() == [url(3), url(5)]
     assert len(cc.missing_from(captures, [])) == 5
-    with pytest.raises(UsageError, match=f"no dataset: {tmp_path}/c"):
+    with pytest.raises(UsageError, match=f"{tmp_path}/c: no such file"):
         cc.missing_from(captures, [tmp_path / "a", tmp_path / "c"])
 
 
@@ -101,8 +101,8 @@ def test_several_datasets_leave_out_what_any_of_them_has(budget, tmp_path):
     ("damage", "message"),
     [
         (Path.unlink, "rows, and report.json counts 11"),
-        (lambda part: part.write_bytes(b""), "part-00001.parquet is empty"),
-        (lambda part: part.write_bytes(part.read_bytes()[:900]), "part-00001.parquet cannot be read"),
+        (lambda part: part.write_bytes(b""), "part-00001.parquet is damaged"),
+        (lambda part: part.write_bytes(part.read_bytes()[:900]), "part-00001.parquet is damaged"),
     ],
 )
 def test_a_dataset_with_a_missing_or_cut_part_is_refused(damage, message, inside, tmp_path, caplog):
@@ -123,7 +123,7 @@ def test_an_unfinished_dataset_is_used_with_a_warning(report, tmp_path, caplog):
         (dataset / "report.json").write_text('{"complete": tr')
     urls = [*pq.read_table(dataset / "data")["url"].to_pylist(), url("new")]
     assert cc.missing_from(pd.DataFrame({"url": urls}), dataset).compute().url.tolist() == [url("new")]
-    assert f"{dataset} is incomplete" in caplog.text
+    assert "is incomplete" in caplog.text
 
 
 @pytest.mark.parametrize("budget", [2, 1000])
