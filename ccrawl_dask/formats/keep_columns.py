@@ -37,7 +37,9 @@ def kept_names(keep_columns: Any, also_ours: Iterable[str] = ()) -> dict[str, st
     {'id': 'id', 'score': 'score', 'old_language': 'language'}
     """
     try:
-        given = words(keep_columns) or ()
+        given = (
+            words(None if isinstance(keep_columns, list | tuple) and not keep_columns else keep_columns) or ()
+        )
     except ValueError as error:
         raise UsageError(f"keep_columns: {error}") from None
     taken, kept = {bare_name(name): name for name in (*_OURS, *also_ours)}, dict[str, str]()

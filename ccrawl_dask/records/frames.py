@@ -65,7 +65,7 @@ def fetch(
     b'<!doctype html>'
     """
     coalescing, speed = Coalescing.of(gap, max_span), parse_bandwidth(bandwidth)
-    kept = keep_columns or marked_as_kept(captures) or None
+    kept = keep_columns or marked_as_kept(captures)
     ordered = sorted_by(store_locations(captures, keep_columns=kept))
     archive = (archive or Archive()).for_run(witnesses(ordered))
     coalescing = resolve_gap(coalescing, ordered.tables(KEY), archive, speed)

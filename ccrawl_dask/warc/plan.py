@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -121,19 +121,23 @@ def _checked(
     return table.append_column("times", [np.ones(len(table), np.int64)])
 
 
-def first_rows(locations: dd.DataFrame | pd.DataFrame, limit: int) -> dd.DataFrame | pd.DataFrame:
-    """The first `limit` locations in the input's order, or all of them if `limit` is 0."""
+def first_rows(
+    locations: dd.DataFrame | pd.DataFrame, limit: int, kept: Sequence[str] = ()
+) -> dd.DataFrame | pd.DataFrame:
+    """The first `limit` locations in the input's order, or all of them if `limit` is 0. The columns `kept` stay."""
     if not limit:
         return locations
-    stored = store_locations(locations)
+    stored = store_locations(locations, keep_columns=kept)
     rows = min(limit, stored.num_rows)
     edges = [0, *range(_PARTITION_ROWS, rows, _PARTITION_ROWS), rows]
-    tasks = [stored.range_task("first-rows", _as_frame, *edge) for edge in itertools.pairwise(edges)]
-    return dd.from_delayed(tasks, meta=empty_frame(stored.schema), verify_meta=False)
+    tasks = [
+        stored.range_task("first-rows", partial(_as_frame, kept), *edge) for edge in itertools.pairwise(edges)
+    ]
+    return dd.from_delayed(tasks, meta=empty_frame(stored.schema, kept), verify_meta=False)
 
 
-def _as_frame(read: Callable[[], Iterable[pa.Table]]) -> pd.DataFrame:
-    return to_frame(pa.concat_tables(read()))
+def _as_frame(kept: Sequence[str], read: Callable[[], Iterable[pa.Table]]) -> pd.DataFrame:
+    return to_frame(pa.concat_tables(read()), kept=kept)
 
 
 def sorted_by(

@@ -14,6 +14,7 @@ import pytest
 import ccrawl_dask as cc
 from ccrawl_dask.formats import parquet, text
 from ccrawl_dask.schema import CAPTURES, RECORDS, TEXT
+from ccrawl_dask.warc.plan import first_rows, store_locations
 from tests.commands import flags, run
 
 CRAWL = "CC-MAIN-2026-30"
@@ -273,3 +274,12 @@ def test_a_comma_is_a_decimal_mark_between_semicolons(delimiter, expected, tmp_p
         "filename;offset;length;score\na;1;2;0,25\na;3;4;3\n".replace(";", delimiter)
     )
     assert cc.read_locations(tmp_path / "in", keep_columns="score")["score"].compute().tolist() == expected
+
+
+def test_the_first_locations_are_stored_with_them(pages, tmp_path):
+    names = EVERYTHING.column_names
+    locations = cc.read_locations(
+        save(beside(EVERYTHING, pages), tmp_path / "in.parquet"), keep_columns=names
+    )
+    stored = store_locations(first_rows(locations, 5, names), count_repeats=True, keep_columns=names)
+    assert_carries(pa.concat_tables(stored.tables()), EVERYTHING[:5])
