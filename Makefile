@@ -6,7 +6,7 @@ BENCH = $(BIN)/python -m benchmarks
 # Every worker process would otherwise compile Dask and pandas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench bench-export bench-corpus bench-quality bench-metadata bench-release bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce growth soak check-pywb check-install train
+.PHONY: run test bench bench-export bench-corpus bench-quality bench-metadata bench-release bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce bench-budget bench-reuse bench-mix growth soak check-pywb check-install train
 
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
@@ -66,6 +66,15 @@ bench-curate-duplicates: $(VENV)/.dev
 
 bench-curate: $(VENV)/.dev
 	$(BENCH).curate "$(PAGES)" $(FLAGS)
+
+bench-budget: $(VENV)/.dev
+	$(BENCH).budget $(FLAGS)
+
+bench-reuse: $(VENV)/.dev
+	$(BENCH).reuse $(FLAGS)
+
+bench-mix: $(VENV)/.dev
+	$(BENCH).mix $(FLAGS)
 
 growth: $(VENV)/.dev
 	$(BENCH).growth $(FLAGS)

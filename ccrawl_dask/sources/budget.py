@@ -146,9 +146,8 @@ class Budget(Locations):
         figures = {"candidates": rounds[0].found["locations"], "rounds": list(map(self._yield_of, rounds))}
         if not self.candidates.learns:
             return {**figures, "wanted_left": None}
-        # The likeliest pages went first, so the later rounds say more about those that are left.
-        fetched, recent = Fetched.read(self.folder, range(manifest.all_parts)), rounds[len(rounds) // 2]
-        return {**figures, "wanted_left": self.candidates.wanted_left(fetched, recent.first_part)}
+        fetched = Fetched.read(self.folder, range(manifest.all_parts))
+        return {**figures, "wanted_left": self.candidates.wanted_left(fetched, rounds[0].first_part)}
 
     def _yield_of(self, batch: Manifest) -> dict[str, int]:
         results = filter(None, self.folder.each(partial(read_result, self.folder), batch.numbers))

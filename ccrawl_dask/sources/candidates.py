@@ -140,11 +140,11 @@ class Candidates:
         return store(tasks, self.locations.schema), left - len(best) if len(best) == count else 0
 
     def wanted_left(self, fetched: Fetched, from_part: int) -> int:
-        """About how many more would be kept, judged by the pages from this part on."""
+        """About how many more would be kept, judged by the parts from this one on, which a budget chose."""
         requested = fetched.requested
-        recent = requested.filter(pc.greater_equal(requested["part"], from_part))
+        chosen = requested.filter(pc.greater_equal(requested["part"], from_part))
         model = UrlModel.learned(requested, fetched.kept[:0], fetched.others[:0])
-        count = partial(_wanted, model.stray_share(recent))
+        count = partial(_wanted, model.stray_share(chosen))
         return round(sum(self._for_each_range("count-wanted", fetched, count, model)))
 
     def _for_each_range(
