@@ -1,7 +1,7 @@
 """Jobs under random kills, bad replies, a full disk and users' slips.
 
-There are three jobs: a search, a reduction and an export; an append to a dataset that keeps its records; and
-curate. The slips are a damaged part or state file, a mistyped data URL, and a second run in the same folder.
+The jobs are a search, a reduction and an export; the same with a budget, and with an earlier export to reuse; an
+append to a dataset that keeps its records; curate; and mix. The slips are a damaged part or state file, a mistyped data URL, and a second run in the same folder.
 
 Each round reruns its job until it is done, and must then equal the undisturbed run row for row and leave
 nothing behind. Linux only: the disk that fills is a tmpfs, in a mount namespace of the soak's own.
@@ -29,19 +29,20 @@ import pyarrow.parquet as pq
 import yaml
 
 from benchmarks.measure import PROGRAM, show
+from ccrawl_dask.sample import open_sample
 from ccrawl_dask.sample.build import build_archive
 from ccrawl_dask.sample.records import Page
 from tests.faults import Fault, Request, Reset, ShortBody, Stall, Status, matching
 from tests.servers import Server, serve
 
-_JOBS = ("export", "append", "curate")
+_JOBS = ("export", "budget", "reuse", "append", "curate", "mix")
 _BLOWS = ("client", "scheduler", "worker", "child", "disk", "second run")
 _SLIPS = ("damage", "wrong mirror", "damage when finished", "")
 _BAD_REPLIES = (Status(503), Status(429, retry_after=1), Status(403), ShortBody(), Reset(), Stall(after=100))
 _CRAWLS = ("CC-MAIN-2025-33", "CC-MAIN-2024-10")
 _WORDS = "the river rose in the night and people of a village carried their boats up to one higher road"
 # A finished part's files in these are not made again, so removing one would change the list of files.
-_WORKING_FOLDERS = {"plan", "passes", "read"}
+_WORKING_FOLDERS = {"plan", "passes", "read", "candidates"}
 _MOST_RUNS, _LONGEST_RUN = 12, 180
 
 
@@ -109,7 +110,7 @@ class Soak:
         self.exits: Counter[int] = Counter()
         self._family: set[psutil.Process] = set()
         self._second: psutil.Popen | None = None
-        # Curate makes its few requests first, so its blows fall at any time within this many seconds after them.
+        # Curate makes its few requests first, and mix none, so their blows fall within this many seconds after.
         self.curate_seconds = 0.0
         # For an append: the dataset that it starts from, and the job that wrote it.
         self.first_dataset, self.first_job = disk.parent / "first", disk.parent / "first.yaml"
@@ -122,6 +123,7 @@ class Soak:
         self.cluster.mend()
         # A second run needs seconds to start, by which time the first would be done.
         after = 0 if blow == "second run" else after
+        lock = self.disk / "out/.state/lock"
         seen, started, due = len(self.server.log), time.monotonic(), None
         where = ["--workers", "2"] if local else ["--scheduler", self.cluster.address]
         environment = {
@@ -136,7 +138,11 @@ class Soak:
             while client.poll() is None and time.monotonic() - started < _LONGEST_RUN:
                 with contextlib.suppress(psutil.Error):
                     self._family.update(client.children(recursive=True))
-                    if due is None and len(self.server.log) - seen >= after:
+                    if (
+                        due is None
+                        and len(self.server.log) - seen >= after
+                        and (after or lock.exists() or blow == "second run")
+                    ):
                         due = time.monotonic() + delay
                     if (
                         blow
@@ -210,7 +216,7 @@ class Soak:
         slip = _SLIPS[seed // len(_BLOWS) % len(_SLIPS)]
         for number in range(_MOST_RUNS):
             blow = blows[number] if number < len(blows) else ""
-            after = dice.randrange(1, max(2, requests // (number + 1)))
+            after = dice.randrange(1, max(2, requests // (number + 1))) if requests else 0
             done = self.run(local, blow, after, dice.random() * (self.curate_seconds or 0.3)) == 0
             if "Run the command that exported that source again" in self._said:
                 self.run(local, job=self.first_job)
@@ -258,13 +264,13 @@ class Soak:
 
 
 def _content(path: Path) -> object:
-    if path.parent.name not in ("data", "skipped", "records"):
+    if path.parent.name not in ("data", "skipped", "records") and path.name != "changes.parquet":
         return None
     return pq.read_table(path).to_pylist() if path.suffix == ".parquet" else path.read_bytes()
 
 
 def prepare(kind: str, folder: Path, out: Path, server: Server) -> None:
-    """Write `job.yaml`. What comes before an append or curate is exported now, so that no fault lands on it."""
+    """Write `job.yaml`. What comes before the job itself is exported now, so that no fault lands on it."""
     search = {"pattern": "site.example/*", "crawls": list(_CRAWLS)}
     job = {
         "search": {**search, "latest_only": True, "max_buffer": 300},
@@ -292,6 +298,17 @@ def prepare(kind: str, folder: Path, out: Path, server: Server) -> None:
         export_first(job)
         rules = {"respect": "noai,robots", "robots_crawl": _CRAWLS[0], "quality": "off", "mask_pii": True}
         job["curate"] = {"out": str(out), **rules}
+    elif kind == "budget":
+        job |= {"budget": 60, "where": "url.str.contains('7')"}
+    elif kind == "reuse":
+        export_first({**job, "search": {**search, "crawls": _CRAWLS[1]}, "out": str(folder / "old")})
+        job["reuse"] = str(folder / "old")
+    elif kind == "mix":
+        job |= {"out": str(folder / "export"), "dedup_digest": False}
+        export_first(job)
+        with open_sample() as sample:
+            tokenizer = shutil.copy(sample.root / "tokenizer.json", folder)
+        job["mix"] = {"out": str(out), "tokenizer": tokenizer, "tokens": "300k", "shard_size": "100kB"}
     (folder / "job.yaml").write_text(yaml.safe_dump(job))
 
 
@@ -311,7 +328,7 @@ def soak(folder: Path, seeds: range, kind: str) -> bool:
         if trial.run(local=False):
             raise SystemExit("the undisturbed run failed")
         expected, requests, passed = trial.result(), len(server.log), 0
-        if kind == "curate":
+        if kind in ("curate", "mix"):
             trial.curate_seconds = json.loads((disk / "out" / "report.json").read_text())["seconds"] / 2
         for seed in seeds:
             try:
@@ -339,7 +356,7 @@ def soak(folder: Path, seeds: range, kind: str) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=67, help="for each job")
+    parser.add_argument("--rounds", type=int, default=24, help="for each job")
     parser.add_argument("--first", type=int, default=1, help="the first round's seed")
     parser.add_argument("--jobs", nargs="+", choices=_JOBS, default=_JOBS)
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ccrawl_dask.extract.convert import html_to_markdown
     from ccrawl_dask.formats.read import read_locations
     from ccrawl_dask.index.search import search
-    from ccrawl_dask.job.api import curate, export_markdown, write_dataset
+    from ccrawl_dask.job.api import curate, export_markdown, mix, write_dataset
     from ccrawl_dask.job.frames import to_markdown
     from ccrawl_dask.job.run import run
     from ccrawl_dask.records.estimate import estimate
@@ -50,6 +50,7 @@ __all__ = [
     "inspect",
     "latest",
     "missing_from",
+    "mix",
     "nearest",
     "preview",
     "read_dataset",
@@ -66,6 +67,7 @@ _MODULES = {
     "Drop": "stages.own_code",
     "Report": "dataset.report",
     "curate": "job.api",
+    "mix": "job.api",
     "dedup": "reduce.choose",
     "dump": "browse.dump",
     "estimate": "records.estimate",

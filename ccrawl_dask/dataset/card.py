@@ -60,7 +60,10 @@ def write_card(folder: Folder, manifest: Manifest, report: Report) -> None:
     title, license = manifest.card.get("title") or _TITLE, manifest.card.get("license")
     codes = [name for name in report.languages if re.fullmatch("[a-z]{2,3}", name or "")]
     loadable = codes if len(report.languages) > 1 else []
-    files = [{"split": "train", "path": f"{DATA}/*.parquet"}]
+    patterns = {split: f"{DATA}/{split}-*.parquet" for split in manifest.splits} or {
+        "train": f"{DATA}/*.parquet"
+    }
+    files = [{"split": split, "path": pattern} for split, pattern in patterns.items()]
     header = {
         "pretty_name": title,
         **({"license": hub_license(license)} if license else {}),
@@ -80,7 +83,7 @@ def write_card(folder: Folder, manifest: Manifest, report: Report) -> None:
         f"{report.headline}, written by ccrawl_dask {__version__} {_how(manifest)}\n",
         *([f"**Damaged input**: {report.damage()}.\n"] if report.damaged_lines else []),
         _size(report, totals),
-        *(_loading(loadable) if report.documents else []),
+        *(_loading(loadable, patterns) if report.documents else []),
         *_languages(report),
         "## How it was made\n",
         *_history(description.history, 3),
@@ -181,16 +184,19 @@ def _size(report: Report, totals: Totals | None) -> str:
     return _table(("Figure", "Value"), rows)
 
 
-def _loading(languages: list[str]) -> Iterator[str]:
+def _loading(languages: list[str], patterns: Mapping[str, str]) -> Iterator[str]:
     yield "## Loading\n"
     lines = [
         'documents = load_dataset(path, split="train")  # the path of this folder, or ORG/NAME on the Hub'
     ]
+    if "validation" in patterns:
+        lines.append('held_out = load_dataset(path, split="validation")')
     if languages:
         only = f'filters=[("language", "==", "{languages[0]}")]'
         lines.append(f'one_language = load_dataset(path, split="train", {only})')
     yield "\n".join(["```python", "from datasets import load_dataset", "", *lines, "```\n"])
-    yield f"The documents are the Parquet files `{DATA}/*.parquet`, which DuckDB, Dask and pandas read too.\n"
+    files = " and ".join(map(code, patterns.values()))
+    yield f"The documents are the Parquet files {files}, which DuckDB, Dask and pandas read too.\n"
 
 
 def _languages(report: Report) -> Iterator[str]:

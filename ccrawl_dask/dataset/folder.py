@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import glob
+import itertools
 import json
 import os
 import posixpath
@@ -42,16 +43,23 @@ def part_name(folder: str, number: int, suffix: str = ".parquet") -> str:
     return f"{folder}/part-{number:05d}{suffix}"
 
 
+def data_name(number: int, splits: Mapping[str, int]) -> str:
+    """A part's file of documents. In a mix it starts with its split, of which `splits` counts the parts in order."""
+    ends = zip(splits, itertools.accumulate(splits.values()), strict=True)
+    split = next((name for name, end in ends if number < end), "part")
+    return f"{DATA}/{split}-{number:05d}.parquet"
+
+
 def warc_name(number: int) -> str:
     """The file of a part's kept records. Their index is `part_name(RECORDS, number)`."""
     return part_name(RECORDS, number, ".warc.gz")
 
 
 def part_number(name: str) -> int | None:
-    """The number in a name that `part_name` made. Any other file is someone else's, and gives None."""
+    """The number in a name that `part_name` or `data_name` made. Any other file is someone else's, and gives None."""
     folder, base = posixpath.split(name)
     suffix = {DONE: r"\.json", FRAGMENTS: ""}.get(folder, r"\.parquet")
-    match = re.fullmatch(rf"part-([0-9]{{5}}|[1-9][0-9]{{5,}}){suffix}", base)
+    match = re.fullmatch(rf"(?:part|train|validation)-([0-9]{{5}}|[1-9][0-9]{{5,}}){suffix}", base)
     return int(match[1]) if match else None
 
 

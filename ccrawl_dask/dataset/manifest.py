@@ -15,8 +15,9 @@ T = TypeVar("T")
 
 # Covers everything under `.state/`: the manifest, the plan, the fragments and the part results.
 STATE_FORMAT = 3
-# Of `report.json`, and of the dataset's layout and columns.
-DATASET_FORMAT = 2
+# Of `report.json`, and of the dataset's layout and columns. Format 3 differs from 2 only in files that are named by
+# their split, so only a mix has it, and earlier versions read the others.
+DATASET_FORMAT, _WITHOUT_SPLITS = 3, 2
 # The key of a `source` that is another dataset's kept records.
 KEPT_RECORDS = "kept_records"
 
@@ -82,6 +83,8 @@ class Manifest:
     reuses: bool = False
     # The input's own columns that the dataset has too, as an Arrow schema in base64.
     kept_columns: str = ""
+    # For a mix: how many of the first parts are the shards of each split.
+    splits: dict[str, int] = field(default_factory=dict)
     # Whether every batch has been finished at some time, so that what is missing now is damage.
     was_complete: bool = False
 
@@ -133,7 +136,9 @@ class Manifest:
     @property
     def dataset_format(self) -> int:
         """A folder that was begun in format 1 is finished with its columns, so that all parts agree."""
-        return 1 if self.command == "export" and METADATA.names[0] not in self.columns else DATASET_FORMAT
+        if self.command == "export" and METADATA.names[0] not in self.columns:
+            return 1
+        return DATASET_FORMAT if self.splits else _WITHOUT_SPLITS
 
     def write(self, folder: Folder) -> None:
         folder.write_json(MANIFEST, {**asdict(self), "format": STATE_FORMAT})

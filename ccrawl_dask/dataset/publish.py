@@ -35,7 +35,7 @@ _FREE_PRIVATE_BYTES = 100 * 10**9
 _BATCH_FILES, _BATCH_BYTES = 1_000, 4 << 30
 # A rough size of one document in Parquet, for a warning before the work.
 _DOCUMENT_BYTES = 3_000
-_PART = re.compile(rf"(?:{DATA}|{SKIPPED})/(?:\d+/)?part-\d+\.parquet")
+_PART = re.compile(rf"(?:{DATA}|{SKIPPED})/(?:\d+/)?(?:part|train|validation)-\d+\.parquet")
 # For each repository: the sizes of the files that this dataset has `offered` it, and those that an unfinished upload
 # has `sent`.
 _PUSHED, _PUSHED_FORMAT = f"{STATE}/pushed.json", 2

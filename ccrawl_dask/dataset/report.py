@@ -191,6 +191,8 @@ class Report:
         return "\n".join(lines)
 
     def traffic(self) -> str:
+        if self.dry_run and self.unit != "location":
+            return "no requests"
         if not (self.requests or self.dry_run):
             return f"no requests, {format_duration(self.seconds)}"
         keeps = self.dry_run and self.kept_bytes

@@ -18,6 +18,7 @@ from ccrawl_dask.dataset.folder import (
     REPORT,
     SKIPPED,
     Folder,
+    data_name,
     part_name,
     part_number,
     warc_name,
@@ -136,7 +137,8 @@ def _damage(
     if result.number != number or result.locations != planned:
         return f"{result_name(number)} counts {counted(result.locations, 'location')}, and the plan has {planned:,}"
     for kind, found in sizes.items():
-        name, rows, size = part_name(kind, number), result.rows_in(kind), found.get(number)
+        name = data_name(number, manifest.splits) if kind == DATA else part_name(kind, number)
+        rows, size = result.rows_in(kind), found.get(number)
         if size is None:
             if rows:
                 return f"{name} is missing"

@@ -12,7 +12,8 @@ from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.job.connection import Connection
 from ccrawl_dask.job.curate import dataset_paths, run_curate, written
-from ccrawl_dask.job.options import CurateOptions, ExportOptions
+from ccrawl_dask.job.mix import run_mix
+from ccrawl_dask.job.options import CurateOptions, ExportOptions, MixOptions
 from ccrawl_dask.job.run import run_job
 from ccrawl_dask.job.spec import Job
 from ccrawl_dask.options import M, validated, with_keywords
@@ -109,6 +110,36 @@ def curate(
     """
     chosen = _options(CurateOptions, "curate", out=out, **options)
     return run_curate(datasets, chosen, Connection(archive or Archive()), dry_run, True, progress)
+
+
+@with_keywords(MixOptions)
+def mix(
+    datasets: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    out: str | os.PathLike[str],
+    *,
+    dry_run: bool = False,
+    progress: bool | None = None,
+    **options: Any,
+) -> Report:
+    """Write the dataset that a trainer reads: a budget of tokens, two splits, and shuffled shards.
+
+    It runs on the current Dask client, or else on threads of this process. The input is never changed.
+
+    Args:
+        datasets: One or more finished datasets.
+        out: The new dataset's folder, local or any fsspec URL.
+        dry_run: Estimate the tokens from a sample. Write nothing.
+        progress: Whether to show a progress bar; by default in a notebook or on a terminal.
+
+    >>> import ccrawl_dask as cc, tempfile
+    >>> from ccrawl_dask.sample import open_sample
+    >>> with open_sample() as sample, tempfile.TemporaryDirectory() as out:
+    ...     report = cc.mix(sample.root / "existing", out, tokenizer=sample.root / "tokenizer.json")
+    >>> report.tokens > report.documents > 0
+    True
+    """
+    chosen = _options(MixOptions, "mix", out=out, **options)
+    return run_mix(datasets, chosen, Connection(Archive()), dry_run, True, progress)
 
 
 @with_keywords(OutputOptions)

@@ -19,6 +19,7 @@ from ccrawl_dask.job.connection import Connection
 from ccrawl_dask.job.options import CurateOptions
 from ccrawl_dask.job.steps import check_columns, curate_steps, fit_to_input
 from ccrawl_dask.options import path_text, texts
+from ccrawl_dask.runner.options import OutputOptions
 from ccrawl_dask.runner.preview import preview
 from ccrawl_dask.runner.run import Run, check_output, push
 from ccrawl_dask.runner.steps import Step
@@ -40,20 +41,10 @@ class Curation:
     def checked(
         cls, paths: Sequence[str], options: CurateOptions, connection: Connection, dry_run: bool
     ) -> Curation:
-        """Refuse what can be refused before the cluster, which takes seconds to start and may cost money."""
-        storage, inputs = options.storage_options, [*paths, *(options.against or ())]
-        folder = Folder.at(options.out, storage)
-        for source in (Folder.at(path, storage) for path in inputs):
-            if folder.is_inside(source):
-                raise UsageError(
-                    f"out {folder.name} is in the dataset {source.name}, which curate never changes: choose "
-                    "another folder"
-                )
-        steps = curate_steps(options, archive := connection.archive.for_run())
-        if not dry_run:
-            check_output_is_shared(connection.scheduler, options.out, connection.cluster_options)
-            check_output(options)
-        return cls(paths, options, steps, archive)
+        against = options.against or ()
+        check_report_path(connection.report, options, against, [*(options.block or ()), options.quality])
+        check_out("curate", [*paths, *against], options, connection, dry_run)
+        return cls(paths, options, curate_steps(options, archive := connection.archive.for_run()), archive)
 
     def opened(self, progress: bool | None) -> Run:
         source = DatasetRows([open_input(path, self.options.storage_options) for path in self.paths])
@@ -71,7 +62,7 @@ def run_curate(
     progress: bool | None = None,
 ) -> Report:
     """Open the cluster, curate one dataset or a list of them, and raise unless the result is complete."""
-    check_report_path(connection.report, options, paths := dataset_paths(datasets))
+    check_report_path(connection.report, options, paths := dataset_paths(datasets), [])
     run = Curation.checked(paths, options, connection, dry_run).opened(progress)
     with connection.open(small=threads_suffice or dry_run) as opened:
         if dry_run:
@@ -104,12 +95,30 @@ def written(write: Callable[[], Report], figures: dict[str, Any], strict: bool =
     return report
 
 
-def check_report_path(report: str | None, options: CurateOptions, datasets: Sequence[str]) -> None:
-    """Refuse a report that would replace an input, or a file of the curated dataset."""
+def check_out(
+    command: str, inputs: Sequence[str], options: OutputOptions, connection: Connection, dry_run: bool
+) -> None:
+    """Refuse what can be refused before the cluster, which takes seconds to start and may cost money."""
+    folder = Folder.at(options.out, options.storage_options)
+    for source in (Folder.at(path, options.storage_options) for path in inputs):
+        if folder.is_inside(source):
+            raise UsageError(
+                f"out {folder.name} is in the dataset {source.name}, which {command} never changes: choose "
+                "another folder"
+            )
+    if not dry_run:
+        check_output_is_shared(connection.scheduler, options.out, connection.cluster_options)
+        check_output(options)
+
+
+def check_report_path(
+    report: str | None, options: OutputOptions, datasets: Sequence[str], files: Sequence[str]
+) -> None:
+    """Refuse a report that would replace an input, or a file of the new dataset."""
     if report is None:
         return
-    refuse_overwriting({"report": report}, [*(options.block or ()), options.quality])
+    refuse_overwriting({"report": report}, files)
     own = [f"{options.out}/{name}" for name in (DATA, SKIPPED, CARD, STATE)]
-    for folder in (*datasets, *(options.against or ()), *own):
+    for folder in (*datasets, *own):
         if Path(report).resolve().is_relative_to(Path(folder).expanduser().resolve()):
             raise UsageError(f"report {report} is among a dataset's own files: write it somewhere else")

@@ -77,7 +77,9 @@ def _key(text: str) -> str:
 def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
     """A key with no value is as good as none."""
     return {
-        key: _without_nulls(value) if key in ("search", "curate") and isinstance(value, dict) else value
+        key: _without_nulls(value)
+        if key in ("search", "curate", "mix") and isinstance(value, dict)
+        else value
         for key, value in values.items()
         if value is not None
     }

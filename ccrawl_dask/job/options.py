@@ -13,6 +13,7 @@ from ccrawl_dask.extract.language import can_identify, language_code
 from ccrawl_dask.index.filters import Paths
 from ccrawl_dask.options import Count, Flag, option, path_text, words
 from ccrawl_dask.runner.options import OutputOptions
+from ccrawl_dask.sources.mix_options import SelectionOptions
 from ccrawl_dask.sources.options import FetchOptions
 from ccrawl_dask.stages.named_function import NamedFunction
 
@@ -195,3 +196,7 @@ class CleaningOptions(BaseModel):
 
 class CurateOptions(StepOptions, CleaningOptions, OutputOptions):
     """Where a curated dataset goes, and what is removed from it."""
+
+
+class MixOptions(SelectionOptions, OutputOptions):
+    """Where a mix goes, and what is in it."""

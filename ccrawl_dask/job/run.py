@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ccrawl_dask.archive.config import Archive, is_http, is_url, origin, redact
 from ccrawl_dask.archive.reads import traffic
@@ -34,13 +34,15 @@ from ccrawl_dask.formats.read import input_bytes, read_locations
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection
-from ccrawl_dask.job.curate import Curation, check_report_path, written
+from ccrawl_dask.job.curate import Curation, check_out, written
 from ccrawl_dask.job.dry_run import forecast
 from ccrawl_dask.job.file import load_job
+from ccrawl_dask.job.mix import Mixing
 from ccrawl_dask.job.searched import FILE_OPTIONS, searched
 from ccrawl_dask.job.spec import Job
 from ccrawl_dask.job.steps import check_columns, export_steps
 from ccrawl_dask.options import validated
+from ccrawl_dask.runner.options import OutputOptions
 from ccrawl_dask.runner.run import Run, check_output, push
 from ccrawl_dask.runner.steps import standard_columns
 from ccrawl_dask.sources.archive import ArchiveSource
@@ -57,6 +59,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("ccrawl_dask")
 
+Section = TypeVar("Section", bound=OutputOptions)
+
 _IN_SAMPLE = "sample:"
 # Bytes of locations that one process plans in less time than a cluster takes to start.
 _SMALL_INPUT = 64 << 20
@@ -70,7 +74,7 @@ def run(
     dry_run: bool = False,
     **overrides: Any,
 ) -> Report:
-    """Run a job file, or finish its last run. With a `curate` section, the report is the curated dataset's.
+    """Run a job file, or finish its last run. With `curate` or `mix`, the report is that of the last dataset.
 
     Args:
         path: The YAML file. `docs/job-file.md` lists its keys.
@@ -124,7 +128,7 @@ def run_job(
         check_columns(steps, [*COLUMNS, *standard_columns(input_url="")], _kept_names(job))
         source = _source(job, index, on_sample)
         check_output(job, dry_run)
-        curation = _curation(job, connection, dry_run)
+        sections = _later_sections(job, connection, dry_run)
         opened = stack.enter_context(connection.open(threads_suffice or (dry_run and _is_small(job))))
         run = Run("export", source, steps, job, archive.for_run(), progress)
         try:
@@ -134,17 +138,18 @@ def run_job(
                 lines = source.skipped.lines if isinstance(source, Locations) and source.skipped else 0
                 opened.figures.update(skipped_lines=lines, index_requests=traffic(index).requests)
         if dry_run:
-            if curation:
-                log.info("the estimate leaves out the curate section, which needs the exported dataset")
+            if sections:
+                log.info(
+                    "the estimate leaves out %s, for which the export must be written", " and ".join(sections)
+                )
             return report
-        if curation:
-            run = curation.opened(progress)
-            if job.append:
-                _refuse_stale_curation(job, run)
-            report = written(run.write, opened.figures.setdefault("curate", {}))
-    push(job)
-    if curation:
-        push(curation.options)
+        for name, section in sections.items():
+            run = section.opened(progress)
+            if job.append or job.budget:
+                _refuse_stale_section(job, run)
+            report = written(run.write, opened.figures.setdefault(name, {}))
+    for options in (job, *(section.options for section in sections.values())):
+        push(options)
     return report
 
 
@@ -160,18 +165,25 @@ def _without_idle_options(job: Job, dry_run: bool) -> Job:
     return job
 
 
-def _curation(job: Job, connection: Connection, dry_run: bool) -> Curation | None:
-    """The job's curate section, checked before the export so that a mistake in it does not cost hours."""
-    if (options := job.curate) is None:
-        return None
+def _later_sections(job: Job, connection: Connection, dry_run: bool) -> dict[str, Curation | Mixing]:
+    """The job's curate and mix, checked before the export so that a mistake in them does not cost hours."""
+    sections: dict[str, Curation | Mixing] = {}
+    if job.curate:
+        sections["curate"] = Curation.checked([job.out], _with_storage(job.curate, job), connection, dry_run)
+    if job.mix:
+        check_out("mix", [job.out], options := _with_storage(job.mix, job), connection, dry_run=True)
+        sections["mix"] = Mixing.checked([(job.curate or job).out], options, connection, dry_run)
+    return sections
+
+
+def _with_storage(options: Section, job: Job) -> Section:
     if options.storage_options is None:
-        options = options.model_copy(update={"storage_options": job.storage_options})
-    check_report_path(job.report, options, [])
-    return Curation.checked([job.out], options, connection, dry_run)
+        return options.model_copy(update={"storage_options": job.storage_options})
+    return options
 
 
-def _refuse_stale_curation(job: Job, run: Run) -> None:
-    """Duplicates are decided across the whole input, so a curated dataset cannot grow with it."""
+def _refuse_stale_section(job: Job, run: Run) -> None:
+    """Duplicates and the shuffle are decided across the whole input, so their dataset cannot grow with it."""
     stored, name = Manifest.read(run.folder), run.folder.name
     if (
         stored
@@ -180,8 +192,8 @@ def _refuse_stale_curation(job: Job, run: Run) -> None:
         and stored.source != run.source.described()
     ):
         raise UsageError(
-            f"{redact(job.out)} is complete, but {name} was curated from other documents, and a curated dataset "
-            f"cannot grow. Run the job again with a new curate.out, or after moving {name} away. Nothing is "
+            f"{redact(job.out)} is complete, but {name} was made from other documents, and what {run.command} wrote "
+            f"cannot grow. Run the job again with a new {run.command}.out, or after moving {name} away. Nothing is "
             "downloaded again"
         )
 
@@ -299,4 +311,6 @@ def _with_sample(job: Job, stack: contextlib.ExitStack) -> Job:
         update["search"] = job.search.model_copy(update=files)
     if job.curate is not None:
         update["curate"] = job.curate.model_copy(update={"against": resolved(job.curate.against)})
+    if job.mix is not None:
+        update["mix"] = job.mix.model_copy(update={"tokenizer": resolved(job.mix.tokenizer)})
     return job.model_copy(update=update)

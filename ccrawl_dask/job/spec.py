@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, model_validator
 
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.connection import ConnectionOptions
-from ccrawl_dask.job.options import CurateOptions, ExportOptions
+from ccrawl_dask.job.options import CurateOptions, ExportOptions, MixOptions
 from ccrawl_dask.options import Flag, OptionalPath, option, path_text, texts
 
 _SOURCES = ("locations", "search", "shards", "warc", "records_from")
@@ -48,6 +48,9 @@ class Job(ExportOptions, ConnectionOptions):
     )
 
     curate: CurateOptions | None = option(None, "Curate the exported dataset into another folder.")
+    mix: MixOptions | None = option(
+        None, "Mix the curated dataset, or else the exported one, into another folder."
+    )
 
     sample: bool = option(False, "Serve the sample archive, and read it unless data_url is given.")
     data_storage_options: dict[str, Any] | None = option(

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from ccrawl_dask.compute.engine import task
 from ccrawl_dask.compute.tasks import computed, stop_if_cancelled
 from ccrawl_dask.dataset.excerpts import ExcerptWriter
-from ccrawl_dask.dataset.folder import DATA, FRAGMENTS, SKIPPED, Folder, part_name
+from ccrawl_dask.dataset.folder import DATA, FRAGMENTS, SKIPPED, Folder, data_name, part_name
 from ccrawl_dask.dataset.results import PartResult, read_result
 from ccrawl_dask.dataset.totals import Totals, counts_of, rules_of
 from ccrawl_dask.errors import DamagedError
@@ -75,7 +75,7 @@ def write_part(
     examples: dict[str, str] = {}
     with (
         _part_file(
-            folder, part_name(DATA, number), _stored(pa.schema([*pipeline.documents, *added]))
+            folder, data_name(number, work.splits), _stored(pa.schema([*pipeline.documents, *added]))
         ) as data,
         _part_file(folder, part_name(SKIPPED, number), pipeline.skipped) as skipped,
     ):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -67,15 +68,14 @@ def decide(folder: Folder, place: int, step: Pass, keys: StoredTable) -> tuple[l
     if not decisions.num_rows:
         return [], context.figures
     decisions = sort(decisions, [("part", "ascending"), ("rank", "ascending")], consume=True)
-    counts = counts_in(decisions, "part")
-    ends = dict(zip(sorted(counts), np.cumsum([counts[n] for n in sorted(counts)]).tolist(), strict=True))
+    runs = runs_of(decisions, "part")
     saving = (
-        decisions.range_task("save-decisions", partial(_save, folder, place, n), end - counts[n], end)
-        for n, end in ends.items()
+        decisions.range_task("save-decisions", partial(_save, folder, place, n), *edges)
+        for n, edges in runs.items()
     )
     list(computed(saving))
     decisions.release()
-    return list(ends), context.figures
+    return list(runs), context.figures
 
 
 def are_readable(folder: Folder, place: int, numbers: Iterable[int]) -> bool:
@@ -164,6 +164,12 @@ def counts_in(table: StoredTable, column: str) -> Counter[Any]:
     for counts in table.map("count-rows", _counts, [column]):
         total.update(counts)
     return total
+
+
+def runs_of(table: StoredTable, column: str) -> dict[Any, tuple[int, int]]:
+    """Where the rows with each value start and stop, in a table that is sorted by this column."""
+    counts = dict(sorted(counts_in(table, column).items()))
+    return dict(zip(counts, itertools.pairwise([0, *itertools.accumulate(counts.values())]), strict=True))
 
 
 def _counts(table: pa.Table) -> Counter[Any]:

@@ -228,7 +228,7 @@ class Run:
             # A step that cannot be set up fails here, before any request.
             client.submit(pipeline.set_up_all, key=f"set-up-steps-{uuid.uuid4().hex}").result()
             archive = dataclasses.replace(self.archive, witnesses=tuple(batch.witnesses))
-            work = Work(archive, self.folder, pipeline, self.versions)
+            work = Work(archive, self.folder, pipeline, self.versions, splits=manifest.splits)
             batch_run = BatchRun(client, work, self.source, manifest, number, results, self.progress)
             try:
                 driver = batch_run.run()

@@ -41,6 +41,8 @@ class Work:
     # The checks that this run has not yet passed.
     unproven: tuple[Check, ...] = ()
     phase: int = 0
+    # As in the manifest.
+    splits: dict[str, int] = field(default_factory=dict)
 
     def fragments(self, number: int) -> Fragments:
         return Fragments(self.folder, number, self.phase)

@@ -53,7 +53,7 @@ class DatasetRows(Source):
     def descriptions(self) -> list[Description]:
         return list(map(description_of, self.datasets))
 
-    @cached_property
+    @property
     def columns(self) -> list[Column]:
         contents = {name: column.content for name, column in _STANDARD.items()}
         for description in self.descriptions:

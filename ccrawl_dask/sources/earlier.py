@@ -17,14 +17,13 @@ from ccrawl_dask.dataset.open import Dataset, RowRange
 from ccrawl_dask.errors import DamagedError
 from ccrawl_dask.reasons import NOT_READ
 from ccrawl_dask.schema import TEXT, conformed, document_fields, text_hashes, with_columns
+from ccrawl_dask.sources.gather import PIECE, ROW
 from ccrawl_dask.sources.kept import KEPT
 from ccrawl_dask.sources.parts import as_texts
 from ccrawl_dask.sources.plan import LOCATION_COLUMNS, cited, read_plan
 from ccrawl_dask.warc.plan import KEY, LOCATIONS, equals_previous
 
-# Where the earlier export has a row: which of `Earlier.pieces`, and where in it. No kept column can start like these.
-PIECE, ROW = pa.field("#piece", pa.int64()), pa.field("#row", pa.int64())
-# Where it has a record, and the location that this came from.
+# Where the earlier export has a record, and the location that this came from.
 RECORD_PLACE = pa.schema([*KEPT, *(LOCATIONS.field(name).with_name(f"#{name}") for name in KEY)])
 _PAGE, _KEY, _IS_NEW = pa.field("#page", pa.int64()), pa.field("#key", TEXT), pa.field("#is new", pa.bool_())
 # These say nothing about the payload, so the page is read again.

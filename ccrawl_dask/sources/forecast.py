@@ -18,7 +18,7 @@ from ccrawl_dask.records.iterator import StreamedFile
 from ccrawl_dask.runner.run import Run
 from ccrawl_dask.sources.archive import ArchiveSource
 from ccrawl_dask.sources.changes import as_pages, compared, counted_changes, pages_of
-from ccrawl_dask.sources.earlier import PIECE
+from ccrawl_dask.sources.gather import PIECE
 from ccrawl_dask.sources.kept import KeptFile
 from ccrawl_dask.sources.location_part import LocationPart
 from ccrawl_dask.sources.locations import Locations

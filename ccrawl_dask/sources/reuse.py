@@ -6,7 +6,6 @@ Before each run fetches anything, the rows that serve are saved as fragments, as
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,17 +21,18 @@ from ccrawl_dask.compute.tasks import computed
 from ccrawl_dask.dataset.folder import DATA, RECORDS, REPORT, Folder
 from ccrawl_dask.dataset.history import description_of
 from ccrawl_dask.dataset.manifest import Manifest
-from ccrawl_dask.dataset.open import Dataset, RowRange, columns_of, open_input, with_files
+from ccrawl_dask.dataset.open import Dataset, columns_of, open_input, with_files
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.runner.fragments import Fragments
-from ccrawl_dask.runner.passes import counts_in
+from ccrawl_dask.runner.passes import runs_of
 from ccrawl_dask.runner.resume import changed_options, changed_user_files
 from ccrawl_dask.runner.source import Part
 from ccrawl_dask.runner.steps import PART, RANK
 from ccrawl_dask.schema import INPUT_URL, SKIPPED, conformed, document_fields, with_columns
 from ccrawl_dask.sources.carried import KEPT_CONTENT
 from ccrawl_dask.sources.changes import compared, counted_changes, pages_of, write_changes
-from ccrawl_dask.sources.earlier import PIECE, RECORD_PLACE, ROW, Earlier
+from ccrawl_dask.sources.earlier import RECORD_PLACE, Earlier
+from ccrawl_dask.sources.gather import PIECE, ROW, gather
 from ccrawl_dask.sources.location_part import LocationPart, reused_records_name
 from ccrawl_dask.sources.locations import Locations
 from ccrawl_dask.sources.plan import LOCATION_COLUMNS, read_plan
@@ -44,7 +44,6 @@ log = logging.getLogger("ccrawl_dask")
 # These choose among locations, and change no row.
 _NOT_OF_ROWS = ("limit", "part_size", "dedup_digest")
 _OF_THE_CAPTURE = ("crawl", "fetch_time", "warc_")
-_FRAGMENT_ROWS, _DOCUMENTS_IN_MEMORY = 1_000, 50_000
 
 
 def open_earlier(path: str, out: Folder, storage_options: Mapping[str, Any] | None) -> Dataset:
@@ -152,10 +151,8 @@ class Reuse(Locations):
         return counted_changes(changes)
 
     def _save_rows(self, earlier: Earlier, matched: StoredTable, carried: pa.Schema) -> int:
-        """The rows go through a sort, because any piece of the old dataset may have rows for any part."""
         wanted = pa.schema([PIECE, ROW, PART, RANK, *carried])
         served = store(matched.tasks("find-rows", partial(_having, PIECE.name), wanted.names), wanted)
-        served = sort(served, [(PIECE.name, "ascending"), (ROW.name, "ascending")], consume=True)
         # The input's columns are this job's, whatever the old dataset had.
         described = description_of(self.old).columns
         theirs = {
@@ -163,31 +160,19 @@ class Reuse(Locations):
             *(name for name, one in described.items() if one["content"] == KEPT_CONTENT),
         }
         stored = pa.unify_schemas([columns_of([self.old]), SKIPPED], promote_options="permissive")
-        columns = pa.schema(field for field in stored if field.name not in {*theirs, *carried.names})
-        counts = sorted(counts_in(served, PIECE.name).items())
-        edges = itertools.pairwise([0, *itertools.accumulate(count for _, count in counts)])
-        tasks = [
-            served.range_task("read-rows", partial(_old_rows, earlier.pieces[number], columns), *edge)
-            for (number, _), edge in zip(counts, edges, strict=True)
-        ]
-        rows = store(tasks, pa.schema([*columns, PART, RANK, *carried]), max_buffer=_DOCUMENTS_IN_MEMORY)
-        served.release()
-        by = [(PART.name, "ascending"), (RANK.name, "ascending")]
-        rows = sort(rows, by, consume=True, max_buffer=_DOCUMENTS_IN_MEMORY)
-        list(rows.map("save-rows", partial(_save_fragments, self.folder)))
-        rows.release()
-        return rows.num_rows
+        gather(
+            self.folder, earlier.pieces, pa.schema(one for one in stored if one.name not in theirs), served
+        )
+        return served.num_rows
 
     def _save_record_places(self, matched: StoredTable, numbers: Sequence[int]) -> int:
         wanted = pa.schema([PART, RANK, *RECORD_PLACE])
         served = store(matched.tasks("find-records", partial(_having, "kept_offset"), wanted.names), wanted)
         served = sort(served, [(PART.name, "ascending"), (RANK.name, "ascending")], consume=True)
         self.folder.remove(*map(reused_records_name, numbers))
-        counts = sorted(counts_in(served, PART.name).items())
-        edges = itertools.pairwise([0, *itertools.accumulate(count for _, count in counts)])
         saving = (
             served.range_task("save-places", partial(_save, self.folder, reused_records_name(number)), *edge)
-            for (number, _), edge in zip(counts, edges, strict=True)
+            for number, edge in runs_of(served, PART.name).items()
         )
         list(computed(saving))
         return served.num_rows
@@ -206,20 +191,6 @@ def _unsaved(folder: Folder, number: int, schema: pa.Schema) -> pa.Table:
 
 def _having(column: str, rows: pa.Table) -> pa.Table:
     return rows.filter(pc.is_valid(rows[column]))
-
-
-def _old_rows(piece: RowRange, columns: pa.Schema, read: Callable[[], Iterable[pa.Table]]) -> pa.Table:
-    wanted = pa.concat_tables(read())
-    own = pa.schema(field for field in columns if field.name in piece.file.schema.names)
-    rows = conformed(pa.concat_tables(piece.read(own)).take(wanted[ROW.name]), columns)
-    return with_columns(rows, **{name: wanted[name] for name in wanted.column_names[2:]})
-
-
-def _save_fragments(folder: Folder, rows: pa.Table) -> None:
-    for number in pc.unique(rows[PART.name]).to_pylist():
-        own = rows.filter(pc.equal(rows[PART.name], number)).drop_columns(PART.name)
-        for start in range(0, len(own), _FRAGMENT_ROWS):
-            Fragments(folder, number).write(own[start : start + _FRAGMENT_ROWS])
 
 
 def _save(folder: Folder, name: str, read: Callable[[], Iterable[pa.Table]]) -> None:

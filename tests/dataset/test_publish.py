@@ -259,3 +259,15 @@ def test_the_hub_gets_no_withheld_url_no_unknown_licence_and_no_filtered_view(hu
     assert [list(filter(None, row.values())) for row in skipped] == [["blocked"], ["opt_out"]]
     header = yaml.safe_load(hub.files["README.md"].decode().split("---\n")[1])
     assert header["license"] == "cc0-1.0" and [one["config_name"] for one in header["configs"]] == ["default"]
+
+
+def test_a_mix_is_pushed_with_both_splits(hub, tmp_path, client, shared_sample):
+    documents = dataset(tmp_path / "in", [doc(f"h{n}.example/", f"Text {n}") for n in range(10)])
+    options = {"tokenizer": shared_sample.root / "tokenizer.json", "validation": "20%"}
+    cc.mix(documents, tmp_path / "out", push=True, repo=REPO, **options)
+    assert {"data/train-00000.parquet", "data/validation-00001.parquet"} < hub.files.keys()
+    [config] = yaml.safe_load(hub.files["README.md"].decode().split("---")[1])["configs"]
+    assert [one["path"] for one in config["data_files"]] == [
+        "data/train-*.parquet",
+        "data/validation-*.parquet",
+    ]
