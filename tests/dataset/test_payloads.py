@@ -7,7 +7,7 @@ import pytest
 
 import ccrawl_dask as cc
 from tests.archives import ENGLISH, page, raw_record, rows, write_files
-from tests.extract.test_pdf import pdf, text
+from tests.pdfs import pdf, text
 
 pytestmark = pytest.mark.usefixtures("client")
 

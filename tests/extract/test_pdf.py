@@ -6,41 +6,7 @@ from ccrawl_dask.extract.convert import Conversion, convert
 from ccrawl_dask.extract.guard import guarded
 from ccrawl_dask.extract.limits import MAX_PDF_PAGES
 from ccrawl_dask.extract.metadata import Metadata
-
-WITH_PDF = Conversion(pdf=True)
-
-
-def text(x, y, *lines, size=10):
-    """Drawing commands for lines of Courier, the first of them `y` points from the top."""
-    return [
-        f"BT /F {size} Tf {x} {800 - y - 1.2 * size * n} Td ({line}) Tj ET\n" for n, line in enumerate(lines)
-    ]
-
-
-def pdf(*pages, info="", trailer=""):
-    kids = " ".join(f"{5 + 2 * number} 0 R" for number in range(len(pages)))
-    objects = [
-        "<< /Type /Catalog /Pages 2 0 R >>",
-        f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>",
-        "<< /Type /Font /Subtype /Type1 /BaseFont /Courier /Encoding /WinAnsiEncoding >>",
-        f"<< {info} >>",
-    ]
-    for commands in map("".join, pages):
-        objects += [
-            "<< /Type /Page /Parent 2 0 R /MediaBox [0 0 600 800] /Resources << /Font << /F 3 0 R >> >> "
-            f"/Contents {len(objects) + 2} 0 R >>",
-            f"<< /Length {len(commands)} >>\nstream\n{commands}\nendstream",
-        ]
-    file, table = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
-    for number, content in enumerate(objects, 1):
-        table += f"{len(file):010} 00000 n \n"
-        file += f"{number} 0 obj\n{content}\nendobj\n"
-    end = f"trailer\n<< /Size {len(objects) + 1} /Root 1 0 R /Info 4 0 R {trailer} >>\nstartxref\n{len(file)}\n%%EOF\n"
-    return (file + table + end).encode("cp1252")
-
-
-def markdown(*pages):
-    return convert(pdf(*pages), "", "application/pdf", WITH_PDF).markdown
+from tests.pdfs import WITH_PDF, markdown, pdf, text
 
 
 def reason(body, conversion=WITH_PDF):

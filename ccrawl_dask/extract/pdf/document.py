@@ -15,8 +15,9 @@ from ccrawl_dask.extract.metadata import Metadata
 from ccrawl_dask.extract.metadata.dates import parse_date
 from ccrawl_dask.extract.metadata.names import join_names, names_in
 from ccrawl_dask.extract.metadata.values import MAX_DESCRIPTION, plain_text
-from ccrawl_dask.extract.pdf.lines import Line, read_lines
-from ccrawl_dask.extract.pdf.order import in_reading_order, without_running_heads
+from ccrawl_dask.extract.pdf.clutter import without_gibberish, without_line_numbers, without_watermarks
+from ccrawl_dask.extract.pdf.lines import Line, joined_lines, read_pieces
+from ccrawl_dask.extract.pdf.order import in_reading_order, with_initials_joined, without_running_heads
 from ccrawl_dask.extract.pdf.paragraphs import to_markdown
 from ccrawl_dask.media_types import PDF
 
@@ -43,6 +44,8 @@ def read_pdf(body: bytes) -> tuple[str, str, Metadata]:
         if error.err_code in (pdfium_api.FPDF_ERR_PASSWORD, pdfium_api.FPDF_ERR_SECURITY):
             raise UnreadableError("pdf_encrypted", "the PDF cannot be opened without a password") from None
         raise UnreadableError("pdf_damaged", f"the PDF cannot be read: {error}") from None
+    pages = without_watermarks(without_gibberish(pages))
+    pages = [joined_lines(with_initials_joined(without_line_numbers(pieces))) for pieces in pages]
     markdown, heading = to_markdown([in_reading_order(lines) for lines in without_running_heads(pages)])
     if not any(character.isalnum() for character in markdown):
         raise UnreadableError(
@@ -72,7 +75,7 @@ def _read_pages(document: pdfium.PdfDocument) -> list[list[Line]]:
     pages = []
     for number in range(len(document)):
         with closing(document[number]) as page:
-            pages.append(read_lines(page))
+            pages.append(read_pieces(page))
     return pages
 
 

@@ -5,14 +5,22 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
+from statistics import median
 
-from ccrawl_dask.extract.pdf.lines import Line
+from ccrawl_dask.extract.pdf.lines import INITIAL_SIZE, Line
 
 _PAGE_NUMBER = re.compile(
     r"[-–— ]*(?:(?:page|seite|página) )?(\d{1,4})(?: ?(?:/|of|von|de) ?\d{1,4})?[-–— ]*", re.I
 )
 _LIST_MARK = re.compile(r"\W|[(\[]?\w{1,3}[.)\]]")
+_INITIAL = re.compile(r"[\"“„«‘'¿¡]?[^\W\d_]['’]?")
+# A and I are also words. These are the common words that start with them.
+_A_OR_I_WORD = re.compile(
+    r"a(?:bout|ccording|cross|fter|gain|gainst|ll|lmost|long|lready|lso|lthough|lways|mong|n|nd|nother|ny\w*|re|round"
+    r"|s|t)|i(?:f|l|m|magine|n|nside|nstead|s|t|ts|ch)"
+)
 _MAX_RUNNING_HEAD = 150  # characters
 _MIN_COLUMN_LINES = 3
 _MIN_COLUMN_WIDTH = 10  # in units of the type size; anything narrower is a column of a table
@@ -56,6 +64,34 @@ def _key(line: Line) -> tuple[str, int]:
     return re.sub(r"^\d+|\d+$|(?<=age )\d+", "0", line.text), round(line.y / 3)
 
 
+def with_initials_joined(lines: list[Line]) -> list[Line]:
+    """Put each large initial, or drop cap, at the start of the highest line beside it."""
+    large = INITIAL_SIZE * median(line.size for line in lines) if lines else 0
+    letters = [line for line in lines if _INITIAL.fullmatch(line.text) and line.text.isupper()]
+    for initial in [letter for letter in letters if letter.size > large]:
+        beside = [
+            line
+            for line in lines
+            if initial.size > INITIAL_SIZE * line.size
+            and -0.1 * initial.size < initial.y - line.y < 0.75 * initial.size
+            and -0.2 * initial.size < line.left - initial.right < 1.5 * line.size
+        ]
+        first = min(beside, key=lambda line: line.y, default=None)
+        # An index has a large letter beside the words that start with it.
+        if first is None or not first.text[0].isalpha() or first.text[0].upper() == initial.text:
+            continue
+        rest = re.split(r"\W", first.text)[0]
+        word = (initial.text + rest).lower()
+        is_word = initial.text in "AI" and not _A_OR_I_WORD.fullmatch(word)
+        is_apart = rest[1:2].islower() and rest[0].isupper()
+        if is_apart or (is_word and not any(word in line.text.lower() for line in lines)):
+            joined = replace(first, text=f"{initial.text} {first.text}")
+        else:
+            joined = replace(first, text=initial.text + first.text)
+        lines = [joined if line is first else line for line in lines if line is not initial]
+    return lines
+
+
 def in_reading_order(lines: list[Line]) -> list[Line]:
     """Most files draw their text in reading order, which is kept. Only clear departures from it are undone.
 
@@ -84,7 +120,7 @@ def _ordered(lines: list[Line], numbers: list[int], depth: int) -> list[int]:
 
 def _columns(lines: list[Line], numbers: list[int]) -> list[list[int]]:
     """The columns of running text, in the order in which they are read. Empty if there are not several."""
-    columns = _split([(lines[number].left, lines[number].right, number) for number in numbers])
+    columns = overlapping_groups([(lines[number].left, lines[number].right, number) for number in numbers])
     if len(columns) < 2 or not all(
         _is_running_text([lines[number] for number in group]) for group in columns
     ):
@@ -102,7 +138,7 @@ def _is_running_text(column: list[Line]) -> bool:
 def _bands(lines: list[Line], numbers: list[int]) -> list[list[int]]:
     """Split from top to bottom at white space, keeping together the bands that the same columns run through."""
     spans = [(lines[n].y - 1.1 * lines[n].size, lines[n].y + 0.5 * lines[n].size, n) for n in numbers]
-    bands = _split(spans)
+    bands = overlapping_groups(spans)
     merged = [bands[0]]
     for above, band in pairwise(bands):
         is_drawn_together = min(band) < max(merged[-1]) and max(band) > min(merged[-1])
@@ -115,12 +151,14 @@ def _bands(lines: list[Line], numbers: list[int]) -> list[list[int]]:
 
 def _share_columns(lines: list[Line], above: list[int], below: list[int]) -> bool:
     def count(numbers: list[int]) -> int:
-        return len(_split([(lines[number].left, lines[number].right, number) for number in numbers]))
+        return len(
+            overlapping_groups([(lines[number].left, lines[number].right, number) for number in numbers])
+        )
 
     return 1 < count(above) == count(above + below)
 
 
-def _split(spans: list[tuple[float, float, int]]) -> list[list[int]]:
+def overlapping_groups(spans: list[tuple[float, float, int]]) -> list[list[int]]:
     """Group the numbers of spans (start, end, number) that overlap, in ascending order of position."""
     groups: list[list[int]] = []
     reach = float("-inf")

@@ -16,6 +16,7 @@ from ccrawl_dask.extract.pdf.lines import Line
 
 _BULLET = re.compile(r"[•◦▪■●‣·] ?|[-–*] ")
 _NUMBERED = re.compile(r"(?:\d{1,2}[.)]|\[\d{1,3}\]|\(?[a-z]\)) ")
+_FOOTNOTE_MARK = re.compile(r"[\d*∗†‡§¹²³⁴-⁹]|\[\d")
 _SENTENCE_END = re.compile(r"[.!?:。！？؟][\"'”’»)]?$")
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
@@ -35,10 +36,7 @@ def to_markdown(pages: list[list[Line]]) -> tuple[str, str]:
     lines = [line for page in pages for line in page]
     if not lines:
         return "", ""
-    sizes: Counter[float] = Counter()
-    for line in lines:
-        sizes[line.size] += len(line.text)
-    body_size = sizes.most_common(1)[0][0]
+    body_size = body_size_of(lines)
     words = {word for line in lines for word in _WORD.findall(line.text.lower())}
     paragraphs = [(_joined(group, words), group[0].size) for group in _paragraphs(lines)]
 
@@ -54,6 +52,14 @@ def to_markdown(pages: list[list[Line]]) -> tuple[str, str]:
     largest = [paragraph for paragraph in paragraphs if tags.get(paragraph) == "h1"]
     title = largest[0][0] if len(largest) == 1 and largest[0] in paragraphs[:5] else ""
     return _render([(tags.get(paragraph, "p"), paragraph[0]) for paragraph in paragraphs]), title
+
+
+def body_size_of(lines: list[Line]) -> float:
+    """The type size of most of the text."""
+    sizes: Counter[float] = Counter()
+    for line in lines:
+        sizes[line.size] += len(line.text)
+    return sizes.most_common(1)[0][0]
 
 
 def _render(blocks: list[tuple[str, str]]) -> str:
@@ -76,13 +82,34 @@ def _paragraphs(lines: list[Line]) -> Iterator[list[Line]]:
     )
     leading = min((step for step, count in steps.items() if count >= max(steps.values()) / 2), default=1.2)
     group = [lines[0]]
-    for number in range(1, len(lines)):
-        nearby = lines[max(0, number - _NEARBY) : number + _NEARBY]
-        if _starts_paragraph(group, lines[number], nearby, leading):
+    notes: list[Line] = []  # they wait for the end of the paragraph that they interrupt
+    number = 1
+    while number < len(lines):
+        after = _after_footnotes(lines, number)
+        nearby = lines[max(0, number - _NEARBY) : number] + lines[after : after + _NEARBY]
+        if after > number and not _starts_paragraph(group, lines[after], nearby, leading):
+            notes += lines[number:after]
+            number = after
+        elif _starts_paragraph(group, lines[number], nearby, leading):
             yield group
-            group = []
+            yield from _paragraphs(notes) if notes else ()
+            group, notes = [], []
         group.append(lines[number])
+        number += 1
     yield group
+    yield from _paragraphs(notes) if notes else ()
+
+
+def _after_footnotes(lines: list[Line], start: int) -> int:
+    """The first line of the next page or column, if footnotes begin at `start`. Otherwise `start` itself."""
+    last = lines[start - 1]
+    if _FOOTNOTE_MARK.match(lines[start].text):
+        for number in range(start, len(lines)):
+            if lines[number].y < last.y:
+                return number
+            if lines[number].size > 0.95 * last.size and not lines[number].text.isdecimal():
+                break
+    return start
 
 
 def _starts_paragraph(group: list[Line], line: Line, nearby: list[Line], leading: float) -> bool:
@@ -96,7 +123,7 @@ def _starts_paragraph(group: list[Line], line: Line, nearby: list[Line], leading
         return True
     if last.text[-1] in "-\xad" and line.text[0].islower():
         return False
-    if step > leading + 0.3 or (last.is_row and line.is_row):
+    if step > leading + 0.3 or (line.is_row and (last.is_row or ends_sentence)):
         return True
     # A line is short if the first word of the next one would have fitted on it.
     column = [other for other in nearby if other.left < last.right and other.right > last.left] or [last]
