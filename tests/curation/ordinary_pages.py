@@ -275,3 +275,17 @@ ORDINARY["fixtures"] = lines(
     *(f"{a} v {b} {len(a) % 4}-{len(b) % 3}" for a in TOWNS[:5] for b in TOWNS[:5] if a != b)
 )
 ORDINARY["song without punctuation"] = " ".join(ORDINARY["song"].replace(",", "").replace(".", "").split())
+ORDINARY |= {
+    "Latin": "Agricola in agro cum filiis suis laborat, sed pluvia non venit et terra sicca est. Itaque ad flumen "
+    "eunt, ut aquam portent. Nam sine aqua neque frumentum neque vitis vivere potest.",
+    "lorem ipsum explained": "# Filler text\n\nDesigners fill a layout with scrambled Latin before the real copy "
+    "arrives. It usually begins: Lorem ipsum dolor sit amet, consectetur adipiscing elit, sed do eiusmod tempor.",
+    "news of a domain": "# Brewery sells its name\n\nThe old brewery's domain is for sale, its receivers said on "
+    "Monday. Two bidders have come forward so far.",
+    "question about nginx": "# Site shows the wrong page\n\nAfter the upgrade I get Welcome to nginx! If you see "
+    "this page, the nginx web server is successfully installed. My own files are in /srv. What did I miss?",
+    "building site": "# New school\n\nThe school on this site is under construction and will open in May. It will "
+    "have twelve classrooms and a hall.",
+    "house for sale": "# Mill Cottage\n\nThis cottage is for sale at an asking price of £240,000. Please contact the "
+    "owner to make an offer.",
+}

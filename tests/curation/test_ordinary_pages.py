@@ -54,6 +54,29 @@ JUNK = {
         "To continue, please tick the box below to let us know you're not a robot. Make sure that your browser "
         "accepts cookies.",
     ],
+    "max_placeholder_score": [
+        "# boats.example\n\nThe domain name boats.example may be for sale. Get a price in less than a day by "
+        "filling in the form below. One of our experts will call you.\n\nRelated searches\n\n- Boats\n- Loans",
+        "# boats.com is for sale\n\nBuy now for $2,400, or pay monthly. Safe and secure shopping, quick delivery.",
+        "This domain has expired. If you are the owner, please sign in to your registrar and renew it today.",
+        "This page is parked free, courtesy of Example Hosting. Would you like to buy this domain?",
+        "Diese Domain steht zum Verkauf. Bitte senden Sie dem Inhaber ein Angebot über das folgende Formular.",
+        "Этот домен продаётся. Чтобы узнать цену, оставьте заявку, и владелец домена свяжется с вами.",
+        "该域名正在出售中。如果您对该域名感兴趣，请通过下方表单联系我们报价。",
+        "# Account Suspended\n\nThis account has been suspended. Contact your hosting provider to learn more.",
+        "# Apache2 Debian Default Page\n\nIt works!\n\nThis is the default welcome page of a new installation. If "
+        "you can read this page, it means that the HTTP server is working.\n\n"
+        + "The settings are split into several files. Each module has one. Programs are turned off at first. "
+        * 3,
+        "This is the default web page for this server. The software is running, but no content has been added yet.",
+        "# Boats\n\nOur website is under construction. We are working hard on it, so please check back soon.",
+        "# Hello world!\n\nWelcome to WordPress. This is your first post. Edit or delete it, then start writing!",
+    ],
+    "max_filler_share": [
+        "# About us\n\nLorem ipsum dolor sit amet, consetetur sadipscing elitr, sed diam nonumy eirmod tempor.",
+        "# Our team\n\nVivamus luctus urna sed urna ultricies ac tempor dui sagittis. Donec eget tellus non erat "
+        "lacinia fermentum. Nam mollis, nisl a pretium varius, orci metus rutrum est.\n\nRead more",
+    ],
     "max_consent_wall_score": [
         "This website uses cookies to give you the best experience. Cookies are small files that are kept on "
         "your device. By continuing you agree to them.\n\nAccept all",

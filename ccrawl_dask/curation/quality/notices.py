@@ -1,4 +1,4 @@
-"""Scoring how much of a page is a notice to the visitor: a soft 404, a bot check or a consent wall.
+"""Scoring how much of a page is a notice to the visitor: a soft 404, a bot check, a consent wall or a placeholder.
 
 An article about such notices uses the same words, so a phrase alone decides nothing. A score weighs the
 notice's sentences against the rest of the page.
@@ -79,6 +79,9 @@ _NOTICES = {
     "consent_wall_score": _Notice.of(
         phrases.CONSENT, phrases.CONSENT_TITLES, phrases.CONSENT_SUPPORT, 600, 2
     ),
+    "placeholder_score": _Notice.of(
+        phrases.PLACEHOLDER, phrases.PLACEHOLDER_TITLES, phrases.PLACEHOLDER_SUPPORT, 250, 1
+    ),
 }
 NOTICE_SIGNALS = tuple(_NOTICES)
 _TO_THE_VISITOR = _words(phrases.TO_THE_VISITOR)
@@ -104,6 +107,9 @@ def notice_scores(text: str, title: str, other_length: int, density: float) -> d
     for signal, notice in _NOTICES.items():
         found = notice.statements.found_in(text)
         has_headline = not notice.headlines.isdisjoint(headlines)
+        if found and has_headline and signal == "placeholder_score":
+            scores[signal] = 1.0  # a server's own page goes on to explain how to set it up
+            continue
         if found and not has_headline:
             has_headline = any(_is_only(line, phrase, density) for line in titles for phrase in found)
         if (found or has_headline) and sum(map(text.__contains__, notice.support)) >= notice.fewest_support:

@@ -1,8 +1,8 @@
-"""What soft 404s, bot checks and consent walls say, in lower case and in some twenty-five languages.
+"""What soft 404s, bot checks, consent walls and placeholders say, in lower case and in some twenty-five languages.
 
-In `NOT_FOUND`, `BOT_CHECK` and `CONSENT` a line is one phrase, and an indented line continues it. ` + `
-separates groups that must all occur in one sentence, and `|` separates a group's alternatives. Every text is
-searched for each first group, so those are kept short. The other tables are plain lists.
+In `NOT_FOUND`, `BOT_CHECK`, `CONSENT` and `PLACEHOLDER` a line is one phrase, and an indented line continues it.
+` + ` separates groups that must all occur in one sentence, and `|` separates a group's alternatives. Every text
+is searched for each first group, so those are kept short. The other tables are plain lists.
 """
 
 NOT_FOUND = """
@@ -161,6 +161,59 @@ ustawie|çerez|gizlilik|privasi|riêng tư|đồng ý|cài đặt|соглас|�
 experience|agree|analy|erlebnis|expérience|experiencia|esperienza|souhlas|samtyck|samtykk|hyväksy|elfogad|сайт|体验
 """
 
+# Parked domains, suspended accounts, and what a server or a blog shows before it has any content.
+PLACEHOLDER = """
+domain + this domain|diese domain|ce domaine|ce nom de domaine|the domain name + for sale|buy this|purchase|is parked
+    |has expired|is expired|been registered|recently registered|was registered|is available|make an offer|kaufen
+    |zum verkauf|geparkt|wurde registriert|soeben|à vendre|en vente|a été enregistré|a expiré
+for sale + .com is|.net is|.org is|.com may be|this website is|this site is
+parked + this page is|this web page is|parked free
+account + this account|hosting account + suspended
+this site|this web|our site|our web|this page is + under construction|coming soon|been suspended|down for maintenance
+    |scheduled maintenance|been disabled|not yet configured
+web server|http server + if you see this page|if you can read this page|this page is used to test|no content has been
+default + this is the default + page|index|website|web site
+server at this site|thank you for using nginx|future home of|welcome to wordpress|this is an example page
+if you're seeing this + tomcat
+domini|domíni + este dom|questo dom + en venta|a la venta|à venda|in vendita|ha expirado|aparcado|registrado|registrato
+domein + dit domein|deze domein + te koop|geregistreerd|gereserveerd
+domena + na sprzedaż|jest zaparkowana|wygasła
+домен + этот домен|данный домен|домен прода|срок регистрации + продает|продаж|припаркован|истек
+hier entsteht + internetpräsenz|webseite|website|homepage
+site en construction|sitio en construcción|site em construção|sito in costruzione|сайт находится в разработке
+域名 + 此域名|该域名|本域名|您访问的域名 + 出售|转让|过期|到期
+网站正在建设中|站点创建成功
+このドメインは + 販売|売り|期限|取得されて
+"""
+PLACEHOLDER_TITLES = """
+welcome to nginx|it works|apache2 ubuntu default page|apache2 debian default page|default web site page
+test page for the apache http server|apache http server test page|http server test page|testing 123|apache tomcat
+test page for the nginx http server|web server's default page|domain default page|welcome to openresty|default page
+account suspended|website suspended|parked domain|domain for sale|this domain is for sale|under construction
+"""
+PLACEHOLDER_SUPPORT = """
+domain|domini|domein|домен|域名|ドメイン|owner|price|offer|transfer|broker|payment|related searches|sponsored
+hosting|server|configur|documentation|support|administrator|webmaster|upload|please|contact|check back|soon|patience
+sorry|buy|search|first post|edit or delete|start writing|bitte|inhaber|veuillez|contacte
+"""
+# The words of lorem ipsum, and of the programs that make more of it.
+FILLER = """
+lorem ipsum dolor sit amet consectetur consectetuer adipiscing adipisicing elit sed do eiusmod tempor incididunt ut
+labore et dolore magna aliqua enim ad minim veniam quis nostrud exercitation ullamco laboris nisi aliquip ex ea commodo
+consequat duis aute irure in reprehenderit voluptate velit esse cillum eu fugiat nulla pariatur excepteur sint occaecat
+cupidatat non proident sunt culpa qui officia deserunt mollit anim id est laborum consetetur sadipscing elitr diam
+nonumy nonummy eirmod invidunt aliquyam erat voluptua at vero eos accusam justo duo dolores rebum stet clita kasd
+gubergren takimata sanctus ac accumsan aenean aliquam aliquet ante arcu auctor augue bibendum blandit condimentum congue
+convallis cras curabitur cursus dapibus dictum dignissim donec dui efficitur egestas eget eleifend elementum eros etiam
+euismod facilisi facilisis faucibus felis fermentum feugiat finibus fringilla fusce gravida hendrerit iaculis imperdiet
+integer interdum lacinia lacus laoreet lectus leo libero ligula lobortis luctus maecenas malesuada massa mattis mauris
+maximus metus mi molestie mollis morbi nam nec neque nibh nisl nullam nunc odio orci ornare pellentesque pharetra
+phasellus placerat porta porttitor posuere praesent pretium proin pulvinar purus quam quisque rhoncus risus rutrum
+sagittis sapien scelerisque sem semper sodales sollicitudin suscipit suspendisse tellus tempus tincidunt tortor
+tristique turpis ullamcorper ultrices ultricies urna varius vehicula vel venenatis vestibulum vitae vivamus viverra
+volutpat vulputate
+"""
+
 # A sentence with one of these speaks to the visitor, or for the site, as a notice does.
 TO_THE_VISITOR = """
 you are|you're|you were|you requested|you have|you've|you tried|you agree|your |we |we'|our |this site|this web
@@ -171,6 +224,7 @@ amy |emy |aradığınız|oruz|unuz|anda |kami |bạn|chúng tôi|вы |мы |в�
 ви |ми |تبحث|نستخدم|عذر|أنك|شما|आप|हम |คุณ|เรา|ขออภัย|您|你|我们|我們|抱歉|本网站
 お探し|当サイト|ください|申し訳|アクセスしよう
 요청하신|찾으시는|죄송|당사|주세요|이 웹사이트|používáme|hledan|vi |käytämme|etsimää|keresett|ούμε|ψάχνετε
+this domain|this account|if you see|diese domain|ce domaine|este dom|questo dom|этот домен|域名|このドメイン
 """
 
 # A sentence with one of these explains a notice, or tells of the writer's own trouble with one.

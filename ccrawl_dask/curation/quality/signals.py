@@ -11,6 +11,7 @@ from ccrawl_dask.curation.prose import Prose
 from ccrawl_dask.curation.quality.keywords import RUN_ON_SENTENCE, keyword_score
 from ccrawl_dask.curation.quality.mojibake import mojibake_share
 from ccrawl_dask.curation.quality.notices import NOTICE_SIGNALS, notice_scores
+from ccrawl_dask.curation.quality.phrases import FILLER
 from ccrawl_dask.curation.quality.words import (
     DUPLICATE_NGRAMS,
     TOP_NGRAMS,
@@ -30,6 +31,7 @@ SHARES = (
     "prose_share",
     "unspaced_share",
     "mojibake_share",
+    "filler_share",
     "number_share",
     "repeated_share",
     "duplicate_paragraph_share",
@@ -53,6 +55,7 @@ SIGNALS = [
 Signals = dict[str, float | None]
 
 _STOP_WORDS = frozenset({"the", "be", "to", "of", "and", "that", "have", "with"})
+_FILLER = frozenset([*FILLER.split(), *FILLER.title().split(), *FILLER.upper().split()])
 _SENTENCE_ENDS = ".!?。！？｡．।॥؟۔։።፧။។៕།‼⁇⁈⁉"
 _SENTENCE = re.compile(f"[^{_SENTENCE_ENDS}\n ][^{_SENTENCE_ENDS}\n]*+")
 _LINE_ENDS = frozenset(_SENTENCE_ENDS)
@@ -107,6 +110,8 @@ def signals_of(prose: Prose, title: str) -> Signals:
         "prose_share": prose_length / (text_length or 1),
         "unspaced_share": min(1.0, (3 * wide + southeast_asian) / (prose_length or 1)),
         "mojibake_share": mojibake_share(text if len(text) > len(prose.tables) else text + prose.tables),
+        "filler_share": sum(counts[word] * len(word) for word in counts.keys() & _FILLER)
+        / (prose_length or 1),
         "number_share": number_share,
         "repeated_share": _repeated_characters(sentences) / size,
         "keyword_score": keyword_score(counts, word_characters, sentences, run_on_share),
