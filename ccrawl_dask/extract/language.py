@@ -21,6 +21,7 @@ _FENCE = re.compile(r"```+")
 _REJECTED = re.compile(
     "[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufdd0-\ufdef\ufffe\uffff\U0001fffe\U0001ffff\U0002fffe-\U0010ffff]"
 )
+_KURMANJI = frozenset("û ji li bi ku jî bû bûn xwe yê yên wî wê vê dê tê hatiye dike piştî".split())  # noqa: SIM905
 _CLD2_SCRIPTS = {"xx-Bugi": "bug", "xx-Goth": "got"}
 
 
@@ -52,7 +53,7 @@ def identifier() -> str:
 
 
 def identify(markdown: str) -> tuple[str, float]:
-    """The text's language and a confidence from 0 to 1, or `("", 0.0)` if the text is too short."""
+    """The text's language and a confidence from 0 to 1, or `("", 0.0)` if it is too short or in no known one."""
     name = _installed()
     text = _REJECTED.sub(" ", _sample(_prose(markdown), _SAMPLE_CHARACTERS[name]))
     if not _has_letters(text):
@@ -97,9 +98,12 @@ def _ask_cld2(text: str) -> tuple[str, float]:
     import pycld2
 
     reliable, _, guesses = pycld2.detect(text, isPlainText=True)
-    if not reliable or guesses[0][1] == "un":
-        _, _, guesses = pycld2.detect(text, isPlainText=True, bestEffort=True)
     _, answer, percent, _ = guesses[0]
+    if not reliable:
+        # pycld2 knows Kurdish only in Arabic script. In Kurmanji, these words make up a fifth of a text.
+        words = re.findall(r"\w+", text.lower())
+        if (share := sum(word in _KURMANJI for word in words) / len(words)) >= 0.1:
+            return "kur", 5 * share
     # The percentage is a share of the text, not a probability: it is near 100 even for a guess.
     return _CLD2_SCRIPTS.get(answer, answer), percent / (100 if reliable else 200)
 

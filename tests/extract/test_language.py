@@ -73,6 +73,19 @@ def test_too_little_text_has_no_language(installed, text):
     assert identify(text) == ("", 0.0)
 
 
+def test_kurdish_in_latin_letters_is_kurdish(installed):
+    text = (
+        "Çem bi şev rabû û sibehê kolanên jêrîn di bin avê de bûn. Gundî ji malên xwe derketin û li gir man."
+    )
+    code, confidence = identify(text)
+    assert code == "kur" and confidence >= 0.8
+
+
+def test_a_language_that_the_identifier_does_not_know_is_not_taken_for_another(installed):
+    sami = "Davvisámegiella lea sámegielaid stuorámus giella, ja dan hállet Norggas, Ruoŧas ja Suomas."
+    assert identify(sami)[0] == ("sme" if can_identify("sme") else "")
+
+
 def test_accuracy_on_web_documents(real_data):
     pytest.importorskip("pycld2")
     with gzip.open(real_data / "language" / "web-documents.jsonl.gz") as lines:
