@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ccrawl_dask.extract.metadata import with_header_opt_outs
+from ccrawl_dask.extract.metadata import published_by, with_header_opt_outs
 from ccrawl_dask.schema import METADATA
 from ccrawl_dask.stages.stage import Row, Stage
 
@@ -17,3 +17,4 @@ class AddMetadata(Stage):
 
     def apply(self, row: Row) -> None:
         row.columns.update(vars(with_header_opt_outs(row.columns.pop("metadata"), row.record.headers)))
+        row.columns["published"] = published_by(row.columns["published"], row.columns["crawl_date"])

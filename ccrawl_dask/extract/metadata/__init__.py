@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 
 from ccrawl_dask.extract.metadata.opt_out import header_opt_outs, join_opt_outs
 
@@ -35,3 +36,20 @@ def with_header_opt_outs(metadata: Metadata, headers: bytes) -> Metadata:
     if not (found := header_opt_outs(headers)):
         return metadata
     return replace(metadata, opt_out=join_opt_outs(found | set(metadata.opt_out.split(","))))
+
+
+def published_by(published: str, crawl_date: str) -> str:
+    """`published`, or nothing if it is later than the crawl, as the date of a coming event is.
+
+    The page's time zone may be a day ahead of the crawler's.
+
+    >>> published_by("2024-03-06", "2024-03-05"), published_by("2024-03-07", "2024-03-05")
+    ('2024-03-06', '')
+    """
+    if (
+        published
+        and crawl_date
+        and date.fromisoformat(published) - date.fromisoformat(crawl_date) > timedelta(1)
+    ):
+        return ""
+    return published

@@ -11,49 +11,61 @@ from ccrawl_dask.extract.language import known_code
 # One line per month. Unambiguous abbreviations of three letters or more are derived from these.
 _MONTH_NAMES = """
     january januar jänner janvier enero janeiro gennaio januari stycznia styczeń ledna január ianuarie ocak tammikuuta
-        gener января январь січня януари ιανουαρίου يناير ژانویه ינואר जनवरी
+        gener января январь січня януари ιανουαρίου يناير ژانویه ינואר जनवरी มกราคม ม.ค
     february februar février fevrier febrero fevereiro febbraio februari lutego luty února február februarie şubat
-        helmikuuta febrer февраля февраль лютого февруари φεβρουαρίου فبراير فوریه פברואר फरवरी
+        helmikuuta febrer февраля февраль лютого февруари φεβρουαρίου فبراير فوریه פברואר फरवरी กุมภาพันธ์ ก.พ
     march märz maerz mrz mars marzo março maart mrt marts maret marca marzec března március martie mart maaliskuuta
-        març марта березня μαρτίου مارس מרץ मार्च
+        març марта березня μαρτίου مارس מרץ मार्च มีนาคม มี.ค
     april avril abril aprile kwietnia kwiecień dubna április aprilie nisan huhtikuuta
-        апреля апрель квітня април απριλίου أبريل ابريل آوریل אפריל अप्रैल
+        апреля апрель квітня април απριλίου أبريل ابريل آوریل אפריל अप्रैल เมษายน เม.ย
     may mai mayo maio maggio mei maja května május mayıs toukokuuta maig
-        мая май травня μαΐου μαίου مايو מאי मई
+        мая май травня μαΐου μαίου مايو מאי मई พฤษภาคม พ.ค
     june juni juin junio junho giugno czerwca czerwiec června június iunie haziran kesäkuuta juny
-        июня июнь червня юни ιουνίου يونيو ژوئن יוני जून
+        июня июнь червня юни ιουνίου يونيو ژوئن יוני जून มิถุนายน มิ.ย
     july juli juillet julio julho luglio lipca lipiec července július iulie temmuz heinäkuuta juliol
-        июля июль липня юли ιουλίου يوليو ژوئیه יולי जुलाई
+        июля июль липня юли ιουλίου يوليو ژوئیه יולי जुलाई กรกฎาคม ก.ค
     august août aout agosto augustus augusti agustus sierpnia sierpień srpna augusztus ağustos elokuuta
-        августа серпня αυγούστου أغسطس אוגוסט अगस्त
+        августа серпня αυγούστου أغسطس אוגוסט अगस्त สิงหาคม ส.ค
     september septembre septiembre setiembre setembro settembre września wrzesień září szeptember septembrie eylül
-        syyskuuta setembre сентября сентябрь вересня септември σεπτεμβρίου سبتمبر سپتامبر ספטמבר सितंबर
+        syyskuuta setembre сентября сентябрь вересня септември σεπτεμβρίου سبتمبر سپتامبر ספטמבר सितंबर กันยายน ก.ย
     october oktober octobre octubre outubro ottobre października październik října október octombrie ekim lokakuuta
-        октября октябрь жовтня октомври οκτωβρίου أكتوبر اکتبر אוקטובר अक्टूबर
+        октября октябрь жовтня октомври οκτωβρίου أكتوبر اکتبر אוקטובר अक्टूबर ตุลาคม ต.ค
     november novembre noviembre novembro listopada listopadu noiembrie kasım marraskuuta
-        ноября ноябрь листопада ноември νοεμβρίου نوفمبر نوامبر נובמבר नवंबर
+        ноября ноябрь листопада ноември νοεμβρίου نوفمبر نوامبر נובמבר नवंबर พฤศจิกายน พ.ย
     december dezember décembre decembre diciembre dezembro dicembre desember grudnia grudzień prosince decembrie
-        aralık joulukuuta desembre декабря декабрь грудня декември δεκεμβρίου ديسمبر دسامبر דצמבר दिसंबर
+        aralık joulukuuta desembre декабря декабрь грудня декември δεκεμβρίου ديسمبر دسامبر דצמבר दिसंबर ธันวาคม ธ.ค
 """
 _WORD = r"(?:[^\W\d_]|[\u0900-\u0963]){2,12}"  # the vowel signs of Hindi are not letters to `re`
 _YEAR = r"(?:19|20)\d\d"
+# Thailand counts years from 543 BCE.
+_ANY_YEAR = rf"(?:{_YEAR}|25[3-9]\d)"
+_BUDDHIST_ERA = 543
+_THAI_DIGITS = str.maketrans("๐๑๒๓๔๕๖๗๘๙", "0123456789")
+# The year before the first of each era of Japan and Taiwan.
+_ERAS = {"令和": 2018, "平成": 1988, "民國": 1911}
 _ORDINAL = r"(?:st|nd|rd|th|er|º|°|\.)?"
 _FORMS = [
     # 2024-03-05, 2024/3/5, 2024年3月5日, 2024. március 5.
-    rf"(?P<y>{_YEAR}) ?[-/.年년] ?(?P<m>\d\d?|{_WORD}) ?[-/.月월 ] ?(?P<d>\d\d?)",
+    rf"(?P<y>{_ANY_YEAR}) ?[-/.年년] ?(?P<m>\d\d?|{_WORD}) ?[-/.月월 ] ?(?P<d>\d\d?)",
     # 5.3.2024, 05/03/2024; which number is the month is decided later
-    rf"(?P<d>\d\d?) ?(?P<separator>[-/.]) ?(?P<m>\d\d?) ?(?P=separator) ?(?P<y>{_YEAR})",
+    rf"(?P<d>\d\d?) ?(?P<separator>[-/.]) ?(?P<m>\d\d?) ?(?P=separator) ?(?P<y>{_ANY_YEAR})",
     # 05.03.24
     r"(?<![\w.])(?P<d>\d\d?)(?P<separator>\.)(?P<m>\d\d)\.(?P<y>[0-3]\d)(?!\.\d)",
     # 5 March 2024, 5. März 2024, 5 de marzo de 2024, 05-Mar-2024
     rf"(?P<d>\d\d?){_ORDINAL}[ /-]?(?:de |of |d['’]|ב)?(?P<m>{_WORD})\.?[,،]?[ /-](?:del? )?(?P<y>{_YEAR})",
     # 5 tháng 3 năm 2024
     rf"(?P<d>\d\d?) tháng (?P<m>\d\d?),? (?:năm )?(?P<y>{_YEAR})",
+    # 5 มีนาคม พ.ศ. 2567, 5 มี.ค. 67
+    rf"(?P<d>\d\d?) ?(?:เดือน ?)?(?P<m>[ก-๎]{{6,10}}|[ก-๎]{{1,2}}\.[ก-ฮ])\.? ?(?:[พค]\.ศ\. ?)?"
+    rf"(?P<y>{_ANY_YEAR}|[4-9]\d)",
+    rf"(?P<m>[ก-๎]{{6,10}}) (?P<d>\d\d?), (?P<y>{_ANY_YEAR})",
+    # 令和6年3月5日
+    rf"(?P<era>{'|'.join(_ERAS)}) ?(?P<y>\d{{1,3}}|元) ?年 ?(?P<m>\d\d?) ?月 ?(?P<d>\d\d?)",
     # March 5th, 2024; Mar 05 10:00:00 UTC 2024
     rf"(?<!\w)(?P<m>{_WORD})\.? (?P<d>\d\d?){_ORDINAL}(?: ?, ?| )(?:\d\d:\d\d:\d\d (?:\S+ )?)?(?P<y>{_YEAR})",
 ]
 _PATTERNS = [re.compile(rf"(?<!\d){form}(?!\d)", re.I) for form in _FORMS]
-_HAS_YEAR = re.compile(rf"{_YEAR}|\d\.\d\d\.\d\d")
+_HAS_YEAR = re.compile(rf"{_ANY_YEAR}|\d\.\d\d\.\d\d|[ก-๎]\.? ?\d\d|年")
 _MACHINE_DATE = re.compile(rf"(?:D:)?({_YEAR})-?([01]\d)-?([0-3]\d)(?:\d{{4}}|\d{{6}})?(?!\d)")
 _URL_DATE = re.compile(
     rf"[/_=-](?:({_YEAR})[/_-](\d\d?|[a-z]{{3}})[/_-](\d\d?)|({_YEAR})[/-]?(\d\d)/?(\d\d))(?=[/_.&-]|$)"
@@ -110,6 +122,7 @@ def find_dates(text: str, language: str = "") -> Iterator[tuple[str, int, int]]:
     A date such as 05.03.2024 can be read in two ways, and is left out unless `language`, a page's `lang` in
     lower case, puts the day first.
     """
+    text = text if text.isascii() else text.translate(_THAI_DIGITS)
     if not _HAS_YEAR.search(text):
         return
     matches = [match for pattern in _PATTERNS for match in pattern.finditer(text)]
@@ -150,6 +163,13 @@ def is_version(text: str, start: int, end: int, language: str) -> bool:
 
 def _date_of(match: re.Match[str], language: str) -> str:
     year, month, day = match["y"], match["m"], match["d"]
+    has_thai_month = "ก" <= month[0] <= "๎"
+    if era := match.groupdict().get("era"):
+        year = str(_ERAS[era] + int(year.replace("元", "1")))
+    elif int(year) > 2500 or (has_thai_month and len(year) == 2):
+        if not has_thai_month and known_code(language) != "tha":
+            return ""
+        year = str(2500 + int(year[-2:]) - _BUDDHIST_ERA)
     if len(year) == 2 and known_code(language) in _YEAR_FIRST:
         year, day = day, year
     elif match.groupdict().get("separator"):

@@ -45,8 +45,15 @@ _INSTITUTION = re.compile(
     re.I,
 )
 _PARTICLE_AND_SURNAME = re.compile(r"(?:Von|Di|Da|Av|Af|Por|Par) [^\W\d]+")
+# A job or an employer, which follows a name. A title before a name, as in Professor Li Wei, is not one.
 _JOB_TITLE = re.compile(
-    r"\b(?:correspondent|editor|reporter|writer|columnist|contributor|analyst|producer|director|manager)s?\b",
+    r"\b(?:correspondent|editor|reporter|writer|columnist|contributor|analyst|producer|director|manager|lecturer"
+    r"|professor(?!(?-i: [A-Z]\w+ [A-Z]))|researcher|student|candidate|officer|president|founder|ceo|cto|engineer"
+    r"|scientist|journalist|photographer|consultant|specialist|advis[eo]r|developer|designer|economist|strategist"
+    r"|coordinator|assistant|associate|executive|secretary|librarian|teacher|\w+ (?-i:[Ff]ellow\b)|head of"
+    r"|universi\w+|institute?|department|hospital|\w*redakteur(?:in)?|\w*korrespondent(?:in)?|\w*leiter(?:in)?(?= )"
+    r"|journalistin|journaliste|rédact(?:eur|rice)|professeure?|profesora?|periodista|redactora?|giornalista"
+    r"|jornalista|корреспондент|редактор|обозреватель)s?\b",
     re.I,
 )
 _AFTER_NAMES = re.compile(
@@ -81,6 +88,7 @@ def names_in(text: str, is_field: bool = False) -> list[str]:
     if institution is None or institution.start() > len(cut):
         text = cut
     names = [name.strip(" ,:-–—/") for group in text.split(";") for name in _split(group.strip(" ,"))]
+    names[1:] = [name for name in names[1:] if not _JOB_TITLE.search(name)]
     return [name for name in names if _is_name(name)]
 
 
