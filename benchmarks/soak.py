@@ -1,7 +1,8 @@
 """Jobs under random kills, bad replies, a full disk and users' slips.
 
 The jobs are a search, a reduction and an export; the same with a budget, and with an earlier export to reuse; an
-append to a dataset that keeps its records; curate; and mix. The slips are a damaged part or state file, a mistyped data URL, and a second run in the same folder.
+append to a dataset that keeps its records; curate; and mix.
+The slips are a damaged part or state file, a mistyped data URL, and a second run in the same folder.
 
 Each round reruns its job until it is done, and must then equal the undisturbed run row for row and leave
 nothing behind. Linux only: the disk that fills is a tmpfs, in a mount namespace of the soak's own.

@@ -6,14 +6,19 @@ import contextlib
 import dataclasses
 import posixpath
 import re
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from distributed import Client, Future, worker_client
 
 from ccrawl_dask.archive.attempt import FileVersion
+from ccrawl_dask.compute.engine import compress, decompress
+from ccrawl_dask.compute.tasks import Task, submit
 from ccrawl_dask.dataset.folder import DATA, part_name
 from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError, UnreadableError
 from ccrawl_dask.reasons import UNAVAILABLE
@@ -29,6 +34,8 @@ from ccrawl_dask.warc.record import Record
 
 # The task stops when a stage has broken on this many pages and worked on none.
 _HOPELESS_PAGES = 500
+# One task reads a file about as fast as this many convert it.
+_MOST_HELPERS = 8
 
 
 @dataclass(frozen=True)
@@ -40,9 +47,11 @@ class FilePart(Part):
     cited_as: str | None = None
 
     def chunks(self, work: Work, later: int, threads: int) -> tuple[list[Chunk], None]:
-        return [Chunk("convert-file", self.convert)], None
+        # With no file left for them to start on, the other threads would wait. So the last files share their pages.
+        helpers = min(threads, _MOST_HELPERS) if max(later, 1) < threads else 0
+        return [Chunk("convert-file", partial(self.convert, helpers=helpers))], None
 
-    def convert(self, work: Work) -> TaskResult:
+    def convert(self, work: Work, helpers: int) -> TaskResult:
         folder, fragments = work.folder, work.fragments(self.number)
         rank, offset = _rewind(fragments)
 
@@ -58,9 +67,18 @@ class FilePart(Part):
             raise _FileReplacedError
 
         try:
-            with Output(work, self.number, FRAGMENT_ROWS) as output:
+            with (
+                worker_client() if helpers else contextlib.nullcontext() as client,
+                Output(work, self.number, FRAGMENT_ROWS) as output,
+            ):
                 reader = _FileReader(
-                    self.pages, output, cited_as=self.cited_as, rank=rank, restart=(rank, offset)
+                    self.pages,
+                    output,
+                    part=self,
+                    rank=rank,
+                    restart=(rank, offset),
+                    client=client,
+                    helpers=helpers,
                 )
                 reader.read(
                     dataclasses.replace(self.file, start=offset, on_version=check_version), reader.is_hopeless
@@ -71,7 +89,7 @@ class FilePart(Part):
                     reader.flush()
         except _FileReplacedError:
             folder.remove(fragments.path)
-            return self.convert(work)
+            return self.convert(work, helpers)
         return dataclasses.replace(output.result, rows=reader.rank)
 
     def rows(self, saved: SavedPart, columns: pa.Schema, replacements: Replacements) -> Iterator[pa.Table]:
@@ -98,25 +116,49 @@ class FilePart(Part):
 class _FileReader(PageReader):
     """Numbers a file's rows as they come. A fragment's name says where reading can start again after it."""
 
-    cited_as: str | None
+    part: FilePart
     rank: int
     # The last rank at which reading can start again, with its offset in the file.
     restart: tuple[int, int]
+    # With a client, each batch is a task for one of so many threads. The results are saved in their order.
+    client: Client | None
+    helpers: int
+    _handed_out: deque[tuple[Future, str]] = field(default_factory=deque)
 
     def add(self, location: Location, record: Record | Failure) -> None:
-        location.update(rank=self.rank, filename=self.cited_as or location["filename"])
+        location.update(rank=self.rank, filename=self.part.cited_as or location["filename"])
         self.rank += 1
         if location["next_offset"] is not None:
             self.restart = self.rank, location["next_offset"]
         super().add(location, record)
 
     def emit(self, batch: pa.Table) -> None:
-        self.output.add_finished(self.output.through_steps(batch), label="{}-{}-".format(*self.restart))
+        label = "{}-{}-".format(*self.restart)
+        if self.client is None:
+            self.output.add_finished(self.output.through_steps(batch), label)
+            return
+        convert = partial(_converted, self.output.work, self.part.number, compress(batch, quickly=True))
+        self._handed_out.append((submit(self.client, Task("convert-pages", convert)), label))
+        self._collect(2 * self.helpers)
+
+    def flush(self) -> None:
+        super().flush()
+        self._collect(0)
+
+    def _collect(self, leaving: int) -> None:
+        while self._handed_out and (len(self._handed_out) > leaving or self._handed_out[0][0].done()):
+            future, label = self._handed_out[0]
+            self.output.add_finished(future.result(), label)
+            self._handed_out.popleft()
 
     def is_hopeless(self) -> bool:
         evidence = self.output.result.evidence
         check = evidence.only_failed(self.output.work.unproven)
         return check is not None and check.name != READING and evidence.failed[check.name] >= _HOPELESS_PAGES
+
+
+def _converted(work: Work, number: int, batch: bytes) -> pa.Table:
+    return Output(work, number).through_steps(decompress([batch]))
 
 
 class _FileReplacedError(Exception):

@@ -26,7 +26,7 @@ from ccrawl_dask.compute.tasks import computed, current_client, stop_if_cancelle
 from ccrawl_dask.dataset.card import code
 from ccrawl_dask.dataset.folder import PASSES, Folder, part_name
 from ccrawl_dask.dataset.manifest import Manifest
-from ccrawl_dask.dataset.open import RowRange, even_sample
+from ccrawl_dask.dataset.open import RowRange, columns_of, even_sample
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.errors import DamagedError, UsageError
 from ccrawl_dask.runner.fragments import ROW_BYTES, Fragments
@@ -67,8 +67,9 @@ class Mixture(DatasetRows):
         super().__post_init__()
         self.tokenizer = SharedFile(self.tokenizer_path, file_digest(self.tokenizer_path) or "")
         best_by = self.options.best_by
-        for dataset, file in ((dataset, file) for dataset in self.datasets for file in dataset.files):
-            types = dict(zip(file.schema.names, file.schema.types, strict=True))
+        for dataset in filter(lambda one: one.files, self.datasets):
+            shared = [field for field in columns_of([dataset]) if dataset.has(field.name)]
+            types = {field.name: field.type for field in shared}
             if self.is_by_language and "language" not in types:
                 raise UsageError(f"{dataset.name} has no column language, which a budget by language needs")
             if best_by and not _is_number(types.get(best_by)):
@@ -76,9 +77,8 @@ class Mixture(DatasetRows):
                 raise UsageError(
                     f"best_by: {dataset.name} has no column {best_by} of numbers. It has {numbers}"
                 )
-        for dataset in self.datasets:
             for column in _ADDED:
-                if dataset.has(column.name):
+                if column.name in types:
                     log.warning("the column %s of %s is replaced by a new one", column.name, dataset.name)
 
     @property
@@ -120,10 +120,10 @@ class Mixture(DatasetRows):
             lines.append(f"tokens by language: {_listed(languages)}")
         for name, one in figures["splits"].items():
             sizes = f"{counted(one['tokens'], 'token')} in {counted(one['documents'], 'document')}"
-            hosts = f" of {counted(figures['validation_hosts'], 'host')}, {one['tokens'] / max(1, figures['tokens']):.2%}"
-            lines.append(
-                f"{name}: {sizes}{hosts if name == 'validation' else ''}, {counted(one['shards'], 'shard')}"
-            )
+            if name == "validation":
+                share = one["tokens"] / max(1, figures["tokens"])
+                sizes += f" of {counted(figures['validation_hosts'], 'host')} ({share:.2%})"
+            lines.append(f"{name}: {sizes}, {counted(one['shards'], 'shard')}")
         return lines + _shortfalls(figures)
 
     def dataset_rows(self) -> None:  # type: ignore[override]

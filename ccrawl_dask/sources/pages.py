@@ -173,9 +173,13 @@ class PageReader:
             len(self._rows) >= max(_BATCH_PAGES, self.output.work.pipeline.batch_size)
             or self._bytes > _BATCH_BYTES
         ):
-            self.flush()
+            self._end_batch()
 
     def flush(self) -> None:
+        """Give the output all that has been read."""
+        self._end_batch()
+
+    def _end_batch(self) -> None:
         rows, self._rows, self._bytes = self._rows, [], 0
         if rows:
             self.emit(self.pages.batch(rows))

@@ -12,7 +12,7 @@ from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.extract.convert import Conversion, convert_in_steps
 from ccrawl_dask.extract.guard import guarded_each
 from ccrawl_dask.extract.language import identifier
-from ccrawl_dask.extract.metadata import with_header_opt_outs
+from ccrawl_dask.extract.metadata import published_by, with_header_opt_outs
 from ccrawl_dask.media_types import PDF, is_pdf
 from ccrawl_dask.runner.steps import Stage, standard_columns
 from ccrawl_dask.schema import with_columns
@@ -108,7 +108,7 @@ class ExtractMarkdown(Stage):
         rows: list[dict[str, Any]] = []
         for page, result in zip(pages, guarded_each(convert_in_steps, calls), strict=True):
             if isinstance(result, UnreadableError):
-                row = {"reason": result.reason, "detail": result.detail}
+                row: dict[str, Any] = {"reason": result.reason, "detail": result.detail}
                 if result.reason == "empty" and page["truncated"]:
                     row["detail"] += f", and the crawler truncated the page ({page['truncated']})"
                 if is_pdf(page["page body"], page["page type"]):
@@ -116,7 +116,6 @@ class ExtractMarkdown(Stage):
                 rows.append(row)
             else:
                 metadata = with_header_opt_outs(result.metadata, page["page headers"])
-                rows.append(
-                    {**vars(result), **vars(metadata), "markdown_length": len(result.markdown.encode())}
-                )
+                row = {**vars(result), **vars(metadata), "markdown_length": len(result.markdown.encode())}
+                rows.append({**row, "published": published_by(metadata.published, page["crawl_date"])})
         return rows

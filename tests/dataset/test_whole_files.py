@@ -110,3 +110,18 @@ def test_shards_may_be_of_several_crawls_and_of_the_news(server, out):
     assert [row["crawl"] for row in rows(out)] == sorted(crawls)
     with pytest.raises(cc.UsageError, match="no month CC-NEWS/2024/03"):
         cc.export_markdown(shards="all", crawl="CC-NEWS/2024/03", out=out, archive=archive)
+
+
+def with_process(frame):
+    import os
+    import time
+
+    time.sleep(0.005)
+    return frame.assign(process=os.getpid())
+
+
+def test_one_file_is_converted_by_all_workers_in_order_with_one_request(server, out, client):
+    locations = numbered(server.root, 1, 200)
+    cc.export_markdown(warc=f"{server.data_url}/w/000.warc.gz", out=out, transform=with_process, batch_size=1)
+    assert [row["url"] for row in rows(out)] == [one["url"] for one in locations]
+    assert len({row["process"] for row in rows(out)}) == 2 and len(server.log) == 1

@@ -19,6 +19,8 @@ _MEANINGS = {
     "max_soft_404_score": "It is a notice that the page was not found",
     "max_bot_check_score": "It is a check for robots",
     "max_consent_wall_score": "It is a request for consent",
+    "max_placeholder_score": "It is a parked domain, or a server's default page",
+    "max_filler_share": "It is mostly lorem ipsum",
     "max_mojibake_share": "Its text was decoded wrongly",
     "min_text_length": "It has too little text",
     "max_number_share": "It is mostly numbers",
