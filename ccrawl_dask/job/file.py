@@ -66,6 +66,8 @@ def parse_setting(setting: str) -> tuple[str, Any]:
 
 def _keys(dotted: str) -> Keys:
     first, *rest = dotted.split(".")
+    if rest and _key([first, *rest][-2]) == "score":
+        return (*_keys(dotted.rpartition(".")[0]), rest[-1])
     return (_key(first), *(rest if _key(first) in _PASSED_THROUGH else map(_key, rest)))
 
 
@@ -130,7 +132,9 @@ class _Reader:
             for key_node, value_node in node.value:
                 if not isinstance(key_node, yaml.ScalarNode):
                     raise self._error(key_node, "a key must be a word")
-                key = key_node.value if passed_through else _key(key_node.value)
+                # The keys under `score` are the user's own names of columns.
+                is_verbatim = passed_through or keys[-1:] == ("score",)
+                key = key_node.value if is_verbatim else _key(key_node.value)
                 if key in mapping:
                     raise self._error(key_node, f"{key} is repeated from line {self.lines[*keys, key]}")
                 self.lines[*keys, key] = key_node.start_mark.line + 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, model_validator
@@ -53,6 +53,24 @@ def _functions(value: Any) -> tuple[Any, ...]:
     )
 
 
+def _scores(value: Any) -> dict[str, str]:
+    """Each model by its column's name, from `NAME=MODEL`, a mapping, or a list of those."""
+    pairs: list[tuple[Any, Any]] = []
+    for item in value if isinstance(value, list | tuple) else [] if value is None else [value]:
+        if isinstance(item, Mapping):
+            pairs += item.items()
+        else:
+            pairs += [text.partition("=")[::2] for text in re.split(r",\s*(?=\w+\s*=)", str(item))]
+    scores: dict[str, str] = {}
+    for name, model in ((str(name).strip(), model) for name, model in pairs):
+        if not (name and model):
+            raise ValueError("give a column's name and a model as NAME=MODEL, such as maths=maths.npz")
+        if name.lower() in map(str.lower, scores):
+            raise ValueError(f"two scores have the name {name}")
+        scores[name] = str(path_text(model)).strip()
+    return scores
+
+
 class StepOptions(BaseModel):
     """The steps that both an export and `curate` can have."""
 
@@ -67,12 +85,18 @@ class StepOptions(BaseModel):
             None, "Your own function, which gets a document's columns as a dict and says whether to keep it."
         )
     )
+    score: Annotated[dict[str, str], BeforeValidator(_scores), Flag("NAME=MODEL", several=True)] = option(
+        {},
+        "Add the column NAME, with scores from a file of train, a fastText FILE:LABEL, or hf:ORG/NAME[:LABEL].",
+    )
     transform: Annotated[
         tuple[Callable[..., Any], ...], BeforeValidator(_functions), Flag("MODULE:NAME", several=True)
     ] = option(
         (), "Your own function or class, which gets a pandas frame of documents and adds or changes columns."
     )
-    batch_size: Count = option(64, "The most documents that a transform gets at once.", ge=1, le=100_000)
+    batch_size: Count = option(
+        64, "The most documents that a model or a transform gets at once.", ge=1, le=100_000
+    )
     where: Annotated[str | None, Flag("EXPRESSION")] = option(
         None, "Keep only the documents for which this pandas query expression is true.", min_length=1
     )

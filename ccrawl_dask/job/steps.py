@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.dataset.folder import SKIPPED
 from ccrawl_dask.dataset.history import description_of
-from ccrawl_dask.dataset.open import Dataset, open_input
+from ccrawl_dask.dataset.open import Dataset, columns_of, open_input
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.index.paths import split_paths
-from ccrawl_dask.job.options import CurateOptions, ExportOptions, StepOptions
+from ccrawl_dask.job.options import CurateOptions, ExportOptions
 from ccrawl_dask.passes.duplicates.step import KeepDuplicates, RemoveDuplicates
 from ccrawl_dask.passes.opt_outs import RespectOptOuts
 from ccrawl_dask.passes.robots.step import RespectRobots
@@ -25,6 +25,7 @@ from ccrawl_dask.stages.markdown import ExtractMarkdown
 from ccrawl_dask.stages.own_code import Filter, Transform, Where
 from ccrawl_dask.stages.quality import load_rules
 from ccrawl_dask.stages.quality.stage import JudgeQuality
+from ccrawl_dask.stages.score.stage import Score, check_input_columns
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -59,10 +60,11 @@ def curate_steps(options: CurateOptions, archive: Archive) -> list[Step]:
     return list(filter(None, steps))
 
 
-def own_steps(options: StepOptions) -> Steps:
+def own_steps(options: ExportOptions | CurateOptions) -> Steps:
     """The steps of both commands that come after the cheap rules."""
     return [
         Filter(options.filter) if options.filter else None,
+        *(Score.opened(*one, options.batch_size, options.storage_options) for one in options.score.items()),
         *(Transform(one, number, options.batch_size) for number, one in enumerate(options.transform, 1)),
         Where(options.where) if options.where else None,
     ]
@@ -78,6 +80,7 @@ def check_where(steps: Sequence[Step], source_columns: Sequence[Column]) -> None
 
 def fit_to_input(steps: Sequence[Step], options: CurateOptions, datasets: Sequence[Dataset]) -> None:
     """Refuse an input that lacks a column which a step needs, and tell the pass for opt-outs what the inputs have."""
+    check_input_columns(options.score, columns_of(datasets))
     for dataset in datasets:
         if options.lang and not (dataset.has("language") and dataset.has("language_confidence")):
             raise UsageError(

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 Hashes = NDArray[np.uint64]
 
 _SEPARATOR, _LETTER, _UNSPACED, _INVISIBLE = range(4)
-_UNSPACED_BLOCKS = (
+UNSPACED_BLOCKS = (
     (0x0E00, 0x0EFF),  # Thai and Lao
     (0x1000, 0x109F),  # Myanmar
     (0x1780, 0x17FF),  # Khmer
@@ -127,7 +127,7 @@ def _character_kinds(symbols: bool) -> NDArray[np.uint8]:
     kinds = np.full(sys.maxunicode + 1, _SEPARATOR, np.uint8)
     categories = np.array([unicodedata.category(chr(code)) for code in range(_RARE_CHINESE.start)])
     kinds[np.flatnonzero(np.isin(categories.astype("U1"), ["L", "M", "N"]))] = _LETTER
-    for first, last in _UNSPACED_BLOCKS:
+    for first, last in UNSPACED_BLOCKS:
         block = kinds[first : last + 1]
         block[block == _LETTER] = _UNSPACED
     kinds[_RARE_CHINESE] = _UNSPACED

@@ -1,0 +1,1 @@
+"""`--score`: the stage, and one file for each kind of model."""
