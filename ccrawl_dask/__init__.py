@@ -2,6 +2,7 @@
 
 `search` or `read_locations` gives captures; `nearest`, `latest`, `dedup` and `missing_from` reduce them;
 `estimate` prices them; `export_markdown` writes them as a dataset, and `curate` cleans that for training.
+`train` learns a model for their option `score`.
 `inspect` shows what a dataset holds, and `dump` writes it for other tools.
 `fetch` and `to_markdown` are the export's stages as lazy frames, and `run` does it all from a job file.
 """
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from ccrawl_dask.archive.config import Archive
     from ccrawl_dask.browse.dump import dump
     from ccrawl_dask.browse.inspect import inspect
+    from ccrawl_dask.classifier.train import train
     from ccrawl_dask.dataset.read import read_dataset
     from ccrawl_dask.dataset.report import Report
     from ccrawl_dask.extract.convert import html_to_markdown
@@ -57,6 +59,7 @@ __all__ = [
     "run",
     "search",
     "to_markdown",
+    "train",
     "write_dataset",
 ]
 
@@ -82,6 +85,7 @@ _MODULES = {
     "run": "job.run",
     "search": "index.search",
     "to_markdown": "job.frames",
+    "train": "classifier.train",
     "write_dataset": "job.api",
 }
 

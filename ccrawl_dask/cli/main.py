@@ -22,6 +22,7 @@ COMMANDS = {
     "run": "Run a job file.",
     "markdown": "Write a Markdown dataset.",
     "curate": "Clean datasets for training: quality, duplicates, opt-outs.",
+    "train": "Learn a classifier from example pages, for --score.",
     "inspect": "Show what is in a dataset, as text or as a page with samples.",
     "dump": "Write a dataset as JSON Lines or as Markdown files.",
     "fetch": "Read WARC records by location.",

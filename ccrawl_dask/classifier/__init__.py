@@ -1,0 +1,1 @@
+"""`train`: from examples to a model for `--score`."""
