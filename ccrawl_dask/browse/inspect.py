@@ -10,10 +10,20 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+import pyarrow as pa
+
 from ccrawl_dask.browse.inspection import length_bands, median
 from ccrawl_dask.browse.outputs import check_place, refuse_replacing, whole_file
 from ccrawl_dask.browse.page import START, Inspection, page
-from ccrawl_dask.browse.survey import Kept, Removed, Sample, survey_documents, survey_skipped
+from ccrawl_dask.browse.survey import (
+    Kept,
+    Removed,
+    Sample,
+    score_ranges,
+    survey_documents,
+    survey_skipped,
+    widen,
+)
 from ccrawl_dask.compute.engine import task
 from ccrawl_dask.compute.tasks import computed, current_client, progress_bar
 from ccrawl_dask.dataset.excerpts import read_excerpts
@@ -23,10 +33,11 @@ from ccrawl_dask.dataset.open import Dataset, open_input
 from ccrawl_dask.errors import DamagedError, UsageError
 from ccrawl_dask.reasons import WITHHELD
 from ccrawl_dask.runner.preflight import check_workers_read
+from ccrawl_dask.stages.score.stage import OUR_COLUMNS
 
 log = logging.getLogger("ccrawl_dask")
 
-_TOP_HOSTS = 20
+_TOP_HOSTS = _MOST_SCORES = 20
 
 
 def inspect(
@@ -36,7 +47,7 @@ def inspect(
     storage_options: Mapping[str, Any] | None = None,
     progress: bool | None = None,
 ) -> Inspection:
-    """See where a finished dataset's inputs went, its languages, hosts, lengths and dates, and samples to read.
+    """See where a finished dataset's inputs went, its languages, hosts, lengths, dates and scores, and samples.
 
     A notebook shows the result as charts, and `print` as text. It reads the whole dataset once, on the current
     Dask client or else on threads of this process.
@@ -76,7 +87,10 @@ def _inspected(dataset: Dataset, progress: bool | None) -> Inspection:
         check_workers_read(client, folder, dataset.files[0].name)
     removed = _removed(dataset, description.meanings) if report else Removed()
     duplicates = [one for samples in removed.samples.values() for one in samples if one.duplicate_of]
-    tasks = (task("inspect", survey_documents, *part, duplicates) for part in enumerate(dataset.parts))
+    ranges = _score_ranges(dataset)
+    tasks = (
+        task("inspect", survey_documents, *part, duplicates, ranges) for part in enumerate(dataset.parts)
+    )
     kept, documents = Kept(), sum(map(len, dataset.parts))
     # One part is read too soon for a bar to help.
     show = progress if progress is not None or len(dataset.parts) > 1 else False
@@ -108,11 +122,32 @@ def _inspected(dataset: Dataset, progress: bool | None) -> Inspection:
         lengths=length_bands(kept.lengths),
         crawled={day: count for day, count in sorted(kept.crawled.items()) if day},
         published={day: count for day, count in sorted(kept.published.items()) if day},
+        scores=kept.scores,
+        score_samples=kept.score_samples,
         kept_samples=kept.samples,
         removed_samples={
             rule: list(map(with_survivor, removed.samples[rule])) for rule in rules if rule in removed.samples
         },
     )
+
+
+def _score_ranges(dataset: Dataset) -> dict[str, tuple[float, float]]:
+    """Any column of floats that is not one of ours is a score, whichever command or tool added it."""
+    fields = [field for file in dataset.files for field in file.schema if field.name not in OUR_COLUMNS]
+    # A file in which a column has no value at all may give it the type null.
+    others = {
+        one.name for one in fields if not (pa.types.is_floating(one.type) or pa.types.is_null(one.type))
+    }
+    names = list(dict.fromkeys(field.name for field in fields if field.name not in others))
+    ranges: dict[str, tuple[float, float]] = {}
+    for found in computed(
+        task("inspect-scores", score_ranges, part, names) for part in dataset.parts if names
+    ):
+        for name, ends in found.items():
+            widen(ranges, name, *ends)
+    if len(ranges) > _MOST_SCORES:
+        log.warning("only the first %d of the %d columns of scores are shown", _MOST_SCORES, len(ranges))
+    return dict([(name, ranges[name]) for name in names if name in ranges][:_MOST_SCORES])
 
 
 def _removed(dataset: Dataset, meanings: Mapping[str, str]) -> Removed:

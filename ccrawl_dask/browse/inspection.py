@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from ccrawl_dask.browse.distribution import THIRDS, Distribution
 from ccrawl_dask.browse.survey import Sample
 from ccrawl_dask.spellings import counted, format_size
 
@@ -52,6 +53,9 @@ class Findings:
     # Documents by day.
     crawled: dict[str, int]
     published: dict[str, int]
+    scores: dict[str, Distribution]
+    # By the score's name and the third of its range: low, middle or high.
+    score_samples: dict[tuple[str, str], list[Sample]]
     kept_samples: list[Sample]
     removed_samples: dict[str, list[Sample]]
 
@@ -60,11 +64,33 @@ class Findings:
         return self.documents + sum((self.skipped or {}).values())
 
     def figures(self) -> dict[str, Any]:
-        """Everything but the samples, with the dates by month."""
+        """Everything but the texts of the samples, with the dates by month."""
         figures = {one.name: getattr(self, one.name) for one in fields(self) if "samples" not in one.name}
         del figures["meanings"]
         months = {name: _by_period(figures[name], len("YYYY-MM")) for name in ("crawled", "published")}
-        return {**figures, **months, "locations": self.inputs}
+        scores = {name: self._score_figures(name) for name in self.scores}
+        return {**figures, **months, "scores": scores, "locations": self.inputs}
+
+    def _score_figures(self, name: str) -> dict[str, Any]:
+        one = self.scores[name]
+        figures = {"documents": one.count, "min": one.minimum, "mean": one.mean, "max": one.maximum}
+        samples = {
+            third: [{"url": sample.url, "title": sample.title, "score": sample.score} for sample in some]
+            for third, _, some in self.thirds(name)
+        }
+        return {**figures, "bands": one.bands, "samples": samples}
+
+    def thirds(self, name: str) -> Iterable[tuple[str, str, list[Sample]]]:
+        """Each third of a score's range, with a line about it, and its samples from the lowest score up."""
+        edges, counts = self.scores[name].third_edges, self.scores[name].in_thirds
+        for number, third in enumerate(THIRDS):
+            about = f"{edges[number]:.3g} to {edges[number + 1]:.3g}, {counted(counts[number], 'document')}"
+            yield third, about, sorted(self.score_samples[name, third], key=lambda one: one.score or 0)
+
+    def score_chart(self, name: str) -> Chart:
+        one = self.scores[name]
+        known = f", known for {counted(one.count, 'document')}" if one.count < self.documents else ""
+        return Chart(f"Score {name} (mean {one.mean:.3g}{known})", list(one.bands.items()), one.count)
 
     def headline(self) -> list[tuple[str, str]]:
         """The main figures, each with what it counts."""
@@ -105,6 +131,13 @@ class Findings:
         lines = [f"{self.dataset}: {', '.join(map(' '.join, self.headline()))}"]
         for chart in self.charts():
             lines += ["", chart.title, *_text_bars(chart)]
+        for name in self.scores:
+            lines += ["", (chart := self.score_chart(name)).title, *_text_bars(chart)]
+            for third, about, samples in self.thirds(name):
+                lines.append(f"  {third}: {about}")
+                lines += [
+                    f"    {one.score:>9.3g}  {one.url[:100]}  {one.title[:50]}".rstrip() for one in samples
+                ]
         # A host or a reason must not be able to drive the terminal.
         return "\n".join("".join(sign if sign.isprintable() else "?" for sign in line) for line in lines)
 

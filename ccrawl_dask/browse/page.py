@@ -58,6 +58,7 @@ def view(found: Findings, unfolded: bool = False) -> str:
         _heading(found.dataset, 20),
         f'<div style="display:flex;flex-wrap:wrap;gap:2px 28px">{figures}</div>',
         f'<div style="columns:380px 2;column-gap:40px;margin-top:14px">{drawn}</div>',
+        *_scores(found, unfolded),
         *_kept(found, unfolded),
         *_removed(found, unfolded),
     ]
@@ -67,6 +68,17 @@ def view(found: Findings, unfolded: bool = False) -> str:
 
 def _labels(bars: list[tuple[str, int]]) -> list[tuple[str, int]]:
     return [(_UNSEEN.sub("�", name), count) for name, count in bars]
+
+
+def _scores(found: Findings, unfolded: bool) -> Iterator[str]:
+    for name in found.scores:
+        chart = found.score_chart(name)
+        yield _heading(f"Documents by their score {name}", 17)
+        drawn = charts.shares(_UNSEEN.sub("�", chart.title), chart.bars, chart.total)
+        yield f'<div style="max-width:570px">{drawn}</div>'
+        for third, about, samples in found.thirds(name):
+            cards = _cards([_card(one, f"{one.score:.3g}") for one in samples])
+            yield _folded(f"<b>{third}</b>: {about}", cards, unfolded and len(found.scores) == 1)
 
 
 def _kept(found: Findings, unfolded: bool) -> Iterator[str]:

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ccrawl_dask.browse.distribution import THIRDS, Distribution
 from ccrawl_dask.dataset.excerpts import FOR_EACH_RULE, drawn, excerpt, lots
 from ccrawl_dask.dataset.folder import Folder, part_number
 from ccrawl_dask.dataset.open import RowRange
 from ccrawl_dask.dataset.totals import counts_of, rules_of, word_counts
 from ccrawl_dask.spellings import counted
 
-KEPT_SHOWN = 12
+KEPT_SHOWN, _FOR_EACH_THIRD = 12, 4
 # With twice as many hosts the rarest are forgotten, down to this number.
 _HOSTS_COUNTED = 100_000
 # A longer document counts as this long, which bounds the number of different lengths.
@@ -46,6 +47,8 @@ class Sample:
     note: str = ""
     duplicate_of: str = ""
     survivor: Sample | None = None
+    # The value of the score for which it is shown.
+    score: float | None = None
     # Its part and its row there, and the random number by which it was chosen.
     place: tuple[int, int] = field(default=(0, 0), repr=False)
     lot: int = field(default=0, repr=False)
@@ -111,6 +114,9 @@ class Kept:
     samples: list[Sample] = field(default_factory=list)
     # For each duplicate's place: the share of words that the survivor has in common with it, and the survivor.
     survivors: dict[tuple[int, int], tuple[float, Sample]] = field(default_factory=dict)
+    # For each score, and for each score and third of its range.
+    scores: dict[str, Distribution] = field(default_factory=dict)
+    score_samples: dict[tuple[str, str], list[Sample]] = field(default_factory=dict)
 
     def add(self, other: Kept) -> None:
         self.words += other.words
@@ -123,6 +129,10 @@ class Kept:
         self.samples = _lowest([*self.samples, *other.samples], KEPT_SHOWN)
         for place, match in other.survivors.items():
             self.offer(place, *match)
+        for name, one in other.scores.items():
+            self.scores.setdefault(name, Distribution(one.minimum, one.maximum)).add(one)
+        for key, samples in other.score_samples.items():
+            self.score_samples[key] = _lowest([*self.score_samples.get(key, ()), *samples], _FOR_EACH_THIRD)
 
     def offer(self, place: tuple[int, int], likeness: float, survivor: Sample) -> None:
         """Several kept documents may have the survivor's URL. The one that is most alike is taken."""
@@ -130,10 +140,46 @@ class Kept:
             self.survivors[place] = likeness, survivor
 
 
-def survey_documents(number: int, rows: RowRange, duplicates: Sequence[Sample]) -> Kept:
+def score_ranges(rows: RowRange, names: Sequence[str]) -> dict[str, tuple[float, float]]:
+    """The least and the greatest value of each of these columns that has any. Only they are read."""
+    found: dict[str, tuple[float, float]] = {}
+    for table in rows.read(pa.schema((name, pa.float64()) for name in names)):
+        for name in names:
+            if len(values := _finite(table[name])[1]):
+                widen(found, name, float(values.min()), float(values.max()))
+    return found
+
+
+def widen(ranges: dict[str, tuple[float, float]], name: str, *ends: float) -> None:
+    ends = (*ends, *ranges.get(name, ()))
+    ranges[name] = min(ends), max(ends)
+
+
+def _finite(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the values that are neither missing nor infinite, and those values."""
+    values = column.to_numpy()
+    places = np.flatnonzero(np.isfinite(values))
+    return places, values[places]
+
+
+def _scored(table: pa.Table, name: str, spread: Distribution, words: np.ndarray, numbers: np.ndarray) -> Kept:
+    found, (places, values) = Kept(scores={name: spread}), _finite(table[name])
+    thirds = spread.add_values(values)
+    for number, third in enumerate(THIRDS):
+        inside = places[thirds == number]
+        found.score_samples[name, third] = [
+            dataclasses.replace(_document(table, n, words), lot=int(numbers[n]), score=table[name][n].as_py())
+            for n in inside[np.argsort(numbers[inside])[:_FOR_EACH_THIRD]].tolist()
+        ]
+    return found
+
+
+def survey_documents(
+    number: int, rows: RowRange, duplicates: Sequence[Sample], ranges: Mapping[str, tuple[float, float]]
+) -> Kept:
     found, first = Kept(), 0
     wanted = pa.array([one.duplicate_of for one in duplicates], pa.string())
-    for table in rows.read(_READ):
+    for table in rows.read(pa.schema([*_READ, *((name, pa.float64()) for name in ranges)])):
         words, numbers = word_counts(table["markdown"]), lots(number, first, len(table))
         chosen = np.argsort(numbers)[:KEPT_SHOWN].tolist()
         hosts = pc.struct_field(pc.extract_regex(table["url"], _HOST), "host")
@@ -151,6 +197,8 @@ def survey_documents(number: int, rows: RowRange, duplicates: Sequence[Sample]) 
                 ],
             )
         )
+        for name, ends in ranges.items():
+            found.add(_scored(table, name, Distribution(*ends), words, numbers))
         survived = pc.and_(pc.is_in(table["url"], wanted), pc.greater(table["cluster_size"], 1))
         for place in np.flatnonzero(pc.fill_null(survived, False).to_numpy()).tolist():
             survivor = _document(table, place, words)

@@ -12,7 +12,7 @@ from ccrawl_dask.cli.options import quiet_flag, tell
 @click.option("--html", metavar="FILE", help="Also write one page with charts, and with samples to read.")
 @quiet_flag
 def command(dataset: str, html: str | None) -> None:
-    """Show where a finished dataset's inputs went, and its languages, top hosts, lengths and dates."""
+    """Show where a finished dataset's inputs went, and its languages, top hosts, lengths, dates and scores."""
     from ccrawl_dask.browse.inspect import inspect
 
     found = inspect(dataset, html)
