@@ -6,7 +6,7 @@ BENCH = $(BIN)/python -m benchmarks
 # Every worker process would otherwise compile Dask and pandas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench bench-export bench-corpus bench-quality bench-metadata bench-release bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce growth soak check-pywb check-install train
+.PHONY: run test bench bench-export bench-corpus bench-quality bench-metadata bench-release bench-curate bench-curate-quality bench-curate-duplicates bench-classifier bench-fetch bench-cluster bench-search bench-reduce growth soak check-pywb check-models check-install train
 
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
@@ -45,6 +45,9 @@ bench-release: $(VENV)/.dev
 bench-curate-quality: $(VENV)/.dev
 	$(BENCH).curate_quality --data "$(DATA)" $(FLAGS)
 
+bench-classifier: $(VENV)/.dev
+	$(BENCH).classifier --data "$(DATA)" $(FLAGS)
+
 bench-fetch: $(VENV)/.dev
 	$(BENCH).fetch $(FLAGS)
 
@@ -76,6 +79,9 @@ soak: $(VENV)/.dev
 check-pywb: $(VENV)/.dev
 	$(BENCH).pywb_check
 
+check-models: $(VENV)-models/.models
+	$(VENV)-models/bin/python -m benchmarks.models_check
+
 # PYTHONS names the interpreters to install into.
 PYTHONS ?= python3.11 python3.13
 check-install: $(VENV)/.dev
@@ -96,3 +102,10 @@ $(VENV)/.run: pyproject.toml | $(BIN)/uv
 $(VENV)/.dev: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[dev]"
 	touch $@ $(VENV)/.run
+
+# PyTorch is large, so it has an environment of its own. pip's own settings choose between its CPU and CUDA builds.
+$(VENV)-models/.models: pyproject.toml | $(BIN)/uv
+	$(PYTHON) -m venv $(VENV)-models
+	$(VENV)-models/bin/python -m pip install --quiet torch==2.13.0
+	$(BIN)/uv pip install --quiet --python $(VENV)-models/bin/python --editable ".[models]"
+	touch $@
