@@ -6,7 +6,7 @@ BENCH = $(BIN)/python -m benchmarks
 # Every worker process would otherwise compile Dask and pandas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench bench-export bench-corpus bench-quality bench-metadata bench-release bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce growth soak check-pywb check-install train
+.PHONY: run test bench bench-export bench-corpus bench-quality bench-metadata bench-release bench-curate bench-curate-quality bench-curate-duplicates bench-decontaminate bench-curate-growth bench-fetch bench-cluster bench-search bench-reduce growth soak check-pywb check-install train
 
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
@@ -63,6 +63,12 @@ bench-reduce: $(VENV)/.dev
 
 bench-curate-duplicates: $(VENV)/.dev
 	$(BENCH).curate_duplicates --data "$(DATA)" $(FLAGS)
+
+bench-decontaminate: $(VENV)/.dev
+	$(BENCH).decontaminate --data "$(DATA)" $(FLAGS)
+
+bench-curate-growth: $(VENV)/.dev
+	$(BENCH).curate_growth $(FLAGS)
 
 bench-curate: $(VENV)/.dev
 	$(BENCH).curate "$(PAGES)" $(FLAGS)

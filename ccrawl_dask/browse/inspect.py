@@ -13,6 +13,7 @@ from typing import Any
 from ccrawl_dask.browse.inspection import length_bands, median
 from ccrawl_dask.browse.outputs import check_place, refuse_replacing, whole_file
 from ccrawl_dask.browse.page import START, Inspection, page
+from ccrawl_dask.browse.paragraphs import repeated_paragraphs
 from ccrawl_dask.browse.survey import Kept, Removed, Sample, survey_documents, survey_skipped
 from ccrawl_dask.compute.engine import task
 from ccrawl_dask.compute.tasks import computed, current_client, progress_bar
@@ -99,6 +100,7 @@ def _inspected(dataset: Dataset, progress: bool | None) -> Inspection:
         skipped=_most_first(reasons) if report else None,
         rules=rules,
         meanings=description.meanings,
+        repeated_paragraphs=repeated_paragraphs(dataset),
         words=kept.words,
         markdown_bytes=kept.markdown_bytes,
         languages=_most_first(kept.languages),

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from ccrawl_dask.browse.paragraphs import paragraph_lines
 from ccrawl_dask.browse.survey import Sample
+from ccrawl_dask.dataset.common_paragraphs import CommonParagraph
 from ccrawl_dask.spellings import counted, format_size
 
 _MOST_ROWS, _MOST_PERIODS, _BAR = 10, 14, 24
@@ -41,6 +43,7 @@ class Findings:
     # As `skipped`, with `quality` divided by rule.
     rules: dict[str, int]
     meanings: dict[str, str]
+    repeated_paragraphs: list[CommonParagraph]
     words: int
     markdown_bytes: int
     languages: dict[str, int]
@@ -105,6 +108,7 @@ class Findings:
         lines = [f"{self.dataset}: {', '.join(map(' '.join, self.headline()))}"]
         for chart in self.charts():
             lines += ["", chart.title, *_text_bars(chart)]
+        lines += paragraph_lines(self.repeated_paragraphs)
         # A host or a reason must not be able to drive the terminal.
         return "\n".join("".join(sign if sign.isprintable() else "?" for sign in line) for line in lines)
 

@@ -23,6 +23,7 @@ from ccrawl_dask.runner.preview import preview
 from ccrawl_dask.runner.run import Run, check_output, push
 from ccrawl_dask.runner.steps import Step
 from ccrawl_dask.sources.dataset_rows import DatasetRows
+from ccrawl_dask.stages.decontaminate.files import path_and_column
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -108,7 +109,8 @@ def check_report_path(report: str | None, options: CurateOptions, datasets: Sequ
     """Refuse a report that would replace an input, or a file of the curated dataset."""
     if report is None:
         return
-    refuse_overwriting({"report": report}, [*(options.block or ()), options.quality])
+    benchmarks = [path_and_column(value)[0] for value in options.decontaminate or ()]
+    refuse_overwriting({"report": report}, [*(options.block or ()), *benchmarks, options.quality])
     own = [f"{options.out}/{name}" for name in (DATA, SKIPPED, CARD, STATE)]
     for folder in (*datasets, *(options.against or ()), *own):
         if Path(report).resolve().is_relative_to(Path(folder).expanduser().resolve()):

@@ -139,6 +139,9 @@ class CleaningOptions(BaseModel):
     dedup_threshold: Annotated[float, Flag("SHARE")] = option(
         0.8, "The share of their runs of five words that near duplicates have in common.", ge=0.5, le=1
     )
+    dedup_paragraphs: bool = option(
+        False, "Keep one copy of each long paragraph that recurs across documents."
+    )
     against: Annotated[Paths, Flag("DATASET", several=True, paths=True)] = option(
         None, "Also remove the duplicates of documents that these datasets already have."
     )
@@ -159,6 +162,11 @@ class CleaningOptions(BaseModel):
         option(None, "The crawl in which to look up robots.txt. By default the latest.")
     )
     block: Paths = option(None, "Remove the domains and URL prefixes that these files list.")
+    decontaminate: Paths = option(
+        None,
+        "Remove the documents that contain an item of these benchmarks, in JSON, CSV or Parquet. FILE:COLUMN "
+        "names the column of the items.",
+    )
     mask_pii: bool = option(False, "Replace e-mail addresses and public IP addresses.")
     no_links: bool = option(False, "Keep only the text of links.")
 

@@ -261,5 +261,6 @@ def _with_sample(job: Job, stack: contextlib.ExitStack) -> Job:
         files = {name: resolved(getattr(job.search, name)) for name in FILE_OPTIONS}
         update["search"] = job.search.model_copy(update=files)
     if job.curate is not None:
-        update["curate"] = job.curate.model_copy(update={"against": resolved(job.curate.against)})
+        files = {name: resolved(getattr(job.curate, name)) for name in ("against", "decontaminate")}
+        update["curate"] = job.curate.model_copy(update=files)
     return job.model_copy(update=update)

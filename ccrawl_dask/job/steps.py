@@ -14,11 +14,14 @@ from ccrawl_dask.formats.sources import split_paths
 from ccrawl_dask.job.options import CurateOptions, ExportOptions, StepOptions
 from ccrawl_dask.passes.duplicates.step import KeepDuplicates, RemoveDuplicates
 from ccrawl_dask.passes.opt_outs import RespectOptOuts
+from ccrawl_dask.passes.paragraphs.step import RemoveRepeatedParagraphs
 from ccrawl_dask.passes.robots.step import RespectRobots
 from ccrawl_dask.runner.pipeline import Pipeline
 from ccrawl_dask.runner.steps import Column, Step
 from ccrawl_dask.stages.block import DropBlocked
 from ccrawl_dask.stages.blocklist import Blocklist
+from ccrawl_dask.stages.decontaminate.files import read_benchmarks
+from ccrawl_dask.stages.decontaminate.stage import DropContaminated
 from ccrawl_dask.stages.edit import EditText
 from ccrawl_dask.stages.language import KeepLanguages
 from ccrawl_dask.stages.markdown import ExtractMarkdown
@@ -46,15 +49,19 @@ def curate_steps(options: CurateOptions, archive: Archive) -> list[Step]:
     storage = options.storage_options
     against = [open_input(path, storage) for path in split_paths(options.against, storage)]
     edit = EditText(options.mask_pii, options.no_links) if options.mask_pii or options.no_links else None
+    quality = JudgeQuality(load_rules(options.quality, storage))
+    duplicates = RemoveDuplicates(options.threshold, against, edit)
     steps: Steps = [
         DropBlocked(Blocklist.read(split_paths(options.block, storage), storage)) if options.block else None,
         RespectOptOuts(options.opt_outs) if options.opt_outs else None,
         RespectRobots(options.agents, options.robots_crawl, archive) if options.respects_robots else None,
         KeepLanguages(options.lang, options.min_lang_confidence) if options.lang else None,
-        JudgeQuality(load_rules(options.quality, storage)),
+        DropContaminated(read_benchmarks(options.decontaminate, storage)) if options.decontaminate else None,
+        RemoveRepeatedParagraphs(quality, duplicates) if options.dedup_paragraphs else None,
+        quality,
         edit,
         *own_steps(options),
-        KeepDuplicates() if options.dedup == "off" else RemoveDuplicates(options.threshold, against, edit),
+        KeepDuplicates() if options.dedup == "off" else duplicates,
     ]
     return list(filter(None, steps))
 

@@ -21,7 +21,7 @@ from ccrawl_dask.errors import DamagedError
 from ccrawl_dask.runner.fragments import Fragments, SavedPart
 from ccrawl_dask.runner.pipeline import Pipeline
 from ccrawl_dask.runner.source import Part, Replacements
-from ccrawl_dask.runner.steps import PART, RANK, Pass, PassContext
+from ccrawl_dask.runner.steps import PART, RANK, Pass, PassContext, ReadTexts
 from ccrawl_dask.runner.work import Chunk, Output, TaskResult, Work, decisions_name
 from ccrawl_dask.schema import STANDARD_COLUMNS, conformed, with_columns
 
@@ -49,6 +49,12 @@ def saved_keys(work: Work, step: Pass, numbers: Sequence[int]) -> StoredTable:
     return stored_keys(step, tasks)
 
 
+def saved_texts(work: Work, documents: Sequence[tuple[int, int]]) -> list[str]:
+    """The Markdown that the phase of `work` has saved of these documents, each named by its part and its rank."""
+    tasks = (task("read-text", partial(_saved_text, work.fragments(part), rank)) for part, rank in documents)
+    return list(computed(tasks))
+
+
 def stored_keys(step: Pass, tasks: Sequence[Delayed]) -> StoredTable:
     return store(tasks, pa.schema([*step.key_columns, RANK, PART]))
 
@@ -60,9 +66,12 @@ def keys_of(pipeline: Pipeline, step: Pass, number: int, batches: Iterable[pa.Ta
     return keys.append_column(PART, [np.full(len(keys), number)])
 
 
-def decide(folder: Folder, place: int, step: Pass, keys: StoredTable) -> tuple[list[int], dict[str, Any]]:
+def decide(
+    folder: Folder, place: int, step: Pass, keys: StoredTable, read_texts: ReadTexts | None
+) -> tuple[list[int], dict[str, Any]]:
     """Save the decisions of the pass at this place. Gives the parts that have any, and the pass's figures."""
-    decisions = step.decide(keys, context := PassContext(folder, f"{PASSES}/{place}-state"))
+    context = PassContext(folder, f"{PASSES}/{place}-state", read_texts=read_texts)
+    decisions = step.decide(keys, context)
     keys.release()
     if not decisions.num_rows:
         return [], context.figures
@@ -142,6 +151,12 @@ def _with_ranks(tables: Iterable[pa.Table], first: int = 0) -> Iterator[pa.Table
 def _documents_of(fragments: Fragments) -> list[SavedPart]:
     saved = fragments.indexed()
     return saved.by_fragment(saved.index.filter(pc.is_null(saved.index["reason"])))
+
+
+def _saved_text(fragments: Fragments, rank: int) -> str:
+    saved = fragments.indexed()
+    row = saved.rows(saved.index.filter(pc.equal(saved.index["rank"], rank)), saved.schema)
+    return str(row["markdown"][0].as_py())
 
 
 def _saved_keys(pipeline: Pipeline, step: Pass, number: int, piece: SavedPart) -> pa.Table:

@@ -7,6 +7,7 @@ import dataclasses
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ccrawl_dask.compute.engine import StoredTable
@@ -18,10 +19,10 @@ from ccrawl_dask.reasons import UNAVAILABLE
 from ccrawl_dask.runner.drive import Driver
 from ccrawl_dask.runner.evidence import stage_checks
 from ccrawl_dask.runner.fragments import Fragments
-from ccrawl_dask.runner.passes import AfterPass, are_readable, decide, input_keys, saved_keys
+from ccrawl_dask.runner.passes import AfterPass, are_readable, decide, input_keys, saved_keys, saved_texts
 from ccrawl_dask.runner.progress import Progress
 from ccrawl_dask.runner.source import Part, Replacements, Source
-from ccrawl_dask.runner.steps import Pass
+from ccrawl_dask.runner.steps import Pass, ReadTexts
 from ccrawl_dask.runner.work import Work, decisions_name
 from ccrawl_dask.spellings import counted
 
@@ -77,7 +78,8 @@ class BatchRun:
             if driver.done.evidence.failed.total():
                 self.work.folder.each(Fragments.confirm, map(work.fragments, parts))
             if (place := pipeline.phases[phase + 1].start) in undecided:
-                self._decide(place, undecided[place], saved_keys(work, undecided[place], list(parts)))
+                keys = saved_keys(work, undecided[place], list(parts))
+                self._decide(place, undecided[place], keys, partial(saved_texts, work))
             if phase == pipeline.last_saved_phase:
                 driver.run({}, lambda: None)
         return driver
@@ -92,10 +94,10 @@ class BatchRun:
                     found[place] = step
         return found
 
-    def _decide(self, place: int, step: Pass, keys: StoredTable) -> None:
+    def _decide(self, place: int, step: Pass, keys: StoredTable, read_texts: ReadTexts | None = None) -> None:
         folder = self.work.folder
         try:
-            numbers, figures = decide(folder, place, step, keys)
+            numbers, figures = decide(folder, place, step, keys, read_texts)
         except UsageError:
             if not (self.results or folder.parts(FRAGMENTS)):
                 # An option is wrong and nothing is done yet, so the folder accepts the corrected job.

@@ -7,7 +7,7 @@ A batch is an Arrow table of the documents that are still kept, with all their c
 from __future__ import annotations
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -25,6 +25,8 @@ RANK, PART = pa.field("rank", pa.int64()), pa.field("part", pa.int64())
 RECORD, RECORD_SIZE = pa.field("record", pa.large_binary()), pa.field("record_size", pa.int64())
 # The runner's own columns of a batch. No column of a dataset may have one of these names.
 RESERVED = ("reason", "detail", RANK.name, RECORD.name, RECORD_SIZE.name)
+
+ReadTexts = Callable[[Sequence[tuple[int, int]]], list[str]]
 
 
 class Column(NamedTuple):
@@ -152,6 +154,9 @@ class PassContext:
     all_input: Sequence[RowRange] = ()
     # Whatever is put here goes into the report.
     figures: dict[str, Any] = field(default_factory=dict)
+    # Gives the Markdown of a few documents, each named by its part and its rank, as `keys` saw it. None in a dry
+    # run, and for a pass with `input_columns`.
+    read_texts: ReadTexts | None = None
 
 
 class Pass(Step):

@@ -10,7 +10,7 @@ import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -31,6 +31,7 @@ _UNSPACED_BLOCKS = (
     (0xA980, 0xAADF),  # Javanese, and more of Myanmar and Tai
     (0xF900, 0xFAFF),  # variants of Chinese characters
 )
+_CHINESE_AND_JAPANESE = (0x3000, 0xA000)
 _RARE_CHINESE = slice(0x20000, 0x40000)
 _VARIATION_SELECTORS_AND_TAGS = (slice(0xFE00, 0xFE10), slice(0xE0000, 0xE01F0))
 _ZERO_WIDTH_SPACE = 0x200B
@@ -56,22 +57,63 @@ class Words:
         return [values[start:end] for start, end in pairwise([0, *np.cumsum(self.counts).tolist()])]
 
 
+@dataclass(frozen=True)
+class Letters:
+    """The letters and digits of several texts, end to end, with nothing between their words.
+
+    A Chinese or Japanese character says more than a letter, so it stands here twice.
+    """
+
+    codes: NDArray[np.uint32]
+    begins_word: NDArray[np.bool_]
+    # Where each text starts, and where the last one ends.
+    bounds: NDArray[np.intp]
+
+    def hashes(self, starts: Any, ends: Any) -> Hashes:
+        """The hash of each run of letters, which is the same wherever it stands. Give arrays or slices."""
+        sums, inverse_powers = self._polynomial
+        return mix((sums[ends] - sums[starts]) * inverse_powers[starts])
+
+    @cached_property
+    def _polynomial(self) -> tuple[Hashes, Hashes]:
+        sums = np.zeros(len(self.codes) + 1, np.uint64)
+        np.cumsum(_powers(_BASE, len(self.codes)) * self.codes, out=sums[1:])
+        return sums, _powers(pow(_BASE, -1, 1 << 64), len(sums))
+
+
 def words_in_groups(texts: Iterable[str], symbols: bool = False) -> Iterator[tuple[int, Words]]:
     """The words of consecutive texts, each time with the number of the first.
 
     Letter case and Unicode form do not count. With `symbols`, each sign of mathematics or of a currency is a word too.
     """
+    return ((first, _words_of_group(group, symbols)) for first, group in _normalised_groups(texts))
+
+
+def letters_in_groups(texts: Iterable[str]) -> Iterator[tuple[int, Letters]]:
+    """As `words_in_groups`, for comparing texts whose words may be divided differently."""
+    for first, group in _normalised_groups(texts):
+        codes, in_word, begins_word, text_ends = _characters(group, symbols=False)
+        is_twice = (codes >= _CHINESE_AND_JAPANESE[0]) & (codes < _CHINESE_AND_JAPANESE[1])
+        places = np.flatnonzero(in_word)
+        if is_twice.any():
+            places = np.repeat(places, 1 + is_twice[places])
+        begins_word = begins_word[places]
+        begins_word[1:] &= places[1:] != places[:-1]
+        yield first, Letters(codes[places], begins_word, np.append(0, np.searchsorted(places, text_ends)))
+
+
+def _normalised_groups(texts: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
     group: list[str] = []
     first = size = 0
     for text in texts:
         text = unicodedata.normalize("NFKD", text).casefold()
         if group and size + len(text) > _GROUP_CHARACTERS:
-            yield first, _words_of_group(group, symbols)
+            yield first, group
             first, group, size = first + len(group), [], 0
         group.append(text)
         size += len(text) + 1
     if group:
-        yield first, _words_of_group(group, symbols)
+        yield first, group
 
 
 def _words_of_group(texts: list[str], symbols: bool) -> Words:
@@ -86,7 +128,8 @@ def _words_of_group(texts: list[str], symbols: bool) -> Words:
     return Words(hashes, is_number, np.array([len(hashes)]))
 
 
-def _words_of(texts: Sequence[str], symbols: bool) -> Words:
+def _characters(texts: Sequence[str], symbols: bool) -> tuple[NDArray[Any], ...]:
+    """The visible characters, whether each is in a word, whether it begins one, and where each text ends."""
     codes = np.frombuffer(" ".join(texts).encode("utf-32-le", "surrogatepass"), "<u4")
     kinds = _character_kinds(symbols).take(codes)
     text_ends = np.cumsum([len(text) + 1 for text in texts])
@@ -96,6 +139,11 @@ def _words_of(texts: Sequence[str], symbols: bool) -> Words:
     in_word, is_letter = kinds != _SEPARATOR, kinds == _LETTER
     begins_word = in_word.copy()
     begins_word[1:] &= ~(is_letter[1:] & is_letter[:-1])
+    return codes, in_word, begins_word, text_ends
+
+
+def _words_of(texts: Sequence[str], symbols: bool) -> Words:
+    codes, in_word, begins_word, text_ends = _characters(texts, symbols)
     starts = np.flatnonzero(begins_word)
     counts = np.diff(np.searchsorted(starts, text_ends), prepend=0)
     # A polynomial hash. Each character is multiplied by the base to the power of its position, and dividing

@@ -16,7 +16,7 @@ from ccrawl_dask.compute.engine import StoredTable, store, task
 from ccrawl_dask.dataset.open import Dataset, RowRange, even_sample, fetch_times
 from ccrawl_dask.passes.duplicates.find import find_duplicates
 from ccrawl_dask.passes.duplicates.keys import KEYS, keys_of
-from ccrawl_dask.runner.steps import Column, Pass, PassContext, Stage
+from ccrawl_dask.runner.steps import PART, RANK, Column, Pass, PassContext, Stage
 from ccrawl_dask.schema import conformed, document_fields, with_columns
 
 log = logging.getLogger("ccrawl_dask")
@@ -26,6 +26,8 @@ _CLUSTER_SIZE = Column(
 )
 _DUPLICATE_OF = Column("duplicate_of", pa.string())
 _READ = pa.schema(document_fields("url markdown title canonical_url fetch_time crawl_date"))
+_KEYS = pa.schema([*KEYS, *document_fields("url canonical_url fetch_time"), ("against", pa.bool_())])
+_COMPARED = pa.schema([*_KEYS, RANK, PART])
 
 
 @dataclass
@@ -52,9 +54,7 @@ class RemoveDuplicates(Pass):
 
     columns = (_CLUSTER_SIZE,)
     skipped_columns = (_DUPLICATE_OF,)
-    key_columns = pa.schema(
-        [*KEYS, *document_fields("url canonical_url fetch_time"), ("against", pa.bool_())]
-    )
+    key_columns = _KEYS
 
     @property
     def reasons(self) -> dict[str, str]:
@@ -97,7 +97,7 @@ class RemoveDuplicates(Pass):
         ]
         if chunks:
             earlier = [task("hash-against", partial(self._earlier_keys, *one)) for one in enumerate(chunks)]
-            keys = store([*keys.tasks("join-keys", pa.table), *earlier], keys.schema)
+            keys = store([*keys.tasks("join-keys", pa.table), *earlier], _COMPARED)
         return find_duplicates(keys, self.threshold)
 
     def apply(self, batch: pa.Table, decisions: pa.Table | None) -> pa.Table:
@@ -105,7 +105,7 @@ class RemoveDuplicates(Pass):
         before = _sizes_so_far(batch)
         if decisions is None:
             return with_columns(batch, cluster_size=before)
-        batch = super().apply(batch, decisions)
+        batch = super().apply(batch, decisions.drop_columns("survivor_hash"))
         copies = pc.fill_null(batch["cluster_size"], 1)
         details = pc.binary_join_element_wise("one of", copies.cast(pa.string()), "copies", " ")
         details = pc.if_else(pc.is_valid(batch["reason"]), details, None)

@@ -20,9 +20,10 @@ from ccrawl_dask.schema import with_columns
 from ccrawl_dask.urlkey import urlkey
 
 # `reason` and `duplicate_of` are null for a survivor. `cluster_size` counts it and those that it stands for.
+# `survivor_hash` is its `text_hash`, and is null for one of `against`.
 DECISIONS = pa.schema(
     [PART, RANK, ("reason", pa.string()), ("duplicate_of", pa.large_string()), ("cluster_size", pa.int64())]
-)
+).append(pa.field("survivor_hash", pa.binary(16)))
 # Sorted by these columns, each set of linked documents begins with its best.
 MEMBER_ORDER = ["set", "is_new", "url_kind", "negated_time", "url_length", "url", "text_hash", "part", "rank"]
 
@@ -120,6 +121,7 @@ def choose_survivors(threshold: float | None, read: Reader) -> pa.Table:
     """The `DECISIONS` about whole sets of members, which `read` gives in order."""
     kept, current = _KeptDocuments(), None
     urls: list[str] = []
+    hashes: list[bytes | None] = []
     # For each new document: its part, its rank, its survivor, and 0 if that is itself, 1 if it has the same text, or 2.
     found = array("q")
     for batch in (batch for table in read() for batch in table.to_batches(_BATCH_ROWS)):
@@ -138,10 +140,12 @@ def choose_survivors(threshold: float | None, read: Reader) -> pa.Table:
                     survivor, kind = document, 0
                     kept.add(document)
                     urls.append(url)
+                    hashes.append(text_hash if is_new else None)
             if is_new:
                 found.extend((part, rank, survivor.number, kind))
     parts, ranks, survivors, kinds = np.frombuffer(found, np.int64).reshape(-1, 4).T
     sizes = 1 + np.bincount(survivors[kinds > 0], minlength=len(urls))[survivors]
     reasons = pa.array([None, "duplicate_text", "near_duplicate"]).take(kinds)
     survivor_urls = pa.array(urls, pa.large_string()).take(pa.array(survivors, mask=kinds == 0))
-    return pa.table([parts, ranks, reasons, survivor_urls, sizes], schema=DECISIONS).filter(sizes > 1)
+    columns = [parts, ranks, reasons, survivor_urls, sizes, pa.array(hashes, pa.binary(16)).take(survivors)]
+    return pa.table(columns, schema=DECISIONS).filter(sizes > 1)

@@ -1,0 +1,1 @@
+"""`--decontaminate`: reading benchmarks, and removing the documents that contain their items."""
