@@ -15,6 +15,7 @@ import pyarrow as pa
 from ccrawl_dask.browse.inspection import length_bands, median
 from ccrawl_dask.browse.outputs import check_place, refuse_replacing, whole_file
 from ccrawl_dask.browse.page import START, Inspection, page
+from ccrawl_dask.browse.paragraphs import repeated_paragraphs
 from ccrawl_dask.browse.survey import (
     Kept,
     Removed,
@@ -113,6 +114,7 @@ def _inspected(dataset: Dataset, progress: bool | None) -> Inspection:
         skipped=_most_first(reasons) if report else None,
         rules=rules,
         meanings=description.meanings,
+        repeated_paragraphs=repeated_paragraphs(dataset),
         words=kept.words,
         markdown_bytes=kept.markdown_bytes,
         languages=_most_first(kept.languages),

@@ -24,6 +24,7 @@ from ccrawl_dask.runner.preview import preview
 from ccrawl_dask.runner.run import Run, check_output, push
 from ccrawl_dask.runner.steps import Step
 from ccrawl_dask.sources.dataset_rows import DatasetRows
+from ccrawl_dask.stages.decontaminate.files import path_and_column
 
 log = logging.getLogger("ccrawl_dask")
 
