@@ -141,6 +141,7 @@ def to_text(body: bytes, url: str, content_type: str) -> str:
     from ccrawl_dask.extract.html.page import read_page
     from ccrawl_dask.extract.html.render import plain_text
     from ccrawl_dask.extract.html.tree import parse
+    from ccrawl_dask.extract.mojibake import repair_page
 
     with _errors_as_unreadable():
         utf8 = _utf8(body, content_type)
@@ -148,7 +149,7 @@ def to_text(body: bytes, url: str, content_type: str) -> str:
         if kind and "html" not in kind:
             return utf8.decode()
         check_markup(utf8)
-        return plain_text(read_page(parse(utf8)))
+        return plain_text(read_page(parse(repair_page(utf8))))
 
 
 def _extractor(conversion: Conversion) -> Extractor:
@@ -166,8 +167,10 @@ def _utf8(page: str | bytes, content_type: str) -> bytes:
 
 
 def _decoded(page: str | bytes, url: str, content_type: str, conversion: Conversion) -> DecodedPage:
+    from ccrawl_dask.extract.mojibake import repair_page
+
     url = url.encode(errors="replace").decode()
-    return DecodedPage(_utf8(page, content_type), url, conversion.links, conversion.images)
+    return DecodedPage(repair_page(_utf8(page, content_type)), url, conversion.links, conversion.images)
 
 
 def _extract_html(decoded: DecodedPage, conversion: Conversion) -> Steps[tuple[str, str]]:

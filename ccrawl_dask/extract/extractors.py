@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser
 
 # Part of every extractor's version. Increase it when a change to decoding or rendering changes the output.
-REVISION = 2
+REVISION = 3
 
 
 @dataclass(frozen=True)

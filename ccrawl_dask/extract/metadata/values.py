@@ -7,6 +7,8 @@ import re
 import unicodedata
 from urllib.parse import urljoin, urlsplit
 
+from ccrawl_dask.extract.mojibake import repair
+
 MAX_DESCRIPTION = 1000  # characters
 MAX_URL = 2048
 _TAG = re.compile(r"</?(?:a|b|br|div|em|h\d|i|img|li|p|span|strong|u|ul)(?:\s[^<>]*)?/?>", re.I)
@@ -19,6 +21,7 @@ def plain_text(text: str, limit: int) -> str:
     text = text[: 4 * limit]
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    text = repair(text)  # JSON may have escaped its mojibake
     if "<" in text:
         text = _TAG.sub(" ", text)
     if not text.isprintable():

@@ -19,6 +19,7 @@ from ccrawl_dask.extract.model.selection import choose
 from ccrawl_dask.extract.model.title import drop_logo, shown_title
 from ccrawl_dask.extract.model.visible import read_visible
 from ccrawl_dask.extract.model.weights import Model
+from ccrawl_dask.extract.mojibake import repair_page
 from ccrawl_dask.extract.steps import Steps, finish
 
 MAX_BLOCKS = 60_000  # the network needs 4 kB a block; a larger page is one long list, and is kept whole
@@ -66,7 +67,9 @@ def _article_in_json(tree: LexborHTMLParser, title: str, images: bool, body_size
     if article is None:
         return None
     heading = f"<h1>{escape(article.title)}</h1>" if article.title and "<h1" not in article.html else ""
-    html = (heading + article.html).encode(errors="replace")
+    html = repair_page(
+        (heading + article.html).encode(errors="replace")
+    )  # JSON may have escaped its mojibake
     check_markup(html)
     page = read_visible(parse(html), images).page
     if not 0 < len(page.blocks) <= MAX_BLOCKS:
