@@ -122,8 +122,6 @@ def html_to_markdown(
     >>> html_to_markdown("<h1>Hello</h1><p>A <a href='/b'>link</a>.</p>", "https://a.example/", "raw")
     '# Hello\\n\\nA [link](https://a.example/b).'
     """
-    from ccrawl_dask.extract.html.nesting import check_markup
-
     if not isinstance(html, str | bytes):
         raise UsageError(f"html must be str or bytes, not {type(html).__name__}")
     conversion = Conversion(extractor, links, images)
@@ -131,25 +129,21 @@ def html_to_markdown(
         decoded, chosen = _decoded(html, url or "", "", conversion), _extractor(conversion)
         if not chosen.reads_html:
             return finish(steps_of(chosen.extract(decoded)))[0]
-        check_markup(decoded.utf8)
         return finish(_extract_html(decoded, conversion))[0]
 
 
 def to_text(body: bytes, url: str, content_type: str) -> str:
     """All the text of an HTML page, one block per line. Any other text payload is decoded and returned as is."""
-    from ccrawl_dask.extract.html.nesting import check_markup
     from ccrawl_dask.extract.html.page import read_page
     from ccrawl_dask.extract.html.render import plain_text
-    from ccrawl_dask.extract.html.tree import parse
-    from ccrawl_dask.extract.mojibake import repair_page
+    from ccrawl_dask.extract.html.tree import as_shown, parse
 
     with _errors_as_unreadable():
         utf8 = _utf8(body, content_type)
         kind = content_type.partition(";")[0].strip().lower()
         if kind and "html" not in kind:
             return utf8.decode()
-        check_markup(utf8)
-        return plain_text(read_page(parse(repair_page(utf8))))
+        return plain_text(read_page(parse(as_shown(utf8))))
 
 
 def _extractor(conversion: Conversion) -> Extractor:
@@ -167,10 +161,12 @@ def _utf8(page: str | bytes, content_type: str) -> bytes:
 
 
 def _decoded(page: str | bytes, url: str, content_type: str, conversion: Conversion) -> DecodedPage:
+    from ccrawl_dask.extract.html.tree import as_shown
     from ccrawl_dask.extract.mojibake import repair_page
 
-    url = url.encode(errors="replace").decode()
-    return DecodedPage(repair_page(_utf8(page, content_type)), url, conversion.links, conversion.images)
+    url, utf8 = url.encode(errors="replace").decode(), _utf8(page, content_type)
+    utf8 = as_shown(utf8) if _extractor(conversion).reads_html else repair_page(utf8)
+    return DecodedPage(utf8, url, conversion.links, conversion.images)
 
 
 def _extract_html(decoded: DecodedPage, conversion: Conversion) -> Steps[tuple[str, str]]:
@@ -179,12 +175,10 @@ def _extract_html(decoded: DecodedPage, conversion: Conversion) -> Steps[tuple[s
 
 
 def _from_html(body: bytes, url: str, content_type: str, conversion: Conversion) -> Steps[_Extracted]:
-    from ccrawl_dask.extract.html.nesting import check_markup
     from ccrawl_dask.extract.html.tree import title_of
     from ccrawl_dask.extract.metadata.read import read_metadata
 
     decoded = _decoded(body, url, content_type, conversion)
-    check_markup(decoded.utf8)
     yield
     # The metadata is read in the same step as the parsing, while the tree is in the processor's cache.
     metadata = read_metadata(decoded.tree, decoded.url, title_of(decoded.tree))

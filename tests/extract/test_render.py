@@ -60,7 +60,7 @@ def back(page, **options):
         ("<pre><div>a</div><div> b</div>c<br>d</pre>", "```\na\n b\nc\nd\n```"),
         ("<p>use <code>`a` *b*</code></p>", "use `` `a` *b* ``"),
         ("<p>a</p><hr><p>b</p><hr>", "a\n\n---\n\nb"),
-        ("<p>snake_case & a*b | <x></x>&lt;script&gt;</p>", "snake_case & a\\*b \\| \\<script>"),
+        ("<p>snake_case & a*b | <x></x>&lt;script&gt;</p>", "snake_case & a\\*b | \\<script>"),
         ("<p>a<script>b</script><style>c</style><!-- d --><template>e</template></p>", "a"),
         ("<span>Price</span><span>Free</span> <span>Jav</span><span>a</span>Script", "Price Free JavaScript"),
         ("<p>co\xadop\x01erate</p>", "cooperate"),

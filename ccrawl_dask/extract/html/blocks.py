@@ -41,6 +41,7 @@ class Page:
     # Elements whose runs differ from their text, such as formulas: (node, first run, end of runs).
     rewritten: list[tuple[LexborNode, int, int]] = field(default_factory=list)
     apart: list[LexborNode] = field(default_factory=list)  # inline elements that have a line of their own
+    words: list[LexborNode] = field(default_factory=list)  # buttons that are words of a sentence
 
     def text(self, block: int) -> str:
         """A block's text, with its white space as the page has it."""

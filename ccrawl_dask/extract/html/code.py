@@ -18,11 +18,21 @@ _HARD_INDENT = re.compile("\xa0[ \xa0]")  # as written where the CSS does not ke
 _NOT_IN_CODE = "p,h1,h2,h3,h4,h5,h6,img,blockquote,form"
 _LINES = ".line,.cm-line,.CodeMirror-line,.ace_line,.view-line,.code-line,.token-line,.ql-code-block,li.alt"
 _LANGUAGE = re.compile(
-    r"(?:^|\s)(?:language-|lang-|highlight-source-|highlight-|brush:\s*|sourceCode (?!numberS)"
-    r"|syntaxhighlighter +(?:nogutter +)?|highlight (?=\w+$))([\w+#.-]{1,30})",
+    r"(?:^|\s)(?:language-|lang[-:]|highlight-source-|highlight-|mw-highlight-lang-|brush:\s*"
+    r"|sourceCode (?!numberS)|syntaxhighlighter +(?:nogutter +)?|highlight (?=\w+$))([\w+#.-]{1,30})",
     re.A,
 )
 _LANGUAGE_NAME = re.compile(r"[\w+#.-]{1,30}", re.A)
+_LANGUAGE_ATTRIBUTES = ("data-lang", "data-language", "data-code-language", "data-enlighter-language")
+_NO_LANGUAGE = frozenset({"default", "none", "undefined", "null", "generic", "auto", "nohighlight"})
+_COMMON_LANGUAGE = re.compile(
+    r"(?:^|\s)(?:src-|code-)?(bash|c|c#|c\+\+|clojure|cmake|console|cpp|csharp|css|dart|diff|dockerfile|elixir|erlang"
+    r"|fortran|go|graphql|groovy|haskell|html|ini|java|javascript|jsx?|json|julia|kotlin|latex|lisp|lua|makefile"
+    r"|markdown|matlab|nginx|objc|ocaml|perl|php|powershell|py|python|r|ruby|rust|scala|scheme|scss|sh|shell|sql"
+    r"|swift|toml|tsx?|typescript|vim|xml|ya?ml|zsh)(?=\s|$)",
+    re.I,
+)
+_MAX_WRAPPERS = 8
 
 
 def is_code_block(node: LexborNode, tag: str, attributes: dict[str, str | None], traits: int) -> bool:
@@ -118,15 +128,20 @@ def is_gutter(node: LexborNode) -> bool:
 
 
 def language_of(block: LexborNode) -> str:
-    """The language that the block's markup names, or an empty string."""
+    """The language that the markup of the block, or of an element that wraps it, names. Empty if none does."""
     nodes = [block.css_first("code[class*=lang],code[data-lang]") or block.css_first("code") or block, block]
-    while len(nodes) < 4 and (parent := nodes[-1].parent) is not None:
+    while len(nodes) < _MAX_WRAPPERS and (parent := nodes[-1].parent) is not None:
         nodes.append(parent)
     for distance, node in enumerate(nodes):
-        attributes = node.attributes
-        if match := _LANGUAGE.search(attributes.get("class") or ""):
-            return "" if match[1] in ("default", "none", "undefined", "null") else match[1]
-        name = attributes.get("data-lang") or attributes.get("data-language") or ""
-        if distance < 2 and _LANGUAGE_NAME.fullmatch(name):
-            return name
+        get = node.attributes.get
+        classes = get("class") or ""
+        match = _LANGUAGE.search(classes)
+        name = match[1] if match else next(filter(None, map(get, _LANGUAGE_ATTRIBUTES)), "")
+        if distance < (4 if match else 2) and _LANGUAGE_NAME.fullmatch(name):
+            return "" if name in _NO_LANGUAGE else name
+        # Further out, or with no prefix, a word may also name a human language, a theme or a column.
+        if distance < 2 or _CODE_CLASS.search(classes):
+            name += f" {get('lang') or ''} {classes}"
+        if common := _COMMON_LANGUAGE.search(name):
+            return common[1]
     return ""

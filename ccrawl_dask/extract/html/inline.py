@@ -19,12 +19,12 @@ _DELIMITERS = {BOLD: "**", ITALIC: "*", STRUCK: "~~"}
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\ufeff\ufffe\uffff]")
 # An underscore inside a word and an ampersand that starts no entity are not markup, so they stay unescaped.
 _SPECIAL = re.compile(
-    r"[\\`*\[\]<|~_&](?:(?<![_&])|(?<=&)(?=#?\w+;|#?\w*$)|(?<=_)(?:(?<![^\W_]_)|(?![^\W_]|\{)))"
+    r"[\\`*\[\]<~_&](?:(?<![_&])|(?<=&)(?=#?\w+;|#?\w*$)|(?<=_)(?:(?<![^\W_]_)|(?![^\W_]|\{)))"
 )
-_SPECIAL_CHARACTERS = tuple("\\`*[]<|~_&")
+_SPECIAL_CHARACTERS = tuple("\\`*[]<~_&")
 _SHORT_TEXT = 25
-_LINE_START = re.compile(r"[#>+=:-]|\d{1,9}(?=[.)](?: |$))")
-_BLOCK_MARKER = re.compile(r"#{1,6}(?: |$)|>|[+-](?: |$)|[=:-][ =:-]*$")
+_LINE_START = re.compile(r"[#>+=:|-]|\d{1,9}(?=[.)](?: |$))")
+_BLOCK_MARKER = re.compile(r"#{1,6}(?: |$)|[>|]|[+-](?: |$)|[=:-][ =:|-]*$")
 _BACKTICKS = re.compile("`+")
 _DOUBLE_BAR = re.compile(r"(?<!\\)((?:\\\\)*+)\\\|")
 _SPACES = re.compile("  +")

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccrawl_dask.errors import UnreadableError
-from ccrawl_dask.extract.html.xhtml import close_empty_tags
+from ccrawl_dask.extract.html.markup import close_empty_tags
 from ccrawl_dask.extract.limits import MAX_DEPTH, MAX_REOPENED, MAX_TAGS, too_deep
 
 _LETTERS = np.array([byte & 31 if bytes([byte]).isalpha() else 0 for byte in range(256)], np.int16)

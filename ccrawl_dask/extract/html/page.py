@@ -44,9 +44,11 @@ from ccrawl_dask.extract.html.traits import (
     KEEPS_SPACES,
     LINK_SHIFT,
     MATH,
+    MAYBE_CODE,
     MAYBE_FORMULA,
     MAYBE_GUTTER,
     MAYBE_HIDDEN,
+    MAYBE_WIDGET,
     OWN_BOX,
     OWN_LINE,
     RULE,
@@ -55,7 +57,9 @@ from ccrawl_dask.extract.html.traits import (
     SUPERSCRIPT,
     TAG_TRAITS,
     Traits,
+    custom_tag_traits,
 )
+from ccrawl_dask.extract.html.widgets import emoji_of, is_icon_or_tooltip, is_in_sentence, tick_of
 from ccrawl_dask.extract.limits import MAX_DEPTH, too_deep
 
 # The kind, name and traits of each tag, by its number.
@@ -64,6 +68,7 @@ _NODES = {
     for number, kind in KINDS.items()
 }
 _SCRIPT = SUPERSCRIPT | SUBSCRIPT
+_MAY_BE_CODE = MAYBE_CODE | KEEPS_SPACES | KEEPS_LINES
 _MAX_OPENER = 80  # characters
 _MAX_REWRITTEN_RUNS = 50  # a longer struck-out passage is left to resiliparse, links and all
 # The node, the style outside it, its kind, its traits, its first run, and its classes.
@@ -128,6 +133,10 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
             add_run(formula, style & ~CODE | MATH)
         page.rewritten.append((source, first, len(texts)))
 
+    def add_sign(source: LexborNode, sign: str) -> None:
+        page.rewritten.append((source, len(texts), len(texts) + 1))
+        add_run(sign, style)
+
     while True:
         if node is None:
             node, style, kind, traits, first, _ = stack.pop()
@@ -156,7 +165,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         try:
             kind, tag, traits = _NODES[node.tag_id]
         except KeyError:
-            kind, tag, traits = INLINE, "", MAYBE_FORMULA if (node.tag or "").endswith(":math") else 0
+            kind, tag, traits = INLINE, "", custom_tag_traits(node.tag or "")
         if kind == TEXT:
             text = node.text_content or ""
             if keeps_lines and "\n" in text and _shows_line_breaks(stack, text):
@@ -192,14 +201,24 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                     traits |= class_traits[classes] if classes in class_traits else lookup.of_classes(classes)
                 if "style" in attributes:
                     traits |= lookup.of_style(attributes["style"])
-                if "role" in attributes and attributes["role"] in TABLE_ROLES and tag in ("div", "span"):
-                    kind, tag = BLOCK, tag_of_role(page, element, attributes["role"])
+                if "role" in attributes:
+                    if attributes["role"] in TABLE_ROLES and tag in ("div", "span"):
+                        kind, tag = BLOCK, tag_of_role(page, element, attributes["role"])
+                    elif attributes["role"] == "tooltip":
+                        traits |= MAYBE_WIDGET
+            if tag == "button" and (has_text or tags[element] == "p") and is_in_sentence(node):
+                kind = SPAN
+                page.words.append(node)
             if traits >= KEEPS_SPACES and kind != PRE and (len(stack) < _MAX_LOOK_DEPTH or tag == "math"):
                 if traits & MAYBE_FORMULA:
                     formula = element_formula(node, attributes)
                 elif traits & MAYBE_GUTTER:
                     formula = "" if is_gutter(node) else None  # line numbers leave no text
-                elif is_code_block(node, tag, attributes, traits):
+                elif traits & MAYBE_WIDGET and is_icon_or_tooltip(node, attributes):
+                    page.rewritten.append((node, 0, 0))
+                    node = node.next
+                    continue
+                elif traits & _MAY_BE_CODE and is_code_block(node, tag, attributes, traits):
                     kind, tag = PRE, "pre"
                 elif traits & (KEEPS_SPACES | KEEPS_LINES):
                     keeps_lines = True
@@ -270,8 +289,11 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         elif kind == BR:
             add_break()
         elif kind == IMG:
-            if formula := image_formula(node.attributes):
+            attributes = node.attributes
+            if formula := image_formula(attributes):
                 add_formula(node, formula)
+            elif emoji := emoji_of(attributes):
+                add_sign(node, emoji)
             else:
                 page.media.append(len(blocks))
                 if images:
@@ -285,7 +307,10 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         elif kind == EMBED:
             page.media.append(len(blocks))
         elif kind == CONTROL:
-            page.controls.append(len(blocks))
+            if tick := tick_of(node.attributes, "li" in (tags[element], tags[parents[element]])):
+                add_sign(node, tick)
+            else:
+                page.controls.append(len(blocks))
         elif kind == BASE:
             page.bases.append(node)
         elif kind == HR:

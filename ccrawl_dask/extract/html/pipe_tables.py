@@ -63,9 +63,9 @@ def _cell(page: Page, inline: Inline, cell: int, grid: Grid) -> str:
         blocks.sort(key=lambda block: block[1])
     text = " ".join([line for _, first, last in blocks for line in inline.lines(first, last, in_table=True)])
     if not text and grid.has_header and cell not in grid.inner:
-        return _icon_label(page.nodes[cell])
+        text = _icon_label(page.nodes[cell])
     # A table is cut into cells before code spans and formulas are read, so their pipes need escaping too.
-    return _UNESCAPED_PIPE.sub(_escape_pipe, text) if "`" in text or "$" in text else text
+    return _UNESCAPED_PIPE.sub(_escape_pipe, text) if "|" in text else text
 
 
 def _icon_label(cell: LexborNode) -> str:

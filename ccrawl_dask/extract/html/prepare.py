@@ -65,8 +65,8 @@ def rewrite(utf8: bytes, targets: Targets, links: bool) -> tuple[str, list[str]]
             }
     for node in replaced:
         node.decompose(recursive=False)
-    for figure in figures:
-        page.nodes[figure].unwrap()
+    for node in (*page.words, *(page.nodes[figure] for figure in figures)):
+        node.unwrap()
     pieces = _PRE.split(tree.html or "")
     pieces[::2] = map(unwrap_cjk, pieces[::2])
     return "".join(pieces), markdown

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.code import language_of
 from ccrawl_dask.extract.html.inline import Inline, clean, escape_start, longest_backticks, one_line
+from ccrawl_dask.extract.html.letters import letter_label
 from ccrawl_dask.extract.html.links import Targets
 from ccrawl_dask.extract.html.pipe_tables import table_lines
 from ccrawl_dask.extract.html.posts import find_posts
@@ -18,6 +19,7 @@ from ccrawl_dask.extract.html.runs import unwrap_cjk
 from ccrawl_dask.extract.html.tables import Grid, grid_of
 from ccrawl_dask.extract.html.tags import HEADINGS
 from ccrawl_dask.extract.html.traits import BOLD, BREAK, FLAGS, RULE
+from ccrawl_dask.extract.html.widgets import TICKED, UNTICKED
 
 MAX_INDENTS = 9  # deeper lists and quotes are flattened: common parsers drop what lies below that
 _LISTS = frozenset({"ul", "ol", "menu", "dir"})
@@ -221,6 +223,8 @@ class _Writer:
     def _add(self, indents: tuple[int, ...], lines: list[str], kind: str) -> None:
         if not lines:
             return
+        if lines[0].startswith((TICKED, UNTICKED)) and self._starts_item(indents):
+            lines[0] = ("[x] " if lines[0].startswith(TICKED) else "[ ] ") + lines[0][2:]
         if not indents:
             self._out.append(("\n\n" if self._out else "") + "\n".join(lines))
         elif len(lines) == 1 and self._is_next_item(indents):
@@ -237,6 +241,9 @@ class _Writer:
             self._out.append(f"{gap}{first}{lines[0]}{rest}")
         self._last, self._last_kind = indents, kind
 
+    def _starts_item(self, indents: tuple[int, ...]) -> bool:
+        return bool(indents) and indents[-1] in self._list_of and indents[-1] not in self._margins
+
     def _is_next_item(self, indents: tuple[int, ...]) -> bool:
         """Whether this starts an item of the same outermost list as the block before."""
         if len(indents) > 1 or not self._last or indents[0] in self._margins:
@@ -247,9 +254,12 @@ class _Writer:
         """Two lists of a kind that touch are read as one, unless their markers differ."""
         if len(items) == 2 and all(item in self._list_of for item in items):
             new, old = (self._list_of[item] for item in items)
-            alike = (self._page.tags[new] == "ol") == (self._page.tags[old] == "ol")
+            alike = self._has_digits(new) == self._has_digits(old)
             if new != old and alike and old not in self._other_marker:
                 self._other_marker.add(new)
+
+    def _has_digits(self, owner: int) -> bool:
+        return self._page.tags[owner] == "ol" and not letter_label(self._page.nodes[owner], 1)
 
     def _gap(self, indents: tuple[int, ...], shared: int, kind: str, first: str) -> str:
         """What separates a block from the one before: a blank line, unless that would loosen a list."""
@@ -278,10 +288,14 @@ class _Writer:
             return "> "
         owner = self._list_of[element]
         marker = list_marker(None, owner in self._other_marker)
+        label = ""
         if page.tags[owner] == "ol":
-            marker = list_marker(self._number(element, owner), owner in self._other_marker)
+            number = self._number(element, owner)
+            # Markdown has only digits, so a letter follows a bullet.
+            if not (label := letter_label(page.nodes[owner], number)):
+                marker = list_marker(number, owner in self._other_marker)
         self._margins[element] = " " * len(marker)
-        return marker
+        return marker + label
 
     def _number(self, item: int, owner: int) -> int:
         """The number that a browser shows before an item of the ordered list `owner`."""

@@ -27,7 +27,8 @@ INHERITED = BOLD | ITALIC | STRUCK | CODE
     MAYBE_CODE,
     MAYBE_GUTTER,  # line numbers beside a block of code
     MAYBE_FORMULA,
-) = (1 << bit for bit in range(8, 19))
+    MAYBE_WIDGET,  # an icon or a tooltip
+) = (1 << bit for bit in range(8, 20))
 
 
 def _by_name(names: dict[int, str]) -> dict[str, int]:
@@ -72,7 +73,7 @@ _DECLARATION = re.compile(
     r"display\s*:\s*(block|list-item|table(?:-row)?(?!-)|inline-block|table-cell|(?:inline-)?(?:flex|grid))"
     r"|text-decoration(?:-line)?\s*:[a-z ]{0,30}(line-through)"
     r"|(?:vertical-align|font-variant-position)\s*:\s*(super|sub)"
-    r"|font-family\s*:[^;]{0,100}?(monospace|courier|consolas)"
+    r"|font-family\s*:[^;]{0,100}?(monospace|courier|consolas|material)"
     r"|white-space\s*:\s*(pre(?:-wrap|-line)?|break-spaces)"
 )
 _HAS_DECLARATION = re.compile("display|-through|vertical-|white-|font-(?:family|variant)").search
@@ -86,6 +87,7 @@ _VALUE_TRAITS = _by_name(
         SUPERSCRIPT: "super",
         SUBSCRIPT: "sub",
         MAYBE_CODE: "monospace courier consolas",
+        MAYBE_WIDGET: "material",
         KEEPS_SPACES: "pre",
         KEEPS_LINES: "pre-wrap pre-line break-spaces",
     }
@@ -100,6 +102,13 @@ _MAX_STYLE_SHEETS = 4_000  # characters
 _CSS_COMMENT_OR_AT_RULE = re.compile(r"/\*.*?(?:\*/|\Z)|@[^{};]*+(?:\{(?:[^{}]++|\{[^{}]*+\})*+\}?)?", re.S)
 _NUMBERED_CLASS = re.compile(r"\}\.(c\d{1,4})\{([^{}]*+)(?=\})")
 _CLASS_SELECTOR = re.compile(r"[a-z]*\.([\w-]+)")
+
+
+def custom_tag_traits(name: str) -> int:
+    """The traits of a tag that HTML does not have, such as `m:math` or `mat-icon`."""
+    if name.endswith(":math"):
+        return MAYBE_FORMULA
+    return MAYBE_WIDGET if name.endswith(("-icon", "-tooltip")) else 0
 
 
 def style_traits(declarations: str) -> int:
@@ -145,6 +154,8 @@ class Traits:
                 traits |= self._by_name[name]
             if ":" in classes or "-inline" in classes:
                 traits &= ~OWN_LINE  # as in "block md:inline": the layout depends on the screen's width
+        if "icon" in classes or "ooltip" in classes or "-symbols" in classes or "popover" in classes:
+            traits |= MAYBE_WIDGET
         self.known_classes[classes] = traits
         return traits
 

@@ -7,9 +7,18 @@ import re
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
 from ccrawl_dask.extract.html.blocks import Page
-from ccrawl_dask.extract.html.xhtml import close_empty_tags
+from ccrawl_dask.extract.html.markup import close_empty_tags, open_shadow_roots, refuse_feed, reveal_addresses
+from ccrawl_dask.extract.html.nesting import check_markup
+from ccrawl_dask.extract.mojibake import repair_page
 
 _FRAME_TAGS = re.compile(rb"</?(?:frameset|noframes)", re.I)
+
+
+def as_shown(html: bytes) -> bytes:
+    """The markup that every extractor is given. Raises `UnreadableError` if it is no page, or is past the limits."""
+    refuse_feed(html)
+    check_markup(html)
+    return open_shadow_roots(reveal_addresses(repair_page(html)))
 
 
 def parse(html: bytes) -> LexborHTMLParser:

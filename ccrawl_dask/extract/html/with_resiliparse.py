@@ -6,9 +6,9 @@ from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.html import HTMLTree
 
 from ccrawl_dask.extract.html.links import Targets
+from ccrawl_dask.extract.html.markup import close_empty_tags
 from ccrawl_dask.extract.html.minimal import from_minimal_html
 from ccrawl_dask.extract.html.prepare import NEEDS_REWRITING, rewrite, wraps_cjk
-from ccrawl_dask.extract.html.xhtml import close_empty_tags
 
 
 def extract(utf8: bytes, url: str, links: bool) -> tuple[str, str]:

@@ -8,9 +8,8 @@ from selectolax.lexbor import LexborHTMLParser
 
 from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.nesting import check_markup
 from ccrawl_dask.extract.html.render import render
-from ccrawl_dask.extract.html.tree import base_of, parse
+from ccrawl_dask.extract.html.tree import as_shown, base_of, parse
 from ccrawl_dask.extract.model.embedded import embedded_article
 from ccrawl_dask.extract.model.features import regions_of
 from ccrawl_dask.extract.model.head import Head, read_head
@@ -19,7 +18,6 @@ from ccrawl_dask.extract.model.selection import choose
 from ccrawl_dask.extract.model.title import drop_logo, shown_title
 from ccrawl_dask.extract.model.visible import read_visible
 from ccrawl_dask.extract.model.weights import Model
-from ccrawl_dask.extract.mojibake import repair_page
 from ccrawl_dask.extract.steps import Steps, finish
 
 MAX_BLOCKS = 60_000  # the network needs 4 kB a block; a larger page is one long list, and is kept whole
@@ -67,10 +65,7 @@ def _article_in_json(tree: LexborHTMLParser, title: str, images: bool, body_size
     if article is None:
         return None
     heading = f"<h1>{escape(article.title)}</h1>" if article.title and "<h1" not in article.html else ""
-    html = repair_page(
-        (heading + article.html).encode(errors="replace")
-    )  # JSON may have escaped its mojibake
-    check_markup(html)
+    html = as_shown((heading + article.html).encode(errors="replace"))
     page = read_visible(parse(html), images).page
     if not 0 < len(page.blocks) <= MAX_BLOCKS:
         return None
