@@ -1,4 +1,4 @@
-"""Extraction quality, speed and language accuracy, beside trafilatura and the release fc6b07e.
+"""Extraction quality, speed and language accuracy, beside trafilatura and the last release.
 
 Pages of the training sets are scored by cross-validation, with a model that saw no page of their site.
 DAnIEL is never trained on, and is scored with the model that ships.
@@ -23,11 +23,11 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", VECLIB_MAXIMUM_THREADS="1")
 import trafilatura
 from resiliparse.extract.html2text import extract_plain_text
 
+from benchmarks.flaws import show_leftovers, show_sites
 from benchmarks.measure import show
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.extract.convert import Conversion, convert_in_steps, html_to_markdown
-from ccrawl_dask.extract.html.nesting import check_markup
-from ccrawl_dask.extract.html.tree import parse, title_of
+from ccrawl_dask.extract.html.tree import as_shown, parse, title_of
 from ccrawl_dask.extract.language import identifier, identify, language_code
 from ccrawl_dask.extract.metadata.read import read_metadata
 from ccrawl_dask.extract.model.content import extract, extract_in_steps
@@ -37,49 +37,48 @@ from training.examples import examples_of
 from training.fit import Settings, fit
 from training.pages import SCORING_FOLDERS, SNIPPETS, LabelledPage, read_pages
 from training.scores import mean_word_f1, reduce, shingle_f1, snippet_f1, word_f1
+from training.sites import read_sites
 from training.unspaced import SCRIPTS, rewrite
 
 SPEED_UP = 5
 LANGUAGE_ACCURACY = 0.97
 UNSPACED_LOSS = 0.02
-ALLOWED_LOSS = 0.005  # against trafilatura and against fc6b07e
+ALLOWED_LOSS = 0.003  # against the last release
 DANIEL = "daniel"
-TARGETS = {
-    DANIEL: 0.90,
-    **{f"{DANIEL}, {language}": 0.85 for language in ("ell", "eng", "pol", "rus", "zho")},
-    "magic-html, forum": 0.86,
-}
-# Recorded scores of fc6b07e on all the pages: cross-validated on wcxb-dev and snippets, which it was trained
-# on, and with its shipped model on the other sets.
+NEWS = ("fundus", "fundus-eval", "news-2023")
+# The scores of release 2ab89ac on all the pages, measured in the same way.
 RELEASED = {
-    "wcxb-dev": 0.889,
-    "wcxb-dev, article": 0.955,
-    "wcxb-dev, collection": 0.739,
-    "wcxb-dev, documentation": 0.937,
-    "wcxb-dev, forum": 0.800,
-    "wcxb-dev, listing": 0.755,
-    "wcxb-dev, product": 0.651,
-    "wcxb-dev, service": 0.863,
-    "wcxb-dev, article, shingle F1": 0.953,
-    "snippets, snippet F1": 0.948,
-    "daniel": 0.870,
-    "daniel, ell": 0.798,
-    "daniel, eng": 0.925,
-    "daniel, pol": 0.870,
-    "daniel, rus": 0.829,
-    "daniel, zho": 0.912,
-    "fundus": 0.952,
-    "fundus-eval": 0.989,
-    "harvest-forums": 0.898,
-    "magic-html": 0.867,
-    "magic-html, article": 0.907,
-    "magic-html, forum": 0.811,
-    "news-2023": 0.920,
-    "postlight": 0.870,
-    "readability": 0.962,
-    "set-aside sites, daniel": 0.939,
-    "set-aside sites, extraction-2": 0.913,
-    "table layouts": 0.849,
+    "daniel": 0.9061,
+    "daniel, ell": 0.8796,
+    "daniel, eng": 0.9370,
+    "daniel, pol": 0.8842,
+    "daniel, rus": 0.8650,
+    "daniel, zho": 0.9449,
+    "fundus": 0.9558,
+    "fundus-eval": 0.9903,
+    "harvest-forums": 0.9453,
+    "magic-html": 0.8940,
+    "magic-html, article": 0.9165,
+    "magic-html, forum": 0.8621,
+    "news, shingle F1": 0.9379,
+    "news-2023": 0.9245,
+    "postlight": 0.8985,
+    "readability": 0.9655,
+    "set-aside sites, daniel": 0.9482,
+    "set-aside sites, extraction-2": 0.9280,
+    "set-aside sites, snippets, snippet F1": 0.9465,
+    "set-aside sites, wcxb-dev": 0.9288,
+    "snippets, snippet F1": 0.9461,
+    "table layouts": 0.9156,
+    "wcxb-dev": 0.8910,
+    "wcxb-dev, article": 0.9576,
+    "wcxb-dev, article, shingle F1": 0.9541,
+    "wcxb-dev, collection": 0.7585,
+    "wcxb-dev, documentation": 0.9380,
+    "wcxb-dev, forum": 0.7991,
+    "wcxb-dev, listing": 0.7386,
+    "wcxb-dev, product": 0.6703,
+    "wcxb-dev, service": 0.8621,
 }
 _FIRST_SETS = ("wcxb-dev", SNIPPETS)
 _TURN = 12  # pages that one extractor converts before the next, so that all run under the same load
@@ -91,8 +90,7 @@ Metric = Callable[[Sequence[LabelledPage], Sequence[str]], float]
 
 def with_metadata(page: LabelledPage) -> Steps[None]:
     """The work that trafilatura does too: from HTML to Markdown. Also our limits and our metadata."""
-    html = page.html.encode(errors="replace")
-    check_markup(html)
+    html = as_shown(page.html.encode(errors="replace"))
     yield
     tree = parse(html)
     read_metadata(tree, page.url, title_of(tree))
@@ -151,7 +149,7 @@ def held_out_models(pages: Sequence[LabelledPage], folds: int) -> list[Model]:
 
 def held_out(page: LabelledPage, html: str, models: Sequence[Model]) -> str:
     """This markup's main content, by the model that never saw the page's site."""
-    tree = parse(html.encode(errors="replace"))
+    tree = parse(as_shown(html.encode(errors="replace")))
     return extract(tree, page.url, True, False, models[page.fold(len(models))])[0]
 
 
@@ -177,6 +175,8 @@ def figures_of(page: LabelledPage) -> Iterator[tuple[str, Metric]]:
         yield f"{page.source}, {page.kind}", mean_word_f1
     if page.source == "wcxb-dev" and page.kind == "article":
         yield f"{page.source}, article, shingle F1", shingle_f1
+    if page.source in NEWS:
+        yield "news, shingle F1", shingle_f1
     if page.source == DANIEL:
         yield f"{DANIEL}, {page.language}", mean_word_f1
     if page.set_aside:
@@ -202,11 +202,11 @@ def scores_of(pages: Sequence[LabelledPage], *outputs: Sequence[str]) -> dict[st
 
 
 def show_quality(pages: Sequence[LabelledPage], ours: Sequence[str], all_pages: bool) -> None:
-    print(f"{'word F1 unless named (pages)':<50}{'fc6b07e':>8}{'traf.':>10}{'main':>7}")
+    print(f"{'word F1 unless named (pages)':<50}{'2ab89ac':>8}{'traf.':>10}{'main':>7}")
     scores = scores_of(pages, ours, [by_trafilatura(page) for page in pages])
     for name, (count, (score, peer)) in sorted(scores.items()):
         released = RELEASED.get(name) if all_pages else None
-        target = max(TARGETS.get(name, 0), max(peer, released or 0) - ALLOWED_LOSS)
+        target = max(peer, (released or 0) - ALLOWED_LOSS)
         before = "-" if released is None else f"{released:.3f}"
         label = f"{f'{name} ({count})':<51}{before:>7}"
         show(label, f"{peer:.3f}  {score:.3f}", f">= {target:.3f}", score >= target)
@@ -260,14 +260,17 @@ def main() -> None:
         if arguments.speed_only:
             return
         pages, unseen = read_pages(data, every=every), read_pages(data, SCORING_FOLDERS, every)
+        sites = read_sites(data)[::every]
     except UsageError as error:
         sys.exit(str(error))
 
     print(f"{len(pages):,} pages of {len({page.site for page in pages}):,} sites, {arguments.folds} folds")
-    models = held_out_models(pages, arguments.folds)
+    models = held_out_models([*pages, *(built.page for built in sites)], arguments.folds)
     outputs = [held_out(page, page.html, models) for page in pages]
     outputs += [html_to_markdown(page.html, page.url) for page in unseen]
     show_quality(pages + unseen, outputs, all_pages=every == 1)
+    show_leftovers(outputs)
+    show_sites(sites, [held_out(built.page, built.page.html, models) for built in sites])
     show_unspaced([page for page in pages if page.source == "wcxb-dev"][::6], models)
     show_language(data)
 

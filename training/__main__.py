@@ -20,9 +20,12 @@ def main(data: Path, out: Path) -> None:
     from training.examples import examples_of
     from training.fit import Settings, fit
     from training.pages import read_pages
+    from training.sites import read_sites
 
     try:
-        examples = [examples_of(page) for page in read_pages(data)]
+        examples = [
+            examples_of(page) for page in [*read_pages(data), *(built.page for built in read_sites(data))]
+        ]
     except UsageError as error:
         raise click.UsageError(str(error)) from error
     model = fit(examples, Settings())

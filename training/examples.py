@@ -14,6 +14,7 @@ from ccrawl_dask.extract.model.features import Regions, numbers_of, regions_of
 from ccrawl_dask.extract.model.head import Head, read_head
 from ccrawl_dask.extract.model.measures import Floats, measure
 from ccrawl_dask.extract.model.visible import Visible, read_visible
+from ccrawl_dask.extract.mojibake import repair, repair_page
 from training import labels
 from training.pages import SNIPPETS, LabelledPage
 from training.unspaced import SCRIPTS
@@ -51,7 +52,7 @@ class _Labelled:
 
 def examples_of(page: LabelledPage) -> list[Example]:
     """The page, then copies that resemble what the crawl has plenty of and the labelled data lacks."""
-    html = page.html.encode(errors="replace")
+    html = repair_page(page.html.encode(errors="replace"))
     random = np.random.default_rng(zlib.crc32(html))
     tree = parse(html)
     visible = read_visible(tree)
@@ -76,7 +77,7 @@ def examples_of(page: LabelledPage) -> list[Example]:
 
 def _label(page: LabelledPage, visible: Visible, head: Head) -> _Labelled:
     blocks = [labels.words(visible.page.text(block)) for block in range(len(visible.page.blocks))]
-    reference = f"{page.title}\n{page.text}"
+    reference = repair(f"{page.title}\n{page.text}")
     if page.kind == SNIPPETS:
         targets, votes = labels.from_passages(blocks, page.wanted, page.unwanted)
     else:

@@ -15,10 +15,11 @@ from ccrawl_dask.extract.model.weights import Model
 from training.batches import join_graphs
 from training.examples import Example
 from training.pages import SNIPPETS
+from training.sites import SITES
 from training.tape import Tape
 
 # How often a page is drawn, by its type. Most pages are articles, and the rare types are the hardest.
-_DRAWS = {"article": 0.6, SNIPPETS: 0.5, "documentation": 1.0, "forum": 1.6, "service": 1.6}
+_DRAWS = {"article": 0.6, SNIPPETS: 0.5, SITES: 0.4, "documentation": 1.0, "forum": 1.6, "service": 1.6}
 _DRAWS_OF_OTHERS = 2.2
 
 
@@ -26,8 +27,8 @@ _DRAWS_OF_OTHERS = 2.2
 class Settings:
     """The network's sizes, and how it is trained."""
 
-    teachers: int = 3
-    epochs: int = 9
+    teachers: int = 4
+    epochs: int = 12
     batch: int = 8
     rate: float = 0.006
     decay: float = 0.2
