@@ -131,7 +131,7 @@ def test_real_crawled_pages_decode(real_data):
         for record in ArchiveIterator(file):
             if record.rec_type == "response":
                 row = convert(
-                    record.raw_stream.read(), URL, record.http_headers["Content-Type"], Conversion()
+                    record.raw_stream.read(), URL, record.http_headers["Content-Type"], Conversion("raw")
                 )
                 assert "\ufffd" not in row.markdown
                 languages.append(row.language)

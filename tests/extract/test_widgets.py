@@ -38,7 +38,7 @@ def test_what_cloudflare_hid_is_decoded(written):
     ("markup", "text"),
     [
         ('<img class="wp-smiley" alt="🍎" src="a.png">', "🍎"),
-        ('<img alt="👩🏽‍🌾" src="a.png">', "👩🏽‍🌾"),
+        ('<img alt="👩🏽‍🌾" src="/emoji/a.png">', "👩🏽‍🌾"),
         ('<img class="smilie" alt=":)" src="a.png">', ":)"),
         ('<img alt="An apple 🍎" src="a.png">it', "it"),
         ('<i class="material-icons-outlined md-18">local_florist</i>it', "it"),

@@ -271,7 +271,11 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                     if "#" in href and has_text and texts[-1][-1:].isdigit() and is_note_number(node, href):
                         traits |= SUPERSCRIPT  # or note 1 on the year 1999 would read as 19991
                     if not ("#" in href and href[0] == "#" and tags[element] in HEADINGS):
-                        links.append(href)
+                        # Editors cut one link in two, even inside a word.
+                        if not (
+                            has_text and styles[-1] >> LINK_SHIFT == len(links) > 0 and links[-1] == href
+                        ):
+                            links.append(href)
                         inner = inner & FLAGS | len(links) << LINK_SHIFT
                 joint = closed
                 if traits or stack[-1][3]:
@@ -307,7 +311,7 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
         elif kind == EMBED:
             page.media.append(len(blocks))
         elif kind == CONTROL:
-            if tick := tick_of(node.attributes, "li" in (tags[element], tags[parents[element]])):
+            if tick := tick_of(node, "li" in (tags[element], tags[parents[element]])):
                 add_sign(node, tick)
             else:
                 page.controls.append(len(blocks))

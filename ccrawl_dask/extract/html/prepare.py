@@ -21,7 +21,8 @@ NEEDS_REWRITING = (
     ".headerlink,img[class*=latex],img.tex,img[src*=latex],img[src*=equation],[style*=line-through],"
     "code[style*=pre],div[style*=white-space],div[style*=monospace],span[style*=block]+span,span[style*=super],.line-through,"
     "div.line,.ztext-math,.mwe-math-element,img.math,.arithmatex,.math-container,span.super,.align-super,"
-    "span.footnote-ref"
+    "span.footnote-ref,span.d-block+span,p button,img[class*=emoji],img[class*=smil],img[src*=emoji],[class*=material-],[class*=tooltip],"
+    "[role=tooltip],mat-icon,.iconfont,[style*=Material],li>input[type=checkbox]"
 )
 # Unicode keeps these two code points for a program's own use.
 PLACEHOLDER = re.compile("\ufdd0(\\d{1,9})\ufdd1")

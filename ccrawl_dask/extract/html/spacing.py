@@ -19,10 +19,10 @@ def gap_between(left: str, right: str, boxed: bool, closed: LexborNode, opened: 
     """
     last, first = left[-1:], right[0]
     if not first.isalnum():
-        return ""
+        return " " if first == "©" and not last.isspace() else ""
     if not last.isalnum():
         ends_phrase = last != "" and last in ":,;.!?)" and left[-2:-1].isalpha()
-        apart = boxed and ends_phrase
+        apart = ends_phrase and (boxed or (first.isupper() and " " in left.strip()))
     elif boxed:
         # Drop capitals and animations give a box to single letters.
         apart = (len(left) > 1 or last.isdigit() or first.isupper()) and len(left) + len(right) > 2

@@ -45,7 +45,7 @@ TAG_TRAITS = _by_name(
         MAYBE_CODE: "table",
         SUPERSCRIPT: "sup",
         SUBSCRIPT: "sub",
-        OWN_BOX: "label time",
+        OWN_BOX: "label time cite",
         MAYBE_FORMULA: "math",
     }
 )
@@ -156,6 +156,8 @@ class Traits:
                 traits &= ~OWN_LINE  # as in "block md:inline": the layout depends on the screen's width
         if "icon" in classes or "ooltip" in classes or "-symbols" in classes or "popover" in classes:
             traits |= MAYBE_WIDGET
+        if "redit" in classes or "opyright" in classes or "source" in classes:
+            traits |= OWN_BOX  # a picture's credit follows its caption with no space
         self.known_classes[classes] = traits
         return traits
 

@@ -59,10 +59,16 @@ def emoji_of(image: Attributes) -> str:
     return text if is_emoticon or _EMOJI.fullmatch(text) else ""
 
 
-def tick_of(field: Attributes, in_item: bool) -> str:
+def tick_of(box: LexborNode, in_item: bool) -> str:
     """The sign for a box of a checklist. Other checkboxes belong to forms, or open menus, and have none."""
+    field = box.attributes
     if field.get("type") != "checkbox" or "toggle" in (field.get("class") or ""):
         return ""
+    if in_item and "disabled" not in field:
+        label = box.next.next if box.next is not None and box.next.is_empty_text_node else box.next
+        in_item = (
+            label is not None and _is_inline(label) | label.is_text_node and bool(label.text(strip=True))
+        )
     if "checked" in field:
         return TICKED if in_item or "disabled" in field else ""
     return UNTICKED if in_item and "disabled" in field else ""

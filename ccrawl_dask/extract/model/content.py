@@ -13,9 +13,10 @@ from ccrawl_dask.extract.html.tree import as_shown, base_of, parse
 from ccrawl_dask.extract.model.embedded import embedded_article
 from ccrawl_dask.extract.model.features import regions_of
 from ccrawl_dask.extract.model.head import Head, read_head
+from ccrawl_dask.extract.model.leftovers import tidy
 from ccrawl_dask.extract.model.measures import measure
 from ccrawl_dask.extract.model.selection import choose
-from ccrawl_dask.extract.model.title import drop_logo, shown_title
+from ccrawl_dask.extract.model.title import settle_top
 from ccrawl_dask.extract.model.visible import read_visible
 from ccrawl_dask.extract.model.weights import Model
 from ccrawl_dask.extract.steps import Steps, finish
@@ -50,8 +51,11 @@ def extract_in_steps(
         chances = yield from model.chances(regions, measures)
         yield
         chosen = choose(visible, chances, measures)
-        drop_logo(title, measures, chosen)
-        keep, heading = chosen.tolist(), shown_title(title, chances, measures, chosen)
+        heading = settle_top(page, title, chances, measures, chosen)
+        kept = [block for block in chosen.nonzero()[0].tolist() if block != heading]
+        keep = [False] * len(page.blocks)
+        for block in tidy(page, measures, chances, kept if heading is None else [heading, *kept], heading):
+            keep[block] = True
         prose, size = float(measures.prose @ chosen), float(measures.size @ chosen)
     yield
     if prose < _MIN_ARTICLE and (article := _article_in_json(tree, title, images, size)):

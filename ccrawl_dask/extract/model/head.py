@@ -23,6 +23,7 @@ _PATH_PATTERNS = tuple(
         r"categor|collections?/[^/]*/?$|/tags?/|/topics/|/c/|/(?:blog|news|articles|recipes|jobs|events|latest)/?$",
     )
 )
+DATED = 0  # the sign that the page gives a time of publication
 _HOST = re.compile(r"^(?:\w+:)?//[^/]*")
 
 

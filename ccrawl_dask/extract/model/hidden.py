@@ -41,6 +41,7 @@ _PANEL_NAME = re.compile(
     r"|solution|expand|readmore|toggle|paywall|transcript"
 )
 _PANEL_GROUP_NAME = re.compile(r"(?<![a-z])tab(?:s(?![a-z])|[-_]*(?:cont|pane))|accordi|spoiler|faq[-_]*item")
+_CHANGE_LOG_NAME = re.compile(r"change[-_]?log|(?:revision|edit|update|version)[-_]?(?:history|log(?![a-z]))")
 _CONTROL = "[aria-expanded],[aria-controls],[data-toggle],[data-bs-toggle]"
 _HEADINGS = frozenset({"dt", "summary", "h2", "h3", "h4", "h5", "h6"})
 _STREAMED_ID = re.compile(
@@ -140,6 +141,8 @@ def _is_whole_heading(node: LexborNode) -> bool:
 def is_panel(node: LexborNode, attributes: Attributes) -> bool:
     """Whether a hidden element is a tab, a folded answer or the rest of a text behind "Read more"."""
     if not _NEVER_SHOWN_CLASSES.isdisjoint((attributes.get("class") or "").split()):
+        return False
+    if _CHANGE_LOG_NAME.search(_names(attributes)):
         return False
     if (
         attributes.get("role") in ("tabpanel", "region")

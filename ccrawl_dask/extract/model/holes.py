@@ -9,19 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ccrawl_dask.extract.html.blocks import Page
-from ccrawl_dask.extract.model.measures import ALL_LINKED, LINKED, Measures
+from ccrawl_dask.extract.model.measures import ALL_LINKED, LINKED, MEDIA, Measures
+from ccrawl_dask.extract.model.sections import DOCUMENTATION_CLASS, NOT_CONTENT
 
 _MAX_HOLE = 60  # blocks
 _MIN_UNLINKED = 0.7  # the share of a hole's blocks
 _MIN_PROSE = 35  # what `Measures.prose` gives a sentence of 70 letters
-_MIN_ROWS = 3
 _MAX_ROW_BLOCKS = 4
-# What Sphinx, MkDocs and GitHub call notes, captioned code, parameters and tabs.
-_DOCUMENTATION_CLASS = re.compile(
-    r"(?:^| )(?:admonition|markdown-alert|literal-block-wrapper|field-list|tabbed-set)(?: |$)"
+_MAX_ROW = 100  # letters
+_LABEL_AND_VALUE = re.compile(r"[^:：]{2,30}[:：].{1,40}", re.S)
+_NOT_A_ROW = re.compile(
+    r"\bads?(?![a-z])|advert|promo|share|social|caption|credit|video|player|newsletter|related|quote|teaser|banner",
+    re.I,
 )
-_LABEL_AND_FIGURE = re.compile(r"[^\W\d][^\d]{1,60}\d")
-_NOT_CONTENT = frozenset({"aside", "form", "nav", "header", "footer"})
 
 
 def fill_holes(page: Page, measures: Measures, keep: NDArray[np.bool_]) -> None:
@@ -38,18 +38,18 @@ def fill_holes(page: Page, measures: Measures, keep: NDArray[np.bool_]) -> None:
             keep[found] = True
     # The model may have kept some of the rows, so these are looked for between paragraphs, not in holes.
     for before, after in pairwise(kept[measures.prose[kept] >= _MIN_PROSE].tolist()):
-        is_short = _MIN_ROWS < after - before <= _MAX_HOLE
+        is_short = 1 < after - before <= _MAX_HOLE
         if is_short and _are_one_text(page, before, after) and not keep[before:after].all():
-            keep[_rows_of_figures(page, measures, before, after)] = True
+            keep[_rows(page, measures, before, after)] = True
 
 
 def _belongs(page: Page, block: int, before: int, after: int) -> bool:
     element = page.blocks[block][0]
     while element and page.ends[element] - page.starts[element] <= _MAX_HOLE:
         tag, parent = page.tags[element], page.parents[element]
-        if tag in _NOT_CONTENT:
+        if tag in NOT_CONTENT:
             return False
-        if _DOCUMENTATION_CLASS.search(page.classes[element] or ""):
+        if DOCUMENTATION_CLASS.search(page.classes[element] or ""):
             return True
         if tag == "table" and page.nodes[element].tag != "table":  # by its role
             return True
@@ -66,26 +66,41 @@ def _are_one_text(page: Page, before: int, after: int) -> bool:
     return page.tags[first] == "p" and page.parents[first] == page.parents[second]
 
 
-def _rows_of_figures(page: Page, measures: Measures, before: int, after: int) -> list[int]:
-    """The blocks of a table that is made of plain elements: rows that are alike, and mostly hold a figure."""
+def _rows(page: Page, measures: Measures, before: int, after: int) -> list[int]:
+    """The blocks of short rows that are made of plain elements, such as a label and its value."""
     groups: dict[tuple[int, str, str | None], set[int]] = {}
     for block in range(before + 1, after):
-        element = page.blocks[block][0]
+        element, holders = page.blocks[block][0], []
         while before < page.starts[element] and page.ends[element] <= after:
-            if page.tags[element] in _NOT_CONTENT:
-                return []
+            holders.append(element)
+            element = page.parents[element]
+        if any(
+            page.tags[one] in NOT_CONTENT or _NOT_A_ROW.search(page.classes[one] or "") for one in holders
+        ):
+            continue
+        for element in holders:
             if page.ends[element] - page.starts[element] <= _MAX_ROW_BLOCKS:
                 look = page.parents[element], page.tags[element], page.classes[element]
                 groups.setdefault(look, set()).add(element)
-            element = page.parents[element]
-    found = []
+    found: list[int] = []
     for elements in groups.values():
         rows = [range(page.starts[element], page.ends[element]) for element in elements]
-        blocks = [block for row in rows for block in row]
-        if len(rows) >= _MIN_ROWS and not (
-            measures.amounts[blocks, LINKED].any() or measures.is_control[blocks].any()
-        ):
-            texts = [" ".join(measures.texts[block] for block in row) for row in rows]
-            if 2 * sum(_LABEL_AND_FIGURE.match(text) is not None for text in set(texts)) > len(rows):
-                found += blocks
+        if _are_fields(page, measures, rows):
+            found += [block for row in rows for block in row]
     return found
+
+
+def _are_fields(page: Page, measures: Measures, rows: list[range]) -> bool:
+    """Whether rows that look alike hold facts. Teasers and captions come with links and pictures."""
+    blocks = [block for row in rows for block in row]
+    texts = {" ".join(measures.texts[block] for block in row) for row in rows}
+    if len(texts) < len(rows) or max(map(len, texts)) > _MAX_ROW:
+        return False
+    if measures.is_control[blocks].any() or measures.counts[blocks, MEDIA].any():
+        return False
+    linked = np.count_nonzero(measures.amounts[blocks, LINKED])
+    if len(blocks) > 1:
+        return bool(linked <= len(rows) / 3)
+    _, first, last = page.blocks[blocks[0]]
+    pieces = [text for text in page.texts[first:last] if text.strip()]
+    return not linked and bool(_LABEL_AND_VALUE.fullmatch(":".join(pieces).strip()))

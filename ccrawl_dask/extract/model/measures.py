@@ -50,7 +50,9 @@ _TIME_OR_DATE = re.compile(r"\d(?::\d\d|[./-]\d\d?[./-]\d)")
 _LONG = 70  # about a sentence
 # Columns of `Measures.counts`. A titled block repeats the page's title, a described one its description.
 TITLED, DESCRIBED, SUBHEADING, TOP_HEADING, ALL_LINKED = range(4, 9)
-LINKED = 0  # the column of `Measures.amounts` for the text in links
+MEDIA = 2
+# Columns of `Measures.amounts`: the text in links, and in those to other sites.
+LINKED, LINKED_AWAY = 0, 3
 
 _CUT_SHORT = ("..", "…]", ".]")
 

@@ -12,6 +12,7 @@ from ccrawl_dask.extract.model.consent import unnamed_banners
 from ccrawl_dask.extract.model.footnotes import keep_footnotes
 from ccrawl_dask.extract.model.holes import fill_holes
 from ccrawl_dask.extract.model.measures import ALL_LINKED, SUBHEADING, TOP_HEADING, Floats, Measures
+from ccrawl_dask.extract.model.sections import is_section_element, keep_sections
 from ccrawl_dask.extract.model.visible import Visible
 
 Mask = NDArray[np.bool_]
@@ -19,8 +20,14 @@ Mask = NDArray[np.bool_]
 # Factors on the odds. Wrongly dropped text costs more than wrongly kept text, unless it is only a link.
 _TEXT_BIAS = 1.3
 _LINK_BIAS = 1.0
+# On a page with one clear text: for what lies outside its element, and for lone links inside it.
+_OUTSKIRTS_BIAS, _INNER_LINK_BIAS = 0.3, 0.4
+# A page has one clear text if its sure prose is this share of its likely content. Listings have less.
+_SURE, _CLEAR_TEXT = 0.9, 0.35
+_PARTS = frozenset({"ul", "ol", "li", "dl", "dd", "blockquote"})  # these hold only a part of a text
+_HELD = 0.9  # the share of the sure prose that the text's element holds
 _PLAUSIBLE = 0.2  # below this probability, a block is kept only if nothing on the page is much likelier
-_MIN_VISIBLE_PROSE = 200
+_MIN_VISIBLE_PROSE = 120
 _MAX_CONNECTIVE = 40  # the size of a "where" or an "and so" between two formulas
 _PANEL_REACH = 3  # blocks; the labels of the tabs lie between the text and the first tab
 _MAX_PANEL = 12  # blocks
@@ -35,8 +42,8 @@ def choose(visible: Visible, chances: Floats, measures: Measures) -> Mask:
     page = visible.page
     headings = measures.counts[:, SUBHEADING] + measures.counts[:, TOP_HEADING] > 0
     only_links = (measures.counts[:, ALL_LINKED] > 0) & ~headings
-    biased = chances * np.where(only_links, _LINK_BIAS, _TEXT_BIAS).astype(np.float32)
-    chances = _lists_together(biased / (biased + (1 - chances)), measures)
+    chances = _lists_together(_scaled(chances, np.where(only_links, _LINK_BIAS, _TEXT_BIAS)), measures)
+    chances = _doubt_outskirts(page, chances, measures, only_links)
     allowed = _allowed(visible, chances, measures)
     chances *= allowed
     keep = _likeliest(chances, measures.size) & allowed
@@ -48,6 +55,7 @@ def choose(visible: Visible, chances: Floats, measures: Measures) -> Mask:
     keep[:-1] |= headings[:-1] & keep[1:] & plausible[:-1]
     keep[1:-1] |= keep[:-2] & keep[2:] & plausible[1:-1]
     fill_holes(page, measures, keep)
+    keep_sections(page, measures, keep)
     keep_footnotes(page, keep)
     return keep & allowed
 
@@ -59,6 +67,32 @@ def _likeliest(chances: Floats, sizes: Floats) -> Mask:
     found = (sizes * chances[order]).cumsum()
     least = chances[order[(found / (sizes.cumsum() + found[-1])).argmax()]]
     return chances >= max(least, min(_PLAUSIBLE, chances[order[0]] / 2))
+
+
+def _scaled(chances: Floats, factors: NDArray[np.float64]) -> Floats:
+    """The probabilities after their odds are multiplied by these factors."""
+    biased = chances * factors.astype(np.float32)
+    return biased / (biased + (1 - chances))
+
+
+def _doubt_outskirts(page: Page, chances: Floats, measures: Measures, only_links: Mask) -> Floats:
+    """On a page with one clear text, lower the odds of all that lies outside that text's element."""
+    running = np.append(0, ((chances > _SURE) * measures.prose).cumsum())
+    if running[-1] <= _CLEAR_TEXT * (chances @ measures.size):
+        return chances
+    held = running[page.ends] - running[page.starts]
+    body = (held >= _HELD * running[-1]).nonzero()[0][-1]
+    while body and (
+        page.ends[body] - page.starts[body] == 1
+        or page.tags[body] in _PARTS
+        or is_section_element(page, body)
+    ):
+        body = page.parents[body]
+    factors = np.full(len(chances), _OUTSKIRTS_BIAS)
+    factors[page.starts[body] : page.ends[body]] = np.where(only_links, _INNER_LINK_BIAS, 1)[
+        page.starts[body] : page.ends[body]
+    ]
+    return _scaled(chances, factors)
 
 
 def _lists_together(chances: Floats, measures: Measures) -> Floats:

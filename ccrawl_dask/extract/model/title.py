@@ -1,4 +1,4 @@
-"""Finding the block that shows the page's title."""
+"""Finding the top of the text: the block that shows the page's title, and the summary under it."""
 
 from __future__ import annotations
 
@@ -7,45 +7,133 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from ccrawl_dask.extract.model.measures import ALL_LINKED, SUBHEADING, TITLED, TOP_HEADING, Floats, Measures
+from ccrawl_dask.extract.html.blocks import Page
+from ccrawl_dask.extract.model.measures import (
+    ALL_LINKED,
+    DESCRIBED,
+    LINKED,
+    SUBHEADING,
+    TOP_HEADING,
+    Floats,
+    Measures,
+)
 
 _REACH = 25  # blocks; bylines, captions and sharing buttons lie between a title and its text
+_NEAR = 10
 _MAX_TITLE = 250  # letters
+_MIN_OWN_TITLE = 15  # letters; a shorter part of <title> may as well name the site or a section
+_MIN_SUMMARY = 50
 _PLAUSIBLE = 0.1
+_MIN_SCORE = 1.9
+_SUBHEADING, _TOP_HEADING = 1, 2  # a block's rank; that of other text is 0
 _SEPARATOR = re.compile(r"\s[-–—:·»/]+\s|[|｜_]")
+_NOT_A_LETTER = re.compile(r"\W+")
+_LOGO_CLASS = re.compile(r"logo|brand|navbar|(?:site|blog|menu)[-_]?(?:title|name)", re.I)
+_SUMMARY_CLASS = re.compile(
+    r"lead|standfirst|strapline|sub-?(?:title|head)|\bdek\b|intro|summary|chapo", re.I
+)
 
 
-def drop_logo(title: str, measures: Measures, keep: NDArray[np.bool_]) -> None:
-    """Leave out a first block that only links to the site's name, which is the shorter side of "Story | Site"."""
-    first, names = int(keep.argmax()), sorted(map(str.strip, _SEPARATOR.split(title[:500])), key=len)[:-1]
-    if measures.counts[first, ALL_LINKED] and measures.texts[first].strip() in names and keep.sum() > 1:
-        keep[first] = False
-
-
-def shown_title(title: str, chances: Floats, measures: Measures, keep: NDArray[np.bool_]) -> int | None:
-    """The `<h1>`, or the block that repeats `<title>`, just before the kept text; None if there is neither."""
-    prose = (measures.prose * keep).cumsum()
-    # The text begins where more than a line or two has been kept.
-    begins = int(prose.searchsorted(min(100, prose[-1] / 2)))
-    first = min(int(keep.argmax()), begins)
-    longest = max(_SEPARATOR.split(title[:500]), key=len).strip()
-    best, best_score = None, 1.9
-    counts = measures.counts[: begins + 1]
-    for block in (counts[:, TITLED] + counts[:, TOP_HEADING]).nonzero()[0].tolist():
-        text = measures.texts[block]
-        if block < first - _REACH or measures.size[block] > _MAX_TITLE or measures.is_code[block]:
-            continue
-        # The shorter side of "Story | Site" is the site's name, which a logo repeats.
-        repeats = bool(counts[block, TITLED]) and len(text) > 0.7 * len(longest)
-        if (
-            block == begins
-            and not (counts[block, TOP_HEADING] or counts[block, SUBHEADING])
-            and keep.sum() == 1
-        ):
-            continue  # the page's only text
-        likely = chances[block] > _PLAUSIBLE
-        score = 1.5 * counts[block, TOP_HEADING] + 1.5 * repeats + 0.5 * (counts[block, SUBHEADING] + likely)
-        score += 0.3 * (chances[block] - counts[block, ALL_LINKED])
-        if score >= best_score:
-            best, best_score = block, score
+def settle_top(
+    page: Page, title: str, chances: Floats, measures: Measures, keep: NDArray[np.bool_]
+) -> int | None:
+    """The block that shows the title. `keep` loses the site's name and the title's echoes, and gains the summary."""
+    top = _Top(page, title, chances, measures, keep)
+    for block in [block for block in top.texts if top.is_site_name(block)]:
+        keep[block] = False
+        del top.texts[block]
+    best = max(reversed(top.texts), key=top.score, default=None)
+    if best is None or top.score(best) < _MIN_SCORE:
+        return None
+    _keep_summary(page, measures, range(best + 1, min(top.begins, best + _NEAR)), keep)
+    for block, text in top.texts.items():
+        is_breadcrumb = block < best and measures.amounts[block, LINKED] and text.endswith(top.texts[best])
+        if block != best and (text in (top.texts[best], top.whole) or is_breadcrumb):
+            keep[block] = False
     return best
+
+
+class _Top:
+    """The short blocks above the text, to compare with the parts of a `<title>` such as "Story | Site"."""
+
+    def __init__(
+        self, page: Page, title: str, chances: Floats, measures: Measures, keep: NDArray[np.bool_]
+    ) -> None:
+        self._page, self._chances, self._measures = page, chances, measures
+        prose = (measures.prose * keep).cumsum()
+        # The text begins where more than a line or two has been kept.
+        self.begins = int(prose.searchsorted(min(100, prose[-1] / 2)))
+        self._first = min(int(keep.argmax()), self.begins)
+        counts = measures.counts[: self.begins + 1]
+        self._ranks = (_TOP_HEADING * counts[:, TOP_HEADING] + counts[:, SUBHEADING]).tolist()
+        self._parts = [part for part in map(_letters, _SEPARATOR.split(title[:500])) if part]
+        self._longest = max(self._parts, key=len, default="")
+        self.whole = "".join(self._parts)
+        is_short = ((measures.size <= _MAX_TITLE) & ~measures.is_code)[: self.begins + 1].tolist()
+        self.texts = {
+            block: _letters(measures.texts[block])
+            for block in range(max(0, self._first - 2 * _REACH), self.begins + 1)
+            if is_short[block] and (self._ranks[block] or block >= self._first - _REACH)
+        }
+        if keep.sum() == 1 and not self._ranks[self.begins]:
+            self.texts.pop(self.begins, None)  # the page's only text
+
+    def is_site_name(self, block: int) -> bool:
+        text, parts, ranks = self.texts[block], self._parts, self._ranks
+        if len(parts) < 2 or text not in parts or block == self.begins:
+            return False
+        if self._measures.counts[block, ALL_LINKED] and block <= self._first and text != self._longest:
+            return True
+        headings = [
+            later for later in self.texts if later > block and ranks[later] and self.texts[later] != text
+        ]
+        others = tuple(part for part in parts if part != text)
+        matching = [later for later in headings if self.texts[later].startswith(others)]
+        if text != parts[0]:
+            return (
+                bool(matching) or self._is_logo(block) or any(ranks[one] == _TOP_HEADING for one in headings)
+            )
+        # Most titles start with the story, so it takes a better heading to say otherwise.
+        return any(
+            ranks[one] >= ranks[block] and self._chances[one] > self._chances[block] for one in matching
+        )
+
+    def score(self, block: int) -> float:
+        """How much speaks for this block as the title."""
+        text, rank = self.texts[block], self._ranks[block]
+        repeats = bool(text) and text in self.whole and len(text) > 0.7 * len(self._longest)
+        if not repeats and (rank != _TOP_HEADING or block < self._first - _REACH):
+            return 0
+        chance, is_linked = self._chances[block], self._measures.counts[block, ALL_LINKED]
+        is_exact = text == self._longest and self._measures.size[block] >= _MIN_OWN_TITLE
+        is_near = (
+            rank == _TOP_HEADING and block >= self.begins - _NEAR and not (is_linked or self._is_logo(block))
+        )
+        has_site_name = text == self.whole != self._longest
+        score = 1.5 * (rank == _TOP_HEADING) + 1.5 * repeats + 0.5 * (rank == _SUBHEADING)
+        score += 0.5 * (is_exact or is_near or chance > _PLAUSIBLE)
+        return float(score + 0.3 * (chance - is_linked) - 0.4 * has_site_name)
+
+    def _is_logo(self, block: int) -> bool:
+        page = self._page
+        element = page.blocks[block][0]
+        return bool(_LOGO_CLASS.search(f"{page.classes[element]} {page.classes[page.parents[element]]}"))
+
+
+def _letters(text: str) -> str:
+    return _NOT_A_LETTER.sub("", text.lower())
+
+
+def _keep_summary(page: Page, measures: Measures, blocks: range, keep: NDArray[np.bool_]) -> None:
+    """Keep the first sentence under the title that the page calls its summary, unless the text repeats it."""
+    for block in blocks:
+        element, text = page.blocks[block][0], measures.texts[block]
+        if measures.size[block] < _MIN_SUMMARY or measures.amounts[block, LINKED]:
+            continue
+        is_summary = measures.counts[block, DESCRIBED] or _SUMMARY_CLASS.search(page.classes[element] or "")
+        if is_summary and page.tags[element] != "figcaption":
+            following = range(block + 1, min(len(keep), blocks.stop + _NEAR))
+            keep[block] |= not any(
+                keep[one] and text[:_MIN_SUMMARY] in measures.texts[one] for one in following
+            )
+            return

@@ -1,0 +1,183 @@
+"""`main` keeps the parts of a text that look like menus, and leaves out the scraps that look like text."""
+
+import pytest
+
+from benchmarks.flaws import leftovers, lost_parts
+from ccrawl_dask.extract.convert import html_to_markdown
+from training.pages import LabelledPage
+from training.sites import BuiltPage
+
+STORY = [
+    "The observatory on the hill opens its dome on the first clear Friday of each month, and entry is free.",
+    "Its telescope was built by a local clockmaker, and is still turned by the weights that he cast for it.",
+    "Visitors should bring a warm coat and a torch with a red filter, since white light spoils the view.",
+    "In winter the queue forms early, because the rings of Saturn can be seen from about six in the evening.",
+]
+PLAIN = "\n\n".join(["# Nights at the dome", *STORY])
+NEWS = "<meta property=article:published_time content=2024-03-01>"
+
+
+def page(
+    middle="", end="", top="<h1>Nights at the dome</h1>", head="", title="Nights at the dome | Hill Post"
+):
+    first, second, third, fourth = (f"<p>{text}</p>" for text in STORY)
+    return (
+        f"<title>{title}</title>{head}<body><nav>{'<a href=/x>Section</a> ' * 5}</nav><div class=page>{top}"
+        f"<div class=text>{first}{second}{middle}{third}{fourth}{end}</div></div><footer>© Hill Post</footer>"
+    )
+
+
+def links(target, count=4):
+    return "".join(f"<li><a href={target}{n}>A guide to the planets, part {n}</a>" for n in range(count))
+
+
+@pytest.mark.parametrize(
+    "scrap",
+    [
+        "<p>Advertisement</p>",
+        "<p>- Anzeige -</p>",
+        "<p><a href=/more>Read more »</a></p>",
+        "<p>This slideshow requires JavaScript.</p>",
+        "<p><b>Read also:</b> <a href=/comet-seen-over-the-hill>A comet was seen over the hill last night</a></p>",
+        f"<h3>Related stories</h3><ul>{links('/story-')}</ul>",
+        f"<div class=lede><p>{STORY[1]}</p></div>",
+        f"<div class=d-md-none><p>{STORY[0]}</p></div>",
+        f"<div id=changelog class=expandable hidden><p>{'Corrected the opening hours. ' * 9}</p></div>",
+    ],
+)
+def test_a_scrap_in_the_text_goes(scrap):
+    assert html_to_markdown(page(scrap)) == PLAIN
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        "<h2>Comments</h2>",
+        "<h2>Our partners</h2><div class=share><a href=/a>One</a> <a href=/b>Two</a></div>",
+        "<p>If you liked this story, please consider making a donation.</p>",
+    ],
+)
+def test_a_closing_scrap_goes(end):
+    assert html_to_markdown(page(end=end)) == PLAIN
+
+
+@pytest.mark.parametrize(
+    ("markup", "kept"),
+    [
+        (
+            "<h2>Advertisement</h2><p>The club has never paid for one, and does not mean to.</p>",
+            "## Advertisement",
+        ),
+        ("<dl><dt>close</dt><dd>Shuts the dome.</dd><dt>print</dt><dd>Prints the log.</dd></dl>", "close"),
+        ("<p>Turn, turn, old wheel.</p><p>Turn, turn, old wheel.</p>", "wheel.\n\nTurn, turn"),
+        ("<pre>Copy</pre><pre>Copy</pre>", "Copy\n```\n\n```\nCopy"),
+        ("<p>“We thank all those who support us,” the keeper said.</p>", "the keeper said"),
+        ("<p>Related: the dome and the clock share a single drive.</p>", "single drive"),
+    ],
+)
+def test_text_that_resembles_a_scrap_stays(markup, kept):
+    assert kept in html_to_markdown(page(end=markup))
+
+
+def test_a_heading_with_no_section_is_not_written_as_one():
+    markdown = html_to_markdown(page("<h4>For families</h4><h2>What to bring</h2>"))
+    assert "#### " not in markdown and "## What to bring" in markdown
+
+
+@pytest.mark.parametrize(
+    ("title", "top"),
+    [
+        ("Nights at the dome | Hill Post", "<h1>Nights at the dome</h1><h2>Nights at the Dome.</h2>"),
+        (
+            "Nights at the dome | Hill Post",
+            "<p><a href=/>Home</a> Nights at the dome</p><h1>Nights at the dome</h1>",
+        ),
+        ("Hill Post | Nights at the dome", "<h1><a href=/>Hill Post</a></h1><h1>Nights at the dome</h1>"),
+        (
+            "Nights at the dome — The Hill Observatory 4.2 documentation",
+            "<h1><a href=/>The Hill Observatory 4.2 documentation</a></h1><h1>Nights at the dome</h1>",
+        ),
+        (
+            "Visiting - The Hill Observatory Handbook",
+            "<h1 class=menu-title>The Hill Observatory Handbook</h1><h1>Nights at the dome</h1>",
+        ),
+    ],
+)
+def test_the_title_comes_once_and_without_the_name_of_the_site(title, top):
+    assert html_to_markdown(page(top=top, title=title)) == PLAIN
+
+
+def test_the_summary_under_the_title_stays():
+    summary = "A telescope of 1880 still draws a crowd on every clear Friday"
+    top = (
+        f"<header><h1>Nights at the dome</h1><div class=standfirst>{summary}</div><a href=/a>Ann</a></header>"
+    )
+    assert html_to_markdown(page(top=top)).startswith(f"# Nights at the dome\n\n{summary}\n\n{STORY[0]}")
+
+
+@pytest.mark.parametrize(
+    ("markup", "markdown"),
+    [
+        ("<a href=/m>n</a><a href=/m>ew moon</a>", "[new moon](/m)"),
+        ("<a href=/m><b>new</b></a><a href=/m> moon</a>", "[**new** moon](/m)"),
+        ("The dome at dusk.<span class=photo-credit>Ann Lee</span>", "The dome at dusk. Ann Lee"),
+        ("<span>The dome at dusk.</span><span>Photo: Ann</span>", "The dome at dusk. Photo: Ann"),
+        ("<span>The dome</span><span>© Ann</span>", "The dome © Ann"),
+        ("Monday | Friday<br>--- | ---", "Monday | Friday  \n\\--- | ---"),
+    ],
+)
+def test_a_line_is_written_in_one_piece(markup, markdown):
+    assert html_to_markdown(f"<p>{markup}</p>", extractor="raw") == markdown
+
+
+@pytest.mark.parametrize("head", ["", NEWS])
+@pytest.mark.parametrize("place", ["middle", "end"])
+def test_a_list_of_references_stays_with_its_heading(place, head):
+    items = "".join(f"<li><a href=https://{host}.example/>A guide to the planets</a>" for host in "abcd")
+    markdown = html_to_markdown(page(**{place: f"<h2>Sources</h2><ul>{items}</ul>"}, head=head))
+    assert "## Sources" in markdown and markdown.count("A guide to the planets") == 4
+
+
+def test_a_manual_keeps_its_contents_notes_and_exercises():
+    manual = (
+        f"<main><section id=top><h1>Aiming</h1><div class='contents topic'><p>Contents</p><ul>{links('#s')}</ul></div>"
+        f"<p>{STORY[1]}</p><pre>aim --at saturn</pre><div class='admonition seealso'><p><a href=/b>Focusing</a></div>"
+        f"<section id=try><h2>Exercises</h2><ol>{links('/exercise')}</ol></section></section></main>"
+    )
+    assert html_to_markdown(manual) == html_to_markdown(manual, extractor="raw")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "<div class=r><div>Keeper</div><div>Ann Lee</div></div><div class=r><div>Lens</div><div>Flint</div></div>",
+        "<div><span>Keeper</span> <span>Ann Lee</span></div>",
+        "<div>Keeper: Ann Lee</div><div>Lens: Flint</div>",
+    ],
+)
+def test_short_rows_between_paragraphs_stay(rows):
+    markdown = html_to_markdown(page(rows))
+    assert "Keeper" in markdown and "Ann Lee" in markdown
+
+
+@pytest.mark.parametrize(
+    ("markdown", "count"),
+    [
+        (PLAIN, 0),
+        ("```\n# a comment\n```", 0),
+        ("Text\n\n## End", 1),
+        ("### Small\n\n## Large\n\nText", 1),
+        ("# Same\n\nSame\n\nRead more\n\n[n](u)[ew](u)", 3),
+    ],
+)
+def test_the_benchmark_counts_leftovers(markdown, count):
+    assert len(leftovers(markdown)) == count
+
+
+def test_the_benchmark_finds_lost_parts():
+    html = "<main><h2>Notes</h2><p>Notes are <b>short</b>.<ul><li>One<li>Generated</ul></main>"
+    built = BuiltPage(
+        LabelledPage("", "", "", html, ""), "main", "## Notes\nNotes are **short**.\n- [One](u)"
+    )
+    assert lost_parts(built, "Notes are short.") == ["Notes", "One"]
+    assert lost_parts(built, "## Notes\n\nNotes are short.\n\n- One") == []
