@@ -43,7 +43,9 @@ class Curation:
         cls, paths: Sequence[str], options: CurateOptions, connection: Connection, dry_run: bool
     ) -> Curation:
         against = options.against or ()
-        check_report_path(connection.report, options, against, [*(options.block or ()), options.quality])
+        benchmarks = [path_and_column(value)[0] for value in options.decontaminate or ()]
+        files = [*(options.block or ()), *benchmarks, options.quality]
+        check_report_path(connection.report, options, against, files)
         check_out("curate", [*paths, *against], options, connection, dry_run)
         return cls(paths, options, curate_steps(options, archive := connection.archive.for_run()), archive)
 

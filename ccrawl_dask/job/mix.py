@@ -14,7 +14,7 @@ from ccrawl_dask.job.curate import check_out, check_report_path, dataset_paths, 
 from ccrawl_dask.job.options import MixOptions
 from ccrawl_dask.runner.run import Run, push
 from ccrawl_dask.sources.mixture import Mixture
-from ccrawl_dask.text.tokenizer import tokenizer_file
+from ccrawl_dask.text.tokenizer import Tokenizer, tokenizer_file
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Mixing:
     ) -> Mixing:
         check_report_path(connection.report, options, [], [options.tokenizer])
         check_out("mix", paths, options, connection, dry_run)
-        return cls(paths, options, tokenizer_file(options.tokenizer))
+        Tokenizer(path := tokenizer_file(options.tokenizer))  # refuses a file that is no tokenizer
+        return cls(paths, options, path)
 
     def opened(self, progress: bool | None) -> Run:
         datasets = [open_input(path, self.options.storage_options) for path in self.paths]

@@ -183,9 +183,9 @@ def _write_table(root: Path, crawl: str, captures: Sequence[Capture], files: int
 def build_sample(root: Path | str) -> list[Capture]:
     """Write the sample under `root` and return its captures, as `build_archive` does.
 
-    Three inputs are written beside it: `locations.jsonl` (the newest crawl's captures, but for robots.txt),
-    `urls.txt` (five URLs that are found, two absent and two invalid) and `existing/` (a dataset in the Go
-    tool's columns, with a third of the pages under news.example).
+    Inputs are written beside it: `locations.jsonl` (the newest crawl's captures, but for robots.txt),
+    `urls.txt` (five URLs that are found, two absent and two invalid), `existing/` (a dataset in the Go
+    tool's columns, with a third of the pages under news.example) and `tokenizer.json` (a token for each byte).
     """
     root = Path(root)
     pages = sample_pages()
@@ -197,8 +197,24 @@ def build_sample(root: Path | str) -> list[Capture]:
     ]
     (root / "locations.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in locations), "utf-8")
     (root / "urls.txt").write_text("".join(f"{url}\n" for url in LISTED_URLS), "utf-8")
+    (root / "tokenizer.json").write_text(json.dumps(_byte_tokenizer()), "utf-8")
     _write_existing(root / "existing" / "data" / "part-00000.parquet", pages[CRAWLS[1]])
     return captures
+
+
+def _byte_tokenizer() -> dict[str, Any]:
+    # A byte-level vocabulary spells a byte as its own character if that is visible, and else as one from U+0100 on.
+    unseen = [byte for byte in range(256) if not chr(byte).isprintable() or byte == ord(" ")]
+    vocabulary = {chr(256 + unseen.index(byte) if byte in unseen else byte): byte for byte in range(256)}
+    as_bytes = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": True}
+    matching = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return {
+        "version": "1.0",
+        "added_tokens": [{"id": 256, "content": "<|endoftext|>", "special": True, **matching}],
+        "pre_tokenizer": as_bytes,
+        "decoder": as_bytes,
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": []},
+    }
 
 
 def _write_existing(path: Path, pages: Sequence[Page]) -> None:

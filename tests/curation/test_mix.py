@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from distributed import Client
-from tokenizers import Tokenizer
 
 import ccrawl_dask as cc
 from ccrawl_dask.sources import mixture, shards
@@ -72,11 +71,7 @@ def test_shards_are_even_shuffled_and_split_by_host(mix, inputs, tokenizer, tmp_
     report, found = mix(validation="10%", shard_size="60kB")
     given = {row["url"]: row["markdown"] for one in inputs for row in pq.read_table(one).to_pylist()}
     assert {row["url"]: row["markdown"] for row in found} == given and len(found) == 600
-    reference = Tokenizer.from_file(str(tokenizer))
-    reference.encode_special_tokens = True
-    assert all(
-        row["tokens"] == len(reference.encode(row["markdown"], add_special_tokens=False)) for row in found
-    )
+    assert all(row["tokens"] == len(row["markdown"].encode()) for row in found)  # a token for each byte
     train, held_out = ([row for row in found if row["split"] == split] for split in ("train", "validation"))
     assert not {*map(site, train)} & {*map(site, held_out)}
     assert sum(row["tokens"] for row in held_out) / report.tokens == pytest.approx(0.1, rel=0.03)

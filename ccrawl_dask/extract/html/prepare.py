@@ -21,7 +21,8 @@ NEEDS_REWRITING = (
     ".headerlink,img[class*=latex],img.tex,img[src*=latex],img[src*=equation],[style*=line-through],"
     "code[style*=pre],div[style*=white-space],div[style*=monospace],span[style*=block]+span,span[style*=super],.line-through,"
     "div.line,.ztext-math,.mwe-math-element,img.math,.arithmatex,.math-container,span.super,.align-super,"
-    "span.footnote-ref"
+    "span.footnote-ref,span.d-block+span,p button,img[class*=emoji],img[class*=smil],img[src*=emoji],[class*=material-],[class*=tooltip],"
+    "[role=tooltip],mat-icon,.iconfont,[style*=Material],li>input[type=checkbox]"
 )
 # Unicode keeps these two code points for a program's own use.
 PLACEHOLDER = re.compile("\ufdd0(\\d{1,9})\ufdd1")
@@ -65,8 +66,8 @@ def rewrite(utf8: bytes, targets: Targets, links: bool) -> tuple[str, list[str]]
             }
     for node in replaced:
         node.decompose(recursive=False)
-    for figure in figures:
-        page.nodes[figure].unwrap()
+    for node in (*page.words, *(page.nodes[figure] for figure in figures)):
+        node.unwrap()
     pieces = _PRE.split(tree.html or "")
     pieces[::2] = map(unwrap_cjk, pieces[::2])
     return "".join(pieces), markdown

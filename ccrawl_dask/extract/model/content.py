@@ -8,18 +8,17 @@ from selectolax.lexbor import LexborHTMLParser
 
 from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.nesting import check_markup
 from ccrawl_dask.extract.html.render import render
-from ccrawl_dask.extract.html.tree import base_of, parse
+from ccrawl_dask.extract.html.tree import as_shown, base_of, parse
 from ccrawl_dask.extract.model.embedded import embedded_article
 from ccrawl_dask.extract.model.features import regions_of
 from ccrawl_dask.extract.model.head import Head, read_head
+from ccrawl_dask.extract.model.leftovers import tidy
 from ccrawl_dask.extract.model.measures import measure
 from ccrawl_dask.extract.model.selection import choose
-from ccrawl_dask.extract.model.title import drop_logo, shown_title
+from ccrawl_dask.extract.model.title import settle_top
 from ccrawl_dask.extract.model.visible import read_visible
 from ccrawl_dask.extract.model.weights import Model
-from ccrawl_dask.extract.mojibake import repair_page
 from ccrawl_dask.extract.steps import Steps, finish
 
 MAX_BLOCKS = 60_000  # the network needs 4 kB a block; a larger page is one long list, and is kept whole
@@ -52,8 +51,11 @@ def extract_in_steps(
         chances = yield from model.chances(regions, measures)
         yield
         chosen = choose(visible, chances, measures)
-        drop_logo(title, measures, chosen)
-        keep, heading = chosen.tolist(), shown_title(title, chances, measures, chosen)
+        heading = settle_top(page, title, chances, measures, chosen)
+        kept = [block for block in chosen.nonzero()[0].tolist() if block != heading]
+        keep = [False] * len(page.blocks)
+        for block in tidy(page, measures, chances, kept if heading is None else [heading, *kept], heading):
+            keep[block] = True
         prose, size = float(measures.prose @ chosen), float(measures.size @ chosen)
     yield
     if prose < _MIN_ARTICLE and (article := _article_in_json(tree, title, images, size)):
@@ -67,10 +69,7 @@ def _article_in_json(tree: LexborHTMLParser, title: str, images: bool, body_size
     if article is None:
         return None
     heading = f"<h1>{escape(article.title)}</h1>" if article.title and "<h1" not in article.html else ""
-    html = repair_page(
-        (heading + article.html).encode(errors="replace")
-    )  # JSON may have escaped its mojibake
-    check_markup(html)
+    html = as_shown((heading + article.html).encode(errors="replace"))
     page = read_visible(parse(html), images).page
     if not 0 < len(page.blocks) <= MAX_BLOCKS:
         return None
