@@ -12,6 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ccrawl_dask.browse.hosts import HEADER, write_hosts
 from ccrawl_dask.browse.inspection import length_bands, median
 from ccrawl_dask.browse.outputs import check_place, refuse_replacing, whole_file
 from ccrawl_dask.browse.page import START, Inspection, page
@@ -45,6 +46,7 @@ def inspect(
     dataset: str | os.PathLike[str],
     html: str | os.PathLike[str] | None = None,
     *,
+    hosts: str | os.PathLike[str] | None = None,
     storage_options: Mapping[str, Any] | None = None,
     progress: bool | None = None,
 ) -> Inspection:
@@ -56,6 +58,7 @@ def inspect(
     Args:
         dataset: An export, a curated dataset, or Parquet files with `url` and `markdown`.
         html: Also write it all to this file, as one page that makes no request.
+        hosts: Also write each host's fetched and kept pages to this file, as CSV that `hosts_file` reads.
         storage_options: Passed to fsspec for the dataset and the page.
         progress: Whether to show a progress bar; by default in a notebook or on a terminal.
 
@@ -66,20 +69,39 @@ def inspect(
     >>> sum(found.top_hosts.values()) == found.documents > 0
     True
     """
-    if html is not None and os.fspath(html) in ("", "-"):
-        raise UsageError("html needs the name of a file")
-    out = None if html is None else Folder.at(html, storage_options)
     with store_outages(dataset):
         opened = open_input(dataset, storage_options)
-        if out:
-            with store_outages(out.name):
-                check_place(out, opened.folder)
-                refuse_replacing(out, START.encode().__eq__, "an earlier page of inspect")
+        page_out = _output("html", html, START.encode(), "page", opened, storage_options)
+        hosts_out = _output("hosts", hosts, HEADER, "list of hosts", opened, storage_options)
+        if page_out and hosts_out and page_out.root == hosts_out.root:
+            raise UsageError("html and hosts name the same file")
         found = _inspected(opened, progress)
-    if out:
-        with store_outages(out.name), whole_file(out) as file:
+    if page_out:
+        with store_outages(page_out.name), whole_file(page_out) as file:
             file.write(page(found).encode())
+    if hosts_out:
+        with store_outages(hosts_out.name), whole_file(hosts_out) as file:
+            write_hosts(opened, file)
     return found
+
+
+def _output(
+    option: str,
+    path: str | os.PathLike[str] | None,
+    first_line: bytes,
+    what: str,
+    dataset: Dataset,
+    storage_options: Mapping[str, Any] | None,
+) -> Folder | None:
+    if path is None:
+        return None
+    if os.fspath(path) in ("", "-"):
+        raise UsageError(f"{option} needs the name of a file")
+    out = Folder.at(path, storage_options)
+    with store_outages(out.name):
+        check_place(out, dataset.folder)
+        refuse_replacing(out, first_line.__eq__, f"an earlier {what} of inspect")
+    return out
 
 
 def _inspected(dataset: Dataset, progress: bool | None) -> Inspection:

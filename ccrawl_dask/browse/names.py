@@ -7,7 +7,7 @@ import hashlib
 import re
 import sqlite3
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from urllib.parse import unquote
 
 from ccrawl_dask.compute.scratch import scratch_folder
@@ -66,8 +66,7 @@ class Names:
         self.database = database
         database.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -65536;"
-            "CREATE TABLE names (hash BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID;"
-            "CREATE TABLE captures (url TEXT, time INTEGER); CREATE TABLE files (row INTEGER PRIMARY KEY, name TEXT)"
+            "CREATE TABLE names (hash BLOB PRIMARY KEY, times INTEGER) WITHOUT ROWID"
         )
 
     def unique(self, name: str) -> str:
@@ -77,15 +76,6 @@ class Names:
             if self._times_asked_for(numbered := f"{name}~{times}") == 1:
                 return numbered
         return name
-
-    def of_files(self, captures: Iterable[tuple[str, int | None]]) -> Iterator[str]:
-        """A file's name for each URL and time, whatever their order. A URL's newest capture gets the plain name."""
-        self.database.executemany("INSERT INTO captures VALUES (?, ?)", captures)
-        for row, url in self.database.execute(
-            "SELECT rowid, url FROM captures ORDER BY url, time DESC, rowid"
-        ):
-            self.database.execute("INSERT INTO files VALUES (?, ?)", (row, f"{self.unique(path_of(url))}.md"))
-        return (name for (name,) in self.database.execute("SELECT name FROM files ORDER BY row"))
 
     def _times_asked_for(self, name: str) -> int:
         key = (hashlib.blake2b(folded(name).encode(), digest_size=12).digest(),)

@@ -91,8 +91,12 @@ def whole_file(out: Folder) -> Iterator[IO[bytes]]:
         yield stack.enter_context(_through_codec(file, out.root, "wb"))
 
 
+def whole_file_in(folder: Folder, name: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+    return whole_file(dataclasses.replace(folder, root=folder.path(name)))
+
+
 @contextlib.contextmanager
-def whole_folder(out: Folder, content: str) -> Iterator[Folder]:
+def whole_folder(out: Folder, content: str, advice: str = "") -> Iterator[Folder]:
     """The folder to fill. `content` says what goes into it, and is the same only for the same files.
 
     A local folder is filled under another name if it can be. Any other holds `MARKER` until it is whole, and only the
@@ -107,7 +111,7 @@ def whole_folder(out: Folder, content: str) -> Iterator[Folder]:
             yield dataclasses.replace(out, root=str(draft))
         return
     if out.sizes("") and not (out.exists(MARKER) and out.system.cat_file(out.path(MARKER)) == notice):
-        raise UsageError(f"{out.name} is not empty, and a dump replaces nothing: choose a new folder")
+        raise UsageError(f"{out.name} is not empty, and a dump replaces nothing: choose a new folder{advice}")
     write_files(out, {MARKER: notice})
     yield out
     out.remove(MARKER)

@@ -6,6 +6,7 @@ import base64
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -40,28 +41,31 @@ def id_of(document: Document) -> str:
     return document.get("doc_id") or hashlib.sha256(document["url"].encode()).hexdigest()[:32]
 
 
-def json_line(document: Document, id: str) -> bytes:
-    metadata = {name: value for name, value in document.items() if name != "markdown"}
+def json_line(document: Document, id: str, fields: Sequence[str]) -> bytes:
+    metadata = {name: document[name] for name in fields}
     return f"{_json({'id': id, 'text': document['markdown'], 'metadata': metadata})}\n".encode()
 
 
-def is_json_line(line: bytes) -> bool:
-    """Whether `json_line` wrote it."""
+def is_json_line(fields: Sequence[str], line: bytes) -> bool:
+    """Whether `json_line` wrote it, with all the fields or with these."""
     value = json.loads(line)
     if not (isinstance(value, dict) and list(value) == ["id", "text", "metadata"]):
         return False
-    return isinstance(value["metadata"], dict) and {"url", "markdown_length"} <= value["metadata"].keys()
+    if not isinstance(metadata := value["metadata"], dict):
+        return False
+    return {"url", "markdown_length"} <= metadata.keys() or list(metadata) == list(fields)
 
 
-def markdown_file(document: Document) -> bytes:
+def markdown_file(document: Document, fields: Sequence[str]) -> bytes:
     """Each column that has a value is one line of the front matter, so no text can end it early."""
     lines = [
-        f"{name if _PLAIN_KEY.fullmatch(name) else _json(name)}: {_yaml(value)}\n"
-        for name, value in document.items()
-        if name != "markdown" and value not in (None, "")
+        f"{name if _PLAIN_KEY.fullmatch(name) else _json(name)}: {_yaml(document[name])}\n"
+        for name in fields
+        if document[name] not in (None, "")
     ]
     text = document["markdown"]
-    return "".join(["---\n", *lines, "---\n\n", text, "" if text.endswith("\n") else "\n"]).encode()
+    front_matter = ["---\n", *lines, "---\n\n"] if fields else []
+    return "".join([*front_matter, text, "" if text.endswith("\n") else "\n"]).encode()
 
 
 def _yaml(value: Any) -> str:

@@ -182,13 +182,12 @@ def survey_documents(
     for table in rows.read(pa.schema([*_READ, *((name, pa.float64()) for name in ranges)])):
         words, numbers = word_counts(table["markdown"]), lots(number, first, len(table))
         chosen = np.argsort(numbers)[:KEPT_SHOWN].tolist()
-        hosts = pc.struct_field(pc.extract_regex(table["url"], _HOST), "host")
         found.add(
             Kept(
                 words=int(words.sum()),
                 markdown_bytes=pc.sum(pc.binary_length(table["markdown"])).as_py(),
                 languages=counts_of(table["language"]),
-                hosts=counts_of(pc.utf8_lower(hosts)),
+                hosts=counts_of(hosts_of(table["url"])),
                 lengths=Counter(np.minimum(words, _LONGEST).tolist()),
                 crawled=_days(table["crawl_date"]),
                 published=_days(table["published"]),
@@ -207,6 +206,10 @@ def survey_documents(
                     found.offer(one.place, _likeness(one.text or "", survivor.text or ""), survivor)
         first += len(table)
     return found
+
+
+def hosts_of(urls: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_lower(pc.struct_field(pc.extract_regex(urls, _HOST), "host"))
 
 
 def _days(column: pa.ChunkedArray) -> Counter[str]:

@@ -17,9 +17,8 @@ from ccrawl_dask.browse.outputs import MARKER
 from ccrawl_dask.dataset.folder import CARD, REPORT, STATE, Folder, store_outages
 from ccrawl_dask.dataset.open import open_input
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.formats.decoding import decode
 from ccrawl_dask.formats.sources import InputFile, list_sources
-from ccrawl_dask.formats.streams import as_utf8, decompressed
+from ccrawl_dask.formats.streams import Utf8, decompressed
 from ccrawl_dask.spellings import counted
 from ccrawl_dask.stages.score.features import CHARACTERS
 
@@ -157,10 +156,10 @@ def _text_and_url_keys(names: list[str], place: str) -> tuple[str, str]:
 
 def _lines(file: InputFile) -> Iterator[str]:
     """The lines of a text file, whatever its compression and encoding."""
-    chunks, rest = as_utf8(decompressed(file.chunks(), file.name)[0], file.name)[0], b""
+    chunks, rest = Utf8(decompressed(file.chunks(), file.name)[0], file.name), b""
     for chunk in chunks:
         *lines, rest = (rest + chunk).split(b"\n")
         if len(rest) > _LONGEST_LINE:
             raise UsageError(f"{file.name} has a line of over {_LONGEST_LINE >> 20} MiB. {_FORMATS}")
-        yield from map(decode, lines)
-    yield decode(rest)
+        yield from (line.decode() for line in lines)
+    yield rest.decode()

@@ -22,7 +22,7 @@ from ccrawl_dask.classifier.inputs import Document, read_documents
 from ccrawl_dask.compute.tasks import progress_bar
 from ccrawl_dask.dataset.folder import Folder, store_outages
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.index.paths import split_paths
+from ccrawl_dask.formats.sources import split_paths
 from ccrawl_dask.options import path_text, texts
 from ccrawl_dask.stages.score.linear import LinearModel
 

@@ -25,7 +25,7 @@ COMMANDS = {
     "mix": "Make shuffled shards for a trainer, with a budget of tokens.",
     "train": "Learn a classifier from example pages, for --score.",
     "inspect": "Show what is in a dataset, as text or as a page with samples.",
-    "dump": "Write a dataset as JSON Lines or as Markdown files.",
+    "dump": "Write a dataset as JSON Lines, Markdown files or tokens.",
     "fetch": "Read WARC records by location.",
     "search": "Find captures in the index, and reduce them.",
     "columnar": "Query the columnar index.",

@@ -137,7 +137,7 @@ class _Filling:
             is_taken[fitting], self.room = True, self.room - int(sizes[fitting].sum())
             waiting = waiting[len(fitting) :]
             self._is_full = bool(len(waiting)) and self.room <= _TOLERANCE * self.budget
-            waiting = waiting[sizes[waiting] <= self.room]
+            waiting = waiting[np.logical_or.accumulate(sizes[waiting] <= self.room)]
         return is_taken
 
 

@@ -6,8 +6,7 @@ import contextlib
 import importlib.util
 import json
 import os
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ _USUAL_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[eos]", "<|
 def tokenizer_file(name: str) -> str:
     """The path of the `tokenizer.json` that a file, a folder or a name on the Hub stands for."""
     if importlib.util.find_spec("tokenizers") is None:
-        raise UsageError('a tokenizer needs the extra tokens: pip install ".[tokens]" in the clone')
+        raise UsageError("a tokenizer needs the `tokens` extra of ccrawl-dask")
     path = Path(name).expanduser()
     if path.exists() or name.endswith(".json") or name.startswith((".", "/", "~")):
         path = path / _FILE if path.is_dir() else path
@@ -56,20 +55,23 @@ class Tokenizer:
             tokenizer: Any = tokenizers.Tokenizer.from_str(plain)
             # transformers still requires tokenizers 0.x, whose interface differs from that of 1.0.
             if hasattr(tokenizer, "compile"):
-                tokenizer = tokenizer.compile()
-                self._encode = partial(tokenizer.encode, add_special_tokens=False, encode_special_tokens=True)
+                tokenizer, self._options = tokenizer.compile(), {"encode_special_tokens": True}
             else:
-                tokenizer.encode_special_tokens = True
-                self._encode = partial(tokenizer.encode, add_special_tokens=False)
+                tokenizer.encode_special_tokens, self._options = True, {}
         except Exception as error:  # the library raises a bare Exception
             raise UsageError(f"tokenizer: {path} is not a Hugging Face {_FILE}: {error}") from None
         self._tokenizer = tokenizer
 
-    def encode(self, text: str) -> list[int]:
-        return list(self._encode(text).ids)
+    def encode(self, texts: list[str]) -> Iterator[list[int]]:
+        """This uses every core."""
+        return (
+            one.ids for one in self._tokenizer.encode_batch(texts, add_special_tokens=False, **self._options)
+        )
 
     def count(self, texts: Sequence[str]) -> list[int]:
-        return [len(self._encode(text)) for text in texts]
+        return [
+            len(self._tokenizer.encode(text, add_special_tokens=False, **self._options)) for text in texts
+        ]
 
     def largest_id(self) -> int:
         return int(max(self._tokenizer.get_vocab().values()))

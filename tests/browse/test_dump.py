@@ -90,7 +90,7 @@ def test_no_url_escapes_the_folder_or_replaces_another_document(tmp_path):
     ]
     out = tmp_path / "deep/down/out"
     cc.dump(dataset(tmp_path / "in", urls), out, format="md")
-    files = [path for path in (tmp_path / "deep").rglob("*") if path.is_file()]
+    files = [path for path in (tmp_path / "deep").rglob("[!.]*") if path.is_file()]
     names = [str(path.relative_to(out)) for path in files]
     assert len({unicodedata.normalize("NFD", name).casefold() for name in names}) == len(urls)
     assert {"a.example/a.md", "a.example/a~2.md", "a.example/café.md", "b_81/index.md"} <= set(names)
@@ -160,7 +160,7 @@ def test_a_dump_that_stopped_is_absent_or_marked_and_can_be_repeated(source, tmp
         cc.dump(source, ".")
     for folder in (out / "empty", out / "here"):
         cc.dump(source, folder, format="md")
-        assert sorted(path.name for path in folder.rglob("*")) == ["a.example", "x.md", "x~2.md", "y.md"]
+        assert sorted(path.name for path in folder.rglob("[!.]*")) == ["a.example", "x.md", "x~2.md", "y.md"]
 
 
 def test_format_1_is_dumped_unless_it_is_incomplete_or_damaged(tmp_path):
@@ -185,7 +185,7 @@ def test_both_sides_may_be_on_an_object_store(source, s3):
         )
     assert len(lines(gzip.decompress(s3.system.cat_file(f"{s3.bucket}/out/a.jsonl.gz")))) == 3
     assert [name.partition("/out/")[2] for name in s3.system.find(f"{s3.bucket}/out")] == [
-        *("a.jsonl.gz", "md/a.example/x.md", "md/a.example/x~2.md", "md/a.example/y.md"),
+        *("a.jsonl.gz", "md/.dump-listing", "md/a.example/x.md", "md/a.example/x~2.md", "md/a.example/y.md"),
         *("parts/part-00000.jsonl", "parts/part-00001.jsonl"),
     ]
 
@@ -204,6 +204,7 @@ def test_md_makes_no_folder_with_the_name_of_a_jsonl_file(tmp_path):
 
 def test_a_urls_newest_capture_gets_the_plain_name(tmp_path):
     pages = [doc("a.example/x", str(year), crawl_date=f"{year}-01-01") for year in (2023, 2025, 2024)]
-    cc.dump(dataset(tmp_path / "in", pages), tmp_path / "out", format="md")
+    pq.write_table(pa.Table.from_pylist(pages), tmp_path / "in.parquet")
+    cc.dump(tmp_path / "in.parquet", tmp_path / "out", format="md")
     found = {path.name: path.read_text().split()[-1] for path in (tmp_path / "out/a.example").iterdir()}
     assert found == {"x.md": "2025", "x~2.md": "2024", "x~3.md": "2023"}

@@ -24,6 +24,10 @@ def files_of(folder):
     }
 
 
+def contents_of(folder):
+    return {path.relative_to(folder): content for path, (content, _) in files_of(folder).items()}
+
+
 def crawl(server, number, site):
     pages = [
         dataclasses.replace(one, url=url, timestamp=f"2026{number + 1:02}10120000")
@@ -63,6 +67,7 @@ def test_each_reused_export_equals_a_fresh_one_and_requests_only_what_changed(
     site = {f"https://site.example/{n}": page(n, VIETNAMESE if n < 3 else ENGLISH) for n in range(16)}
     before = crawl(server, 0, site)
     export(before, old := tmp_path / "0", **options)
+    cc.dump(old, mirror := tmp_path / "mirror", format="md")
     for number in range(1, 4):
         site = next_site(dice, site, history, serial)
         locations, new, untouched = crawl(server, number, site), tmp_path / str(number), files_of(old)
@@ -87,6 +92,9 @@ def test_each_reused_export_equals_a_fresh_one_and_requests_only_what_changed(
         stored = json.loads((new / "report.json").read_text())
         assert [stored[kind] for kind in KINDS] == [list(expected.values()).count(kind) for kind in KINDS]
         assert estimate.unchanged == report.unchanged and f"{report.unchanged} unchanged" in str(estimate)
+        for folder in (mirror, dumped := tmp_path / f"dump{number}"):
+            cc.dump(new, folder, format="md", sync=True)
+        assert contents_of(mirror) == contents_of(dumped)
         old, before = new, locations
 
 
