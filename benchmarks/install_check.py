@@ -20,6 +20,8 @@ _EXTRAS = {
     "hub": "huggingface_hub",
     "notebook": "nbclient",
     "pdf": "pypdfium2",
+    "tokens": "tokenizers",
+    "fasttext": "fasttext",
     "trafilatura": "trafilatura",
 }
 
@@ -38,6 +40,7 @@ def works(python: str, package: str) -> bool:
             [inside / "pip", "install", "--quiet", package],
             [inside / "ccrawl-dask", "run", "conf/recovery.yaml"],
             [inside / "ccrawl-dask", "run", "conf/corpus.yaml"],
+            [inside / "ccrawl-dask", "run", "conf/topic.yaml"],
             [inside / "ccrawl-dask", "inspect", "out/corpus", "--html", "corpus.html"],
             [*requirements, *(f"--extra={name}" for name in _EXTRAS)],
             [inside / "python", "-c", f"import {', '.join(_EXTRAS.values())}"],
@@ -50,6 +53,7 @@ def works(python: str, package: str) -> bool:
                 "--set",
                 "out=out/pdf",
             ],
+            [inside / "ccrawl-dask", "run", "conf/shards.yaml"],
             [inside / "jupyter", "execute", *sorted(Path(folder, "notebooks").glob("*.ipynb"))],
         ]
         for step in steps:

@@ -1,8 +1,11 @@
 """The reference and the program name the same things."""
 
 import inspect
+import json
 import re
+import shlex
 from pathlib import Path
+from string import Template
 
 import click
 import pytest
@@ -13,6 +16,7 @@ from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.options import ExportOptions
 from ccrawl_dask.job.spec import Job
 from ccrawl_dask.schema import DOCUMENTS, METADATA
+from tests import commands
 
 ROOT = Path(__file__).parents[1]
 COMMON = "Flags of every command that reads an archive"
@@ -104,3 +108,29 @@ def test_curates_flags_are_those_in_its_reference():
 def test_the_flags_of_inspect_and_dump_are_those_in_their_reference(command):
     documented = named(section("inspect-and-dump.md", command))
     assert {word for word in documented if word.startswith("-")} == flags_of(command)
+
+
+def test_the_flags_of_train_and_mix_are_those_in_their_reference():
+    assert {word for word in named(section("topics.md", "train")) if word[0] == "-"} == flags_of("train")
+    own, common = (
+        named(section("training.md", "mix")),
+        section("commands.md", COMMON) + section("commands.md", WRITING),
+    )
+    assert own <= flags_of("mix") <= own | named(common)
+
+
+def test_the_recipes_run(tmp_path, monkeypatch, client, shared_sample):
+    monkeypatch.chdir(tmp_path)
+    variables = {"ARCHIVE": " ".join(commands.flags(shared_sample.archive)), "SAMPLE": shared_sample.root}
+    script = "".join(re.findall(r"```sh\n(.*?)```", section("recipes.md"), re.DOTALL)).replace("\\\n", "")
+    for line in script.splitlines():
+        result = commands.run(*shlex.split(Template(line).substitute(variables))[1:])
+        assert result.code == 0, (line, result.errors)
+    reports = {path.parent.name: json.loads(path.read_text()) for path in tmp_path.glob("*/report.json")}
+    assert min(report["documents"] for report in reports.values()) > 0
+    assert reports["site-2026"]["unchanged"] > 0 and reports["site-2026"]["changed"] > 0
+    assert len(list(tmp_path.glob("site/**/*.md"))) == reports["site-2026"]["documents"]
+    assert sorted(cc.read_dataset("listed")["score"].compute()) == [0.7, 0.8, 0.9]
+    assert reports["sky"]["documents"] >= 20 and 14_850 <= reports["shards"]["tokens"] <= 15_000
+    tokens = reports["shards"]["tokens"] + reports["shards"]["documents"]
+    assert sum(path.stat().st_size for path in tmp_path.glob("tokens/*.bin")) == 2 * tokens

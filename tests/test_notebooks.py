@@ -31,7 +31,10 @@ def test_a_notebook_runs_offline_and_previews_an_article(path, kernel, tmp_path)
             runner.kc.stop_channels()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     pages = [output.get("data", {}).get("text/html", "") for output in outputs]
-    assert any("https://en.news.example/science/" in page and "<h1>" in page for page in pages)
+    article = (
+        "stars.example/notes|portal.example/sky" if "subject" in path.stem else "en.news.example/science/"
+    )
+    assert any(re.search(article, page) and "<h1>" in page for page in pages)
     assert not any("Traceback" in output.get("text", "") for output in outputs)
     links = [link for cell in notebook.cells for link in re.findall(r"\]\(([\w./-]+)[#)]", cell.source)]
     assert [link for link in links if not (path.parent / link).exists()] == []

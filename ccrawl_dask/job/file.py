@@ -80,7 +80,7 @@ def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
     """A key with no value is as good as none."""
     return {
         key: _without_nulls(value)
-        if key in ("search", "curate", "mix") and isinstance(value, dict)
+        if key in ("search", "train", "curate", "mix") and isinstance(value, dict)
         else value
         for key, value in values.items()
         if value is not None
@@ -111,9 +111,9 @@ class _Reader:
             return None if node is None else self._value(node, keys, 0)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
-            hint = "; put quotes around a value that starts with *" * (
-                "alias" in f"{error.context}{error.problem}"
-            )
+            hint = ""
+            if "alias" in f"{error.context}{error.problem}":
+                hint = "; put quotes around a value that starts with *"
             raise UsageError(
                 f"{self.name} line {mark.line + 1 if mark else 1}: {error.problem}{hint}"
             ) from None

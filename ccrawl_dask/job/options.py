@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from ccrawl_dask.extract.convert import Conversion
 from ccrawl_dask.extract.language import can_identify, language_code
 from ccrawl_dask.index.filters import Paths
-from ccrawl_dask.options import Count, Flag, option, path_text, words
+from ccrawl_dask.options import Count, Flag, PathText, option, path_text, texts, words
 from ccrawl_dask.runner.options import OutputOptions
 from ccrawl_dask.sources.mix_options import SelectionOptions
 from ccrawl_dask.sources.options import FetchOptions
@@ -232,3 +232,21 @@ class CurateOptions(StepOptions, CleaningOptions, OutputOptions):
 
 class MixOptions(SelectionOptions, OutputOptions):
     """Where a mix goes, and what is in it."""
+
+
+_Examples = Annotated[tuple[str, ...], BeforeValidator(texts), Flag("PATH...", several=True, paths=True)]
+
+
+class TrainOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    positive: _Examples = option(
+        ...,
+        "Wanted pages: datasets, Parquet or JSON Lines with text or markdown, or folders of .md and .txt files.",
+    )
+    negative: _Examples = option(
+        ..., "Other pages, in the same formats. An unlabelled sample of the crawl will do."
+    )
+    out: Annotated[PathText, Flag("MODEL.npz")] = option(
+        ..., "The model's file. It replaces only an earlier model."
+    )

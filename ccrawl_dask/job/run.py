@@ -41,6 +41,7 @@ from ccrawl_dask.job.mix import Mixing
 from ccrawl_dask.job.searched import FILE_OPTIONS, searched
 from ccrawl_dask.job.spec import Job
 from ccrawl_dask.job.steps import check_columns, export_steps
+from ccrawl_dask.job.train import with_trained_model
 from ccrawl_dask.options import validated
 from ccrawl_dask.runner.options import OutputOptions
 from ccrawl_dask.runner.run import Run, check_output, push
@@ -62,6 +63,12 @@ log = logging.getLogger("ccrawl_dask")
 Section = TypeVar("Section", bound=OutputOptions)
 
 _IN_SAMPLE = "sample:"
+_FILES_OF_SECTIONS = {
+    "search": FILE_OPTIONS,
+    "train": ("positive", "negative"),
+    "curate": ("against", "decontaminate"),
+    "mix": ("tokenizer",),
+}
 # Bytes of locations that one process plans in less time than a cluster takes to start.
 _SMALL_INPUT = 64 << 20
 
@@ -118,6 +125,7 @@ def run_job(
         on_sample = job.sample and job.data_url is None
         job = _without_idle_options(_with_sample(job, stack), dry_run)
         stack.enter_context(store_outages(job.out))
+        job = with_trained_model(job, stack, dry_run, progress)
         archive = _archive(job, archive)
         connection = Connection(archive, job.workers, job.address, job.report, job.cluster_options)
         # Before the cluster, which takes seconds to start and may cost money.
@@ -306,12 +314,7 @@ def _with_sample(job: Job, stack: contextlib.ExitStack) -> Job:
         return str(root / value.removeprefix(_IN_SAMPLE))
 
     update = {name: resolved(getattr(job, name)) for name in ("locations", "warc", "reuse")}
-    if job.search is not None:
-        files = {name: resolved(getattr(job.search, name)) for name in FILE_OPTIONS}
-        update["search"] = job.search.model_copy(update=files)
-    if job.curate is not None:
-        files = {name: resolved(getattr(job.curate, name)) for name in ("against", "decontaminate")}
-        update["curate"] = job.curate.model_copy(update=files)
-    if job.mix is not None:
-        update["mix"] = job.mix.model_copy(update={"tokenizer": resolved(job.mix.tokenizer)})
+    for name, keys in _FILES_OF_SECTIONS.items():
+        if section := getattr(job, name):
+            update[name] = section.model_copy(update={key: resolved(getattr(section, key)) for key in keys})
     return job.model_copy(update=update)

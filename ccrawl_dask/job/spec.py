@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, model_validator
 
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.connection import ConnectionOptions
-from ccrawl_dask.job.options import CurateOptions, ExportOptions, MixOptions
+from ccrawl_dask.job.options import CurateOptions, ExportOptions, MixOptions, TrainOptions
 from ccrawl_dask.options import Flag, OptionalPath, option, path_text, texts
 
 _SOURCES = ("locations", "search", "shards", "warc", "records_from")
@@ -47,6 +47,7 @@ class Job(ExportOptions, ConnectionOptions):
         None, "Convert the records that this dataset kept with keep_records. No request is made."
     )
 
+    train: TrainOptions | None = option(None, "Train a model first, for score to name.")
     curate: CurateOptions | None = option(None, "Curate the exported dataset into another folder.")
     mix: MixOptions | None = option(
         None, "Mix the curated dataset, or else the exported one, into another folder."

@@ -24,6 +24,7 @@ from ccrawl_dask.sample.records import (
     write_wet,
 )
 from ccrawl_dask.sample.sites import CRAWLS, LISTED_URLS, sample_pages
+from ccrawl_dask.sample.topics import write_topics
 from ccrawl_dask.schema import DOCUMENTS
 from ccrawl_dask.urlkey import older_key, urlkey
 
@@ -185,7 +186,8 @@ def build_sample(root: Path | str) -> list[Capture]:
 
     Inputs are written beside it: `locations.jsonl` (the newest crawl's captures, but for robots.txt),
     `urls.txt` (five URLs that are found, two absent and two invalid), `existing/` (a dataset in the Go
-    tool's columns, with a third of the pages under news.example) and `tokenizer.json` (a token for each byte).
+    tool's columns, with a third of the pages under news.example), `tokenizer.json` (a token for each byte),
+    `published.csv` (three URLs, each with its crawl and a score) and `topics/`.
     """
     root = Path(root)
     pages = sample_pages()
@@ -197,6 +199,9 @@ def build_sample(root: Path | str) -> list[Capture]:
     ]
     (root / "locations.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in locations), "utf-8")
     (root / "urls.txt").write_text("".join(f"{url}\n" for url in LISTED_URLS), "utf-8")
+    scored = (f"{url},{CRAWLS[n % 2]},0.{9 - n}\n" for n, url in enumerate(LISTED_URLS[:3]))
+    (root / "published.csv").write_text("".join(["url,dump,score\n", *scored]), "utf-8")
+    write_topics(root)
     (root / "tokenizer.json").write_text(json.dumps(_byte_tokenizer()), "utf-8")
     _write_existing(root / "existing" / "data" / "part-00000.parquet", pages[CRAWLS[1]])
     return captures

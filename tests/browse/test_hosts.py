@@ -13,7 +13,8 @@ from tests.commands import run
 
 def test_the_hosts_of_an_export_are_counted_and_can_be_searched_again(sample, client, tmp_path, out):
     cc.export_markdown(sample.root / "locations.jsonl", out, lang="eng", archive=sample.archive)
-    assert run("inspect", out, "--hosts", listed := tmp_path / "hosts.csv").code == 0
+    listed = tmp_path / "hosts.csv"
+    assert run("inspect", out, "--hosts", listed).code == 0
     kept = Counter(urlsplit(row["url"]).hostname for row in rows(out))
     skipped = pq.read_table(out / "skipped").to_pylist()
     fetched = kept + Counter(

@@ -186,3 +186,10 @@ def test_what_cannot_be_reused_is_refused_before_any_request(server, export, tmp
         with pytest.raises(cc.UsageError, match=message):
             export(given, **options)
     assert not server.log and export(locations, reuse=old).unchanged == 3
+
+
+def test_the_job_for_a_mirror_refreshes_the_sample_site(tmp_path):
+    cc.run("conf/mirror.yaml", out=(old := str(tmp_path / "old")))
+    fresh = cc.run("conf/mirror.yaml", out=str(tmp_path / "fresh"), set={"search.at": "2026-12-31"})
+    report = cc.run("conf/mirror.yaml", out=str(tmp_path / "new"), reuse=old, set={"search.at": "2026-12-31"})
+    assert texts(tmp_path / "new") == texts(tmp_path / "fresh") and 0 < report.unchanged < fresh.documents
