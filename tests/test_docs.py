@@ -78,7 +78,9 @@ def test_job_keys_are_those_in_their_reference():
 
 
 def test_the_api_and_the_columns_are_those_in_their_reference():
-    assert named(section("python.md")) == {getattr(cc, name).__name__ for name in cc.__all__}
+    assert named(section("python.md").partition("\n## ")[0]) == {
+        getattr(cc, name).__name__ for name in cc.__all__
+    }
     assert set(ExportOptions.model_fields) <= set(inspect.signature(cc.export_markdown).parameters)
     assert named(section("dataset.md", "Columns")) == {*DOCUMENTS.names, "input_url", *METADATA.names}
 

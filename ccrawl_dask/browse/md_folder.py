@@ -15,9 +15,10 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from typing import IO
 
 from ccrawl_dask.browse.names import Names, path_of
-from ccrawl_dask.browse.outputs import MARKER, whole_file_in, write_files
+from ccrawl_dask.browse.outputs import MARKER, write_files
 from ccrawl_dask.dataset.folder import Folder
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.spellings import counted
@@ -172,16 +173,20 @@ class MarkdownFolder:
         if not self._is_ours(name, found):
             return "edited"
         if found != (digest := _digest(content)):
-            self._replace(name, content)
+            with self._replacing(name) as file:
+                file.write(content)
         self.database.execute("UPDATE files SET digests = ? WHERE name = ?", (digest, name))
         return "added" if found is None else "unchanged" if found == digest else "changed"
 
-    def _replace(self, name: str, content: bytes) -> None:
+    @contextlib.contextmanager
+    def _replacing(self, name: str) -> Iterator[IO[bytes]]:
+        """A file that appears whole. One that a kill had cut short would look edited."""
         if not self.folder.is_local:
-            write_files(self.folder, {name: content})
+            with self.folder.writing(name) as file:
+                yield file
             return
-        # A file that a kill had cut short would look edited.
-        write_files(self.folder, {_DRAFT: content})
+        with open(self.folder.path(_DRAFT), "wb") as file:
+            yield file
         self.folder.make_parent(name)
         os.replace(self.folder.path(_DRAFT), self.folder.path(name))
 
@@ -213,7 +218,7 @@ class MarkdownFolder:
             return any(line != file.read(len(line)) for line in self._lines()) or bool(file.read(1))
 
     def _write_listing(self) -> None:
-        with whole_file_in(self.folder, LISTING) as file:
+        with self._replacing(LISTING) as file:
             file.writelines(self._lines())
 
     def _read_listing(self) -> Iterator[tuple[str, str, int, str]]:
