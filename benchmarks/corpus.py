@@ -7,11 +7,10 @@ from __future__ import annotations
 
 import argparse
 import json
+import shlex
 import tempfile
 from functools import partial
 from pathlib import Path
-
-import yaml
 
 from benchmarks.curate_quality import datatrove_python
 from benchmarks.export import pack
@@ -25,16 +24,10 @@ _WARM_UP_PAGES = 20
 def ours(warcs: Path) -> Measured:
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         pages, corpus = Path(folder, "pages"), Path(folder, "corpus")
-        job = {
-            "warc": str(warcs),
-            "out": str(pages),
-            "workers": 2,
-            "data_url": str(warcs),
-            "index_url": "http://127.0.0.1:9",
-            "curate": {"out": str(corpus), "quality": "fineweb", "dedup": "near"},
-        }
-        Path(folder, "job.yaml").write_text(yaml.safe_dump(job))
-        run = measure([*PROGRAM, "run", Path(folder, "job.yaml")])
+        common = ["--workers", 2, "--data-url", warcs, "--index-url", "http://127.0.0.1:9"]
+        export = [*PROGRAM, "markdown", "export", "--warc", warcs, "--out", pages, *common]
+        curate = [*PROGRAM, "curate", pages, "--out", corpus, "--quality", "fineweb", *common]
+        run = measure(["sh", "-c", " && ".join(shlex.join(map(str, one)) for one in (export, curate))])
         exported, kept = (
             json.loads((out / "report.json").read_text())["documents"] for out in (pages, corpus)
         )
@@ -55,9 +48,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_race_options(parser, count=5_000)
     parser.add_argument("--datatrove-python", type=Path, help="an interpreter that already has datatrove")
+    parser.add_argument("--largest", type=int, metavar="BYTES", help="take only pages up to this size")
     arguments = parser.parse_args()
     python = arguments.datatrove_python or datatrove_python()
-    root = pack(arguments.pages, arguments.count)
+    root = pack(arguments.pages, arguments.count, arguments.largest)
     if not arguments.resume:
         print("Warming up, to compile bytecode and fill the disk cache:")
         few = pack(arguments.pages, _WARM_UP_PAGES) / "warc"

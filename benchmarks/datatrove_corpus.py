@@ -9,7 +9,12 @@ import sys
 from datatrove.executor import LocalPipelineExecutor
 from datatrove.pipeline.dedup import MinhashDedupSignature
 from datatrove.pipeline.extractors import Trafilatura
-from datatrove.pipeline.filters import FineWebQualityFilter, GopherQualityFilter, GopherRepetitionFilter
+from datatrove.pipeline.filters import (
+    C4QualityFilter,
+    FineWebQualityFilter,
+    GopherQualityFilter,
+    GopherRepetitionFilter,
+)
 from datatrove.pipeline.readers import WarcReader
 from datatrove.pipeline.writers import JsonlWriter
 
@@ -21,6 +26,7 @@ if __name__ == "__main__":
         Trafilatura(favour_precision=True, timeout=10),
         GopherRepetitionFilter(),
         GopherQualityFilter(),
+        C4QualityFilter(filter_no_terminal_punct=False),
         FineWebQualityFilter(),
         JsonlWriter(f"{out}/corpus", compression=None),
         MinhashDedupSignature(f"{out}/signatures"),

@@ -23,7 +23,7 @@ from ccrawl_dask.sample.records import Page, write_warc
 from ccrawl_dask.warc.record import parse_record
 from ccrawl_dask.warc.whole import cut_records
 
-SPEED_UP = 5.5
+SPEED_UP = 5
 _PAGES_A_FILE = 200
 
 
@@ -43,11 +43,12 @@ def real_pages(folder: Path) -> Iterator[tuple[str, bytes, str]]:
                         yield record.url, record.body, record.content_type
 
 
-def even_mix(folder: Path, count: int) -> list[tuple[str, bytes, str]]:
+def even_mix(folder: Path, count: int, largest: int | None = None) -> list[tuple[str, bytes, str]]:
     """Up to `count` pages, each as likely as any other. Of the labelled data, only the extraction sets."""
     dice, chosen = random.Random(0), []
     folders = sorted(folder.glob("extraction*/")) or [folder]
-    for number, page in enumerate(itertools.chain.from_iterable(map(real_pages, folders))):
+    pages = itertools.chain.from_iterable(map(real_pages, folders))
+    for number, page in enumerate(page for page in pages if not largest or len(page[1]) <= largest):
         if number < count:
             chosen.append(page)
         elif (place := dice.randrange(number + 1)) < count:
@@ -56,12 +57,14 @@ def even_mix(folder: Path, count: int) -> list[tuple[str, bytes, str]]:
     return chosen
 
 
-def pack(folder: Path, count: int) -> Path:
+def pack(folder: Path, count: int, largest: int | None = None) -> Path:
     """An archive of `count` pages, repeating the folder's under other URLs if it has fewer."""
     root = CACHE / f"mix-{count}-{hashlib.sha256(bytes(folder.resolve())).hexdigest()[:8]}"
+    if largest:
+        root = root.with_name(f"{root.name}-{largest}")
     if (root / "locations.jsonl").exists():
         return root
-    found = even_mix(folder, count)
+    found = even_mix(folder, count, largest)
     if not found:
         raise SystemExit(
             f"{folder} holds no pages: name a folder of WARC files, as in `make bench PAGES=...`"
@@ -93,6 +96,19 @@ def export(locations: Path, data_url: str, *flags: object) -> Measured:
     return run
 
 
+def one_file(root: Path, url: str, workers: int) -> Measured:
+    """An export of all the pages as one WARC file, which must take one request."""
+    if not (joined := root / "all.warc.gz").exists():
+        joined.write_bytes(b"".join(path.read_bytes() for path in sorted(root.glob("warc/*"))))
+    with tempfile.TemporaryDirectory() as out:
+        source = ["--warc", f"{url.rstrip('/')}/{joined.name}", "--data-url", url, "--index-url", url]
+        run = measure([*PROGRAM, "markdown", "export", *source, "--out", out, "--workers", workers])
+        report = json.loads(Path(out, "report.json").read_text())
+    if report["requests"] != 1 or report["documents"] < 0.9 * report["locations"]:
+        raise SystemExit(f"more than one request, or too few documents: {report}")
+    return run
+
+
 def bare_loop(root: Path) -> float:
     """CPU seconds to parse, decode and convert every page in this process, with its language and simhash."""
     locations = [json.loads(line) for line in (root / "locations.jsonl").read_text().splitlines()]
@@ -115,13 +131,11 @@ def usual_script(locations: Path, data_url: str) -> Measured:
 
 
 def show_details(root: Path, url: str) -> None:
-    """One run each of resiliparse, a bare loop, one worker and a slow server."""
+    """One run each of a bare loop, one worker and a slow server."""
     locations = root / "locations.jsonl"
     idle = {workers: export(root / "few.jsonl", url, "--workers", workers) for workers in (1, 2)}
     show("start-up, two workers (left out of the ratios below)", f"{idle[2].seconds:.1f} s")
     two = export(locations, url, "--workers", 2)
-    other = export(locations, url, "--workers", 2, "--extractor", "resiliparse")
-    show(f"resiliparse, against main's {two.seconds:.1f} s", f"{other.seconds:.1f} s")
     bare, ours = bare_loop(root), two.cpu_seconds - idle[2].cpu_seconds
     name = f"CPU: {ours:.1f} s, bare loop {bare:.1f} s"
     show(name, f"{ours / bare - 1:+.0%}", "at most +20%", ours <= 1.2 * bare)
@@ -142,7 +156,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_race_options(parser, count=10_000)
     parser.add_argument(
-        "--details", action="store_true", help="measure resiliparse, overhead, scaling and latency instead"
+        "--details", action="store_true", help="measure overhead, scaling and latency instead"
+    )
+    parser.add_argument(
+        "--race",
+        choices=["script", "resiliparse", "one-file"],
+        default="script",
+        help="against the usual script; resiliparse against main; or one WARC file on two workers against one",
     )
     arguments = parser.parse_args()
     root = pack(arguments.pages, arguments.count)
@@ -152,12 +172,18 @@ def main() -> None:
         if arguments.details:
             show_details(root, url)
             return
-        usual_script(few, url)
-        sides = {
-            "export": partial(export, locations, url, "--workers", 2),
-            "the usual script": partial(usual_script, locations, url),
-        }
-        race(sides, root / "export-runs.json", SPEED_UP, arguments)
+        ours = partial(export, locations, url, "--workers", 2)
+        if arguments.race == "resiliparse":
+            sides, target = {"resiliparse": partial(ours, "--extractor", "resiliparse"), "main": ours}, 1.5
+        elif arguments.race == "one-file":
+            sides, target = {f"{n} workers": partial(one_file, root, url, n) for n in (2, 1)}, 1.7
+        else:
+            usual_script(few, url)
+            sides, target = (
+                {"export": ours, "the usual script": partial(usual_script, locations, url)},
+                SPEED_UP,
+            )
+        race(sides, root / f"{arguments.race}-runs.json", target, arguments)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""An export, a fetch and two reductions, run alternately from two checkouts of this package."""
+"""An export, a curation, a fetch and two reductions, run alternately from two checkouts of this package."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from benchmarks.curate import exported
 from benchmarks.export import pack
 from benchmarks.measure import CACHE, PROGRAM, Measured, measure, served, show
 from benchmarks.reduce import MAX_BUFFER, REDUCTIONS
@@ -29,10 +30,12 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=5_000, help="pages to export and fetch")
     parser.add_argument("--records", type=int, default=5_000_000, help="records to reduce")
     arguments = parser.parse_args()
-    root, rows = pack(arguments.pages, arguments.count), generated(arguments.records)
+    is_reducing = not set(arguments.only or ["at"]) <= {"export", "curate", "fetch"}
+    root, rows = pack(arguments.pages, arguments.count), generated(arguments.records) if is_reducing else None
     locations, reducing = root / "locations.jsonl", ["--workers", 2, "--max-buffer", MAX_BUFFER]
     cases: dict[str, list[object]] = {
         "export": ["markdown", "export", "--locations", locations, "--out", "OUT", "--workers", 2],
+        "curate": ["curate", exported(arguments.pages, arguments.count), "--out", "OUT", "--workers", 2],
         "fetch": ["fetch", locations, "--batch", "--gap", 0],
         **{
             flags.split()[0][2:]: [
