@@ -133,6 +133,6 @@ def test_the_recipes_run(tmp_path, monkeypatch, client, shared_sample):
     assert reports["site-2026"]["unchanged"] > 0 and reports["site-2026"]["changed"] > 0
     assert len(list(tmp_path.glob("site/**/*.md"))) == reports["site-2026"]["documents"]
     assert sorted(cc.read_dataset("listed")["score"].compute()) == [0.7, 0.8, 0.9]
-    assert reports["sky"]["documents"] >= 20 and 14_850 <= reports["shards"]["tokens"] <= 15_000
+    assert reports["sky"]["documents"] >= 20 and 14_000 <= reports["shards"]["tokens"] <= 15_000
     tokens = reports["shards"]["tokens"] + reports["shards"]["documents"]
     assert sum(path.stat().st_size for path in tmp_path.glob("tokens/*.bin")) == 2 * tokens

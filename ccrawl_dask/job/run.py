@@ -48,8 +48,8 @@ from ccrawl_dask.runner.run import Run, check_output, push
 from ccrawl_dask.runner.steps import standard_columns
 from ccrawl_dask.sources.archive import ArchiveSource
 from ccrawl_dask.sources.budget import Budget
-from ccrawl_dask.sources.carried import WORKING_NAMES, carried_in
-from ccrawl_dask.sources.kept_source import kept_records
+from ccrawl_dask.sources.carried import WORKING_NAMES
+from ccrawl_dask.sources.kept_source import KeptLocations, kept_records
 from ccrawl_dask.sources.locations import Locations
 from ccrawl_dask.sources.pages import COLUMNS
 from ccrawl_dask.sources.reuse import Reuse, open_earlier
@@ -133,8 +133,8 @@ def run_job(
         if not dry_run:
             check_output_is_shared(job.address, job.out, job.cluster_options)
         index, steps = archive.for_run(), export_steps(job)
-        check_columns(steps, [*COLUMNS, *standard_columns(input_url="")], _kept_names(job))
         source = _source(job, index, on_sample)
+        check_columns(steps, [*COLUMNS, *standard_columns(input_url="")], _kept_names(job, source))
         check_output(job, dry_run)
         sections = _later_sections(job, connection, dry_run)
         opened = stack.enter_context(connection.open(threads_suffice or (dry_run and _is_small(job))))
@@ -273,12 +273,11 @@ def _source(job: Job, archive: Archive, on_sample: bool) -> ArchiveSource:
     return kind(job, job.conversion, read)
 
 
-def _kept_names(job: Job) -> list[str]:
+def _kept_names(job: Job, source: ArchiveSource) -> list[str]:
     """The input's own columns that the dataset will have. Their types are known only once the input is read."""
     names = [*kept_names(job.keep_columns, WORKING_NAMES), *(job.search.kept() if job.search else ())]
-    if job.records_from:
-        manifest = Manifest.read(Folder.at(job.records_from, job.storage_options))
-        return [field.name for field in carried_in(manifest)] if manifest else []
+    if isinstance(source, KeptLocations):
+        return [field.name for index in source.indexes for field in index.carried]
     return names + marked_as_kept(job.locations)
 
 

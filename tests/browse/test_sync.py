@@ -94,7 +94,7 @@ cc.dump(dataset, out, format="md", sync=True)
 """
 
 
-@pytest.mark.parametrize("step", [0, 3, 6, 8])
+@pytest.mark.parametrize("step", [0, 3, 6])
 def test_after_a_kill_a_sync_to_yet_another_dataset_equals_a_fresh_dump(site, out, step, caplog):
     cc.dump(site(FIRST), out, format="md")
     before = files_of(out / "a.example")

@@ -11,6 +11,7 @@ from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.options import ExportOptions
 from ccrawl_dask.job.searched import searched
 from ccrawl_dask.sample.sites import CRAWLS
+from ccrawl_dask.sources.locations import Locations
 from tests.commands import flags, run
 from tests.faults import Status, matching
 
@@ -79,7 +80,7 @@ def test_one_path_is_described_as_the_first_release_stored_it(folder):
     (folder / "old.parquet").write_bytes(b"0" * 10)
     (folder / "in.txt").write_text("")
     selection = Selection.of(input="in.txt", missing_from="old.parquet", hosts_file="x,y.txt", lang="deu")
-    assert searched(selection, ExportOptions(out="out"), cc.Archive(str(folder)), False).query == {
+    assert searched(Locations, selection, ExportOptions(out="out"), cc.Archive(str(folder)), False).query == {
         "lang": ("deu",),
         "input": "1 file, d0bca111f8628137",
         "hosts_file": "1 file, d15f9f294ec4da20",

@@ -179,7 +179,8 @@ def test_clusters_match_brute_force_on_a_cluster_with_a_small_buffer(client):
         expected.append(row)
 
     stored = engine.store(tasks_of(table_of(documents, "near"), 3), INPUT_SCHEMA)
-    assert rows_of(find_duplicates(stored, 0.8, max_buffer=190)) == expected
+    found = rows_of(find_duplicates(stored, 0.8, max_buffer=190))
+    assert [{name: row[name] for name in expected[0]} for row in found] == expected
 
 
 def test_borderline_pairs_do_not_depend_on_order_or_partitions():

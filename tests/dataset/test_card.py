@@ -86,8 +86,12 @@ def test_a_card_does_not_claim_opt_outs_that_the_input_did_not_record(export, tm
 def test_every_documented_column_and_reason_has_its_words(export, tmp_path, sample):
     source = export("--lang", "eng", "--where", "html_length > 0")
     (tmp_path / "block").write_text("other.example")
+    (tmp_path / "test.jsonl").write_text(
+        '{"question": "How many boats did the seven villages carry up to the road?"}'
+    )
     options = {
         "block": tmp_path / "block",
+        "decontaminate": tmp_path / "test.jsonl",
         "respect": "robots",
         "filter": bool,
         "transform": lambda frame: frame,

@@ -9,6 +9,7 @@ from ccrawl_dask.job.options import ExportOptions
 from ccrawl_dask.job.searched import searched
 from ccrawl_dask.sample.build import build_archive
 from ccrawl_dask.sample.records import Page
+from ccrawl_dask.sources.locations import Locations
 from tests.indexes import CRAWL
 
 
@@ -17,7 +18,7 @@ def test_the_cache_is_removed_although_a_task_ran_twice(tmp_path, served, privat
     build_archive(tmp_path / "archive", {CRAWL: pages}, block_lines=1, wet=False)
     server, selection = served(tmp_path / "archive"), Selection.of(pattern="a.test/*", crawls=CRAWL)
     source = searched(
-        selection, ExportOptions(out="out"), cc.Archive(server.data_url, server.index_url), False
+        Locations, selection, ExportOptions(out="out"), cc.Archive(server.data_url, server.index_url), False
     )
 
     def load():

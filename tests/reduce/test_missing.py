@@ -77,10 +77,10 @@ def test_only_a_finished_dataset_may_be_empty(tmp_path):
     for path in (tmp_path, tmp_path / "mistyped", tmp_path / "*.parquet"):
         with pytest.raises(UsageError, match=f"--missing-from: .*{tmp_path}"):
             missing_from(captures_of([1]), path)
-    (tmp_path / "report.json").write_text(json.dumps({"documents": 5}))
-    with pytest.raises(UsageError, match="no dataset"):
+    (tmp_path / "report.json").write_text(json.dumps({"documents": 5, "complete": True, "skipped": {}}))
+    with pytest.raises(UsageError, match="holds 0 rows"):
         missing_from(captures_of([1]), tmp_path)
-    (tmp_path / "report.json").write_text(json.dumps({"documents": 0}))
+    (tmp_path / "report.json").write_text(json.dumps({"documents": 0, "complete": True, "skipped": {}}))
     assert len(missing_from(captures_of([1]), tmp_path)) == 1
 
 
