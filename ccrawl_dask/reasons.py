@@ -15,3 +15,5 @@ NOT_READ = UNFETCHABLE | {UNAVAILABLE, REPEATED, DUPLICATE, "too_large"}
 NO_PAYLOAD = UNFETCHABLE | {"not_response", "revisit", "status"}
 # The page's owner, or the user, wants no trace of it: its text is never kept, and its URL is never published.
 WITHHELD = frozenset({"blocked", "opt_out", "robots_txt"})
+# Ends the detail of a page that was skipped for another reason, before the names of its opt-outs.
+OPTS_OUT = "; it opts out with "

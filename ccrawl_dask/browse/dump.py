@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.archive.config import redact
-from ccrawl_dask.browse.md_folder import LISTING, MarkdownFolder
+from ccrawl_dask.browse.md_folder import LISTING, MarkdownFolder, listed_fields
 from ccrawl_dask.browse.names import open_names
 from ccrawl_dask.browse.outputs import (
     MARKER,
@@ -59,7 +59,8 @@ def dump(
         format: `jsonl` has `id`, `text` and `metadata`, as datatrove and Dolma read them. `md` is a file
             `host/path.md` for each document, with its other columns as YAML front matter. `tokens` is
             Megatron's `.bin` and `.idx`, for each split.
-        fields: The columns for the front matter or the metadata, or `none`. By default, all.
+        fields: The columns for the front matter or the metadata, `none` or `all`. By default all, or
+            with `sync` those of the earlier dump.
         sync: With `md`, bring an earlier dump in `out` up to date. Files that you wrote or edited are kept.
         tokenizer: With `tokens`, a Hugging Face tokenizer: its name, or its `tokenizer.json`.
         end_token: The token after each document, if it is not the tokenizer's own end-of-text token.
@@ -77,10 +78,15 @@ def dump(
     opened, target = open_input(dataset, storage_options), Folder.at(name, storage_options)
     source, total = opened.folder, opened.num_rows
     schema = pa.unify_schemas([columns_of([opened]), pa.schema({"markdown_length": pa.int64()})])
-    shown = _fields(fields, [column for column in schema.names if column != "markdown"])
+    if sync and fields is None:
+        with store_outages(name):
+            fields = listed_fields(target)
+    columns = [column for column in schema.names if column != "markdown"]
+    chosen = _chosen(fields, columns)
+    shown = columns if chosen is None else chosen
     check_place(target, source)
-    token_files = None if tokenizer is None else TokenFiles(os.fspath(tokenizer), end_token)
-    content = f"{format}, {opened.description}" + ("" if fields is None else f", fields {shown}")
+    token_files = None if tokenizer is None else TokenFiles(os.fspath(tokenizer), end_token, opened)
+    content = f"{format}, {opened.description}" + ("" if chosen is None else f", fields {chosen}")
     with contextlib.ExitStack() as stack:
         stack.enter_context(store_outages(name if source.is_local else dataset))
         names = stack.enter_context(open_names())
@@ -109,12 +115,12 @@ def dump(
                 token_files.write(folder, tables(TOKEN_COLUMNS, part))
             token_files.say_totals()
         elif sync:
-            MarkdownFolder(target, names, _captures(opened)).sync(markdown_files)
+            MarkdownFolder(target, names, _captures(opened), chosen).sync(markdown_files)
         elif format == "md":
             folder = stack.enter_context(
                 whole_folder(target, content, ", or update an earlier dump with sync")
             )
-            MarkdownFolder(folder, names, _captures(opened)).write(markdown_files)
+            MarkdownFolder(folder, names, _captures(opened), chosen).write(markdown_files)
         elif name == "-":
             write_lines(sys.stdout.buffer, *opened.parts)
         elif _ONE_FILE.search(name) or is_stream(name):
@@ -145,14 +151,15 @@ def _check_options(out: str, format: str, fields: bool, sync: bool, tokenizer: b
         raise UsageError("token files hold only the text, so they take no fields")
 
 
-def _fields(given: str | Sequence[str] | None, columns: list[str]) -> list[str]:
-    if given is None:
-        return columns
+def _chosen(given: str | Sequence[str] | None, columns: list[str]) -> list[str] | None:
+    """None stands for all."""
     chosen = list(dict.fromkeys(words(given) or ())) if given else []
+    if given is None or chosen == ["all"]:
+        return None
     if chosen == ["none"]:
         return []
     if unknown := [name for name in chosen if name not in columns]:
-        raise UsageError(f"fields: {unknown[0]!r} is not one of none, {', '.join(columns)}")
+        raise UsageError(f"fields: {unknown[0]!r} is not one of all, none, {', '.join(columns)}")
     return chosen
 
 

@@ -25,8 +25,8 @@ from ccrawl_dask.spellings import counted
 
 log = logging.getLogger("ccrawl_dask")
 
-# No host's folder starts with a dot. After a line with the format, each line is [name, URL, age, digests], where
-# the age is 1 for a URL's newest capture, 2 for the one before, and so on.
+# No host's folder starts with a dot. After a line with the format and any chosen fields, each line is
+# [name, URL, age, digests], where the age is 1 for a URL's newest capture, 2 for the one before, and so on.
 LISTING, _FORMAT = ".dump-listing", 1
 _DRAFT = ".dump-draft"
 _NOTICE = b"This sync has not finished. Run it again.\n"
@@ -39,7 +39,14 @@ Contents = Callable[[], Iterable[list[bytes]]]
 class MarkdownFolder:
     """The tables are on disk, so that memory does not grow with the dataset."""
 
-    def __init__(self, folder: Folder, names: Names, captures: Iterable[tuple[str, int | None]]) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        names: Names,
+        captures: Iterable[tuple[str, int | None]],
+        fields: list[str] | None,
+    ) -> None:
+        self.head = {"format": _FORMAT} | ({} if fields is None else {"fields": fields})
         self.folder, self.names, self.database = folder, names, names.database
         self.database.executescript(
             "CREATE TABLE captures (url TEXT, time INTEGER);"
@@ -207,7 +214,7 @@ class MarkdownFolder:
             return "not a file"
 
     def _lines(self) -> Iterator[bytes]:
-        yield f"{json.dumps({'format': _FORMAT})}\n".encode()
+        yield f"{json.dumps(self.head)}\n".encode()
         for entry in self.database.execute("SELECT name, url, age, digests FROM files ORDER BY name"):
             yield f"{json.dumps(entry)}\n".encode()
 
@@ -239,6 +246,16 @@ class MarkdownFolder:
                 raise UsageError(
                     f"{self.folder.name}/{LISTING} is damaged at line {number}: restore it, or dump to a new folder"
                 ) from None
+
+
+def listed_fields(folder: Folder) -> list[str] | None:
+    """The fields that an earlier dump chose. A damaged listing is reported when it is read whole."""
+    with (
+        contextlib.suppress(OSError, ValueError, TypeError, KeyError),
+        folder.system.open(folder.path(LISTING)) as file,
+    ):
+        return list(map(str, json.loads(file.readline())["fields"]))
+    return None
 
 
 def _digest(content: bytes) -> str:

@@ -16,6 +16,8 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.browse.outputs import whole_file_in
 from ccrawl_dask.dataset.folder import Folder
+from ccrawl_dask.dataset.history import description_of
+from ccrawl_dask.dataset.open import Dataset
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.runner.shared_files import file_digest
 from ccrawl_dask.spellings import counted
@@ -29,11 +31,17 @@ _TYPE_CODES = {"uint16": 8, "int32": 4}
 
 
 class TokenFiles:
-    def __init__(self, name: str, end_token: str | None) -> None:
+    def __init__(self, name: str, end_token: str | None, dataset: Dataset) -> None:
         self.tokenizer = Tokenizer(path := tokenizer_file(name))
         self.end_token, self.end = self.tokenizer.end_of_text(end_token)
         self.type = np.dtype("<u2" if self.tokenizer.largest_id() < 1 << 16 else "<i4")
-        self.description = f"tokenizer {file_digest(path)}, end {self.end}"
+        self.description = f"tokenizer {(digest := file_digest(path) or '')}, end {self.end}"
+        mixed_with, _, start = description_of(dataset).history.settings.get("tokenizer", "").rpartition("#")
+        if not digest.startswith(start):
+            log.warning(
+                "%s was mixed with another tokenizer, %s, so its counts differ", dataset.name, mixed_with
+            )
+        self._unknown = 0
         self._files, self._tokens = Counter[str](), Counter[str]()
 
     def write(self, folder: Folder, part: Iterable[pa.Table]) -> None:
@@ -51,6 +59,7 @@ class TokenFiles:
                         table["markdown"].filter(pc.equal(splits, split)).to_pylist()
                     ):
                         file.write(np.array([*ids, self.end], self.type).tobytes())
+                        self._unknown += ids.count(self.tokenizer.unknown)
                         lengths.append(len(ids) + 1)
         for split, (_, lengths) in bins.items():
             with whole_file_in(folder, f"{self._stem(split)}.idx") as file:
@@ -62,6 +71,12 @@ class TokenFiles:
         for split, tokens in self._tokens.items():
             ending = f"with {self.end_token} after each document"
             log.info("%s: %s as %s, %s", split, counted(tokens, "token"), self.type.name, ending)
+
+        if self._unknown:
+            share = f"{self._unknown / self._tokens.total():.2%}"
+            log.warning(
+                "%s of the tokens stand for text that the tokenizer does not know, and which is lost", share
+            )
 
     def _stem(self, split: str) -> str:
         if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", split):

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -45,7 +45,7 @@ from ccrawl_dask.job.train import with_trained_model
 from ccrawl_dask.options import validated
 from ccrawl_dask.runner.options import OutputOptions
 from ccrawl_dask.runner.run import Run, check_output, push
-from ccrawl_dask.runner.steps import standard_columns
+from ccrawl_dask.runner.steps import Step, standard_columns
 from ccrawl_dask.sources.archive import ArchiveSource
 from ccrawl_dask.sources.budget import Budget
 from ccrawl_dask.sources.carried import WORKING_NAMES
@@ -54,6 +54,8 @@ from ccrawl_dask.sources.locations import Locations
 from ccrawl_dask.sources.pages import COLUMNS
 from ccrawl_dask.sources.reuse import Reuse, open_earlier
 from ccrawl_dask.sources.whole_files import WholeFiles, shard_files, warc_files
+from ccrawl_dask.stages.fingerprint import texts_in
+from ccrawl_dask.stages.own_code import Filter, Transform
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -133,7 +135,7 @@ def run_job(
         if not dry_run:
             check_output_is_shared(job.address, job.out, job.cluster_options)
         index, steps = archive.for_run(), export_steps(job)
-        source = _source(job, index, on_sample)
+        source = _source(job, steps, index, on_sample)
         check_columns(steps, [*COLUMNS, *standard_columns(input_url="")], _kept_names(job, source))
         check_output(job, dry_run)
         sections = _later_sections(job, connection, dry_run)
@@ -235,13 +237,16 @@ def _refuse_overwriting(job: Job) -> None:
             raise UsageError(f"{option} {path} is among a dataset's own files: write it somewhere else")
 
 
-def _source(job: Job, archive: Archive, on_sample: bool) -> ArchiveSource:
+def _source(job: Job, steps: Sequence[Step], archive: Archive, on_sample: bool) -> ArchiveSource:
     kind: Callable[..., Locations] = Locations
     if job.budget:
         kind = partial(Budget, has_conditions=bool(job.where or job.lang or job.filter))
     elif job.reuse:
         out = Folder.at(job.out, job.storage_options)
-        kind = partial(Reuse, old=open_earlier(job.reuse, out, job.storage_options))
+        texts = {
+            text for step in steps if isinstance(step, Filter | Transform) for text in texts_in(step.loaded)
+        }
+        kind = partial(Reuse, old=open_earlier(job.reuse, out, job.storage_options), texts_in_code=texts)
     if job.search is not None:
         limit = min(filter(None, (job.limit, job.search.limit)), default=None)
         # The search stops at the limit too, unless it has to account for every line of a URL list.

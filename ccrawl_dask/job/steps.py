@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 
+import pyarrow as pa
+
 from ccrawl_dask.archive.config import Archive
 from ccrawl_dask.dataset.folder import SKIPPED
 from ccrawl_dask.dataset.history import description_of
@@ -27,8 +29,9 @@ from ccrawl_dask.stages.language import KeepLanguages
 from ccrawl_dask.stages.markdown import ExtractMarkdown
 from ccrawl_dask.stages.own_code import Filter, Transform, Where
 from ccrawl_dask.stages.quality import load_rules
+from ccrawl_dask.stages.quality.signals import SIGNALS
 from ccrawl_dask.stages.quality.stage import JudgeQuality
-from ccrawl_dask.stages.score.stage import Score, check_input_columns
+from ccrawl_dask.stages.score.stage import LATER_COLUMNS, Score, check_input_columns
 
 log = logging.getLogger("ccrawl_dask")
 
@@ -79,6 +82,11 @@ def own_steps(options: ExportOptions | CurateOptions) -> Steps:
 
 def check_columns(steps: Sequence[Step], source_columns: Sequence[Column], kept: Sequence[str] = ()) -> None:
     """Refuse a `where` that cannot work on the columns which it will get, and a step that replaces a `kept` one."""
+    if later := [name for name in kept if name.lower() in LATER_COLUMNS]:
+        raise UsageError(
+            f"keep_columns: {later[0]} clashes with a column that curate or mix adds. Keep it under another name, as "
+            f"in source_{later[0]}={later[0]}"
+        )
     for place, step in enumerate(steps):
         if clashes := [
             column.name for column in step.columns if column.name in kept and column.name != "input_url"
@@ -96,6 +104,12 @@ def fit_to_input(steps: Sequence[Step], options: CurateOptions, datasets: Sequen
     """Refuse an input that lacks a column which a step needs, and tell the pass for opt-outs what the inputs have."""
     check_input_columns(options.score, columns_of(datasets))
     for dataset in datasets:
+        if "validation" in dataset.report.get("splits", ()):
+            raise UsageError(
+                f"{dataset.name} is a mix, and curating it would put its validation split among the rest: curate "
+                "its input, and mix again"
+            )
+        _check_replaced_columns(dataset)
         if options.lang and not (dataset.has("language") and dataset.has("language_confidence")):
             raise UsageError(
                 f"{dataset.name} lacks the column language or language_confidence, which lang needs"
@@ -111,11 +125,26 @@ def fit_to_input(steps: Sequence[Step], options: CurateOptions, datasets: Sequen
             log.warning("%s, and pages that opted out are kept", problem)
     for step in steps:
         if isinstance(step, RespectOptOuts):
-            curated = [one for one in datasets if one.report.get("skipped", {}).get("opt_out")]
-            step.removed_before = [
-                part for one in curated if one.folder.sizes(SKIPPED) for part in one.skipped().parts
+            against = [one for later in steps if isinstance(later, RemoveDuplicates) for one in later.against]
+            having = [
+                one
+                for one in (*datasets, *against)
+                if one.report.get("skipped") and one.folder.sizes(SKIPPED)
             ]
+            step.removed_before = [part for one in having for part in one.skipped().parts]
             step.are_recorded = all(one.has("opt_out") and _records_opt_outs(one) for one in datasets)
+
+
+def _check_replaced_columns(dataset: Dataset) -> None:
+    if dataset.has("text_length") and dataset.has("cluster_size"):  # curate wrote them
+        return
+    for field in columns_of([dataset]):
+        if field.name in (*(signal.name for signal in SIGNALS), "cluster_size"):
+            if not (pa.types.is_integer(field.type) or pa.types.is_floating(field.type)):
+                raise UsageError(
+                    f"{dataset.name} has a column {field.name}, a name that curate needs: rename it"
+                )
+            log.warning("the column %s of %s is replaced by a new one", field.name, dataset.name)
 
 
 def _records_opt_outs(dataset: Dataset) -> bool:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.compute.engine import StoredTable, sort, store, task
 from ccrawl_dask.dataset.open import RowRange, fetch_times
+from ccrawl_dask.reasons import OPTS_OUT
 from ccrawl_dask.runner.steps import PART, RANK, Pass, PassContext, dropping
 from ccrawl_dask.schema import conformed, document_fields, text_hashes, with_columns
 
@@ -27,7 +28,7 @@ class RespectOptOuts(Pass):
     names: tuple[str, ...]
     # Whether every input says what its pages declare.
     are_recorded: bool = True
-    # The skipped rows of the inputs. Those that an earlier curation removed for opting out still count.
+    # The skipped rows of the inputs. Those that opted out still count.
     removed_before: Sequence[RowRange] = field(default=(), repr=False)
 
     input_columns = ("url", "opt_out", "fetch_time", "crawl_date", "crawl")
@@ -94,9 +95,7 @@ class RespectOptOuts(Pass):
         columns = pa.schema(
             [*document_fields("url warc_filename"), ("reason", pa.string()), ("detail", pa.string())]
         )
-        removed = pa.concat_tables(
-            table.filter(pc.equal(table["reason"], "opt_out")) for table in rows.read(columns)
-        )
+        removed = pa.concat_tables(map(_opted_out, rows.read(columns)))
         crawls = pc.extract_regex(removed["warc_filename"], r"(?:^|/)(?P<crawl>CC-MAIN-\d{4}-\d\d)/")
         keys = {
             "page": _pages(removed["url"]),
@@ -104,6 +103,13 @@ class RespectOptOuts(Pass):
             "declared": self._declared(removed, "detail"),
         }
         return conformed(pa.table(keys), _COMPARED).filter(pc.is_valid(keys["declared"]))
+
+
+def _opted_out(skipped: pa.Table) -> pa.Table:
+    """The rows that were removed for an opt-out, or that had one too, with its names in `detail`."""
+    noted = pc.struct_field(pc.extract_regex(skipped["detail"], rf"{OPTS_OUT}(?P<names>[a-z,]+)$"), "names")
+    names = pc.if_else(pc.equal(skipped["reason"], "opt_out"), skipped["detail"], noted)
+    return with_columns(skipped, detail=names).filter(pc.is_valid(names))
 
 
 def _pages(urls: pa.ChunkedArray) -> np.ndarray:

@@ -27,6 +27,8 @@ _SYSTEM = tuple(f"{folder}/" for folder in (sys.prefix, sys.base_prefix, "/proc"
 
 # The paths that were opened in the current `watching` block, each with whether it was for writing.
 _opened: ContextVar[set[tuple[str, bool]] | None] = ContextVar("opened", default=None)
+# The SQLite files that the step has connected to, each with its last change before that. Only a change shows a write.
+_databases: ContextVar[dict[str, object]] = ContextVar("databases")
 
 
 def note_file(path: str, is_written: bool = False) -> None:
@@ -39,12 +41,14 @@ def note_file(path: str, is_written: bool = False) -> None:
 def watching(folder: Folder, token: str) -> Iterator[None]:
     """Note the files that this block opens. `token` names the step, which notes each file once."""
     _install_hook()
-    opened, noted = set[tuple[str, bool]](), _noted(token)
-    reset = _opened.set(opened)
+    opened, (noted, databases) = set[tuple[str, bool]](), _known(token)
+    resets = _opened.set(opened), _databases.set(databases)
     try:
         yield
     finally:
-        _opened.reset(reset)
+        _opened.reset(resets[0])
+        _databases.reset(resets[1])
+        opened |= {(path, True) for path, before in list(databases.items()) if _last_change(path) != before}
         for path, is_written in sorted(opened - noted)[: max(0, _MOST_FILES - len(noted))]:
             if not (path.endswith(_SOFTWARE) or path.startswith(_SYSTEM)) and os.path.isfile(path):
                 noted.add((path, is_written))
@@ -58,7 +62,9 @@ def noted_files(folder: Folder) -> dict[str, str]:
         with contextlib.suppress(DamagedError):
             notes.append(folder.read_json(name))
     written = {note.get("path") for note in notes if note.get("digest") is None}
-    return {note["path"]: note["digest"] for note in notes if note.get("path") not in written}
+    read = [note for note in notes if note.get("path") not in written]
+    # From another working directory, the same code may open another file.
+    return {note[key]: note["digest"] for note in read for key in ("path", "relative") if note.get(key)}
 
 
 def changed_files(digests: dict[str, str]) -> list[str]:
@@ -69,14 +75,22 @@ def changed_files(digests: dict[str, str]) -> list[str]:
 def _save(folder: Folder, path: str, is_written: bool) -> None:
     name = f"{FILES_READ}/{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}-{int(is_written)}.json"
     if not folder.exists(name):
-        folder.write_json(
-            name, {"format": 1, "path": path, "digest": None if is_written else file_digest(path)}
-        )
+        relative = os.path.relpath(path) if path.startswith(os.path.join(os.getcwd(), "")) else None
+        digest = None if is_written else file_digest(path)
+        folder.write_json(name, {"format": 1, "path": path, "relative": relative, "digest": digest})
 
 
 @functools.lru_cache(64)
-def _noted(token: str) -> set[tuple[str, bool]]:
-    return set()
+def _known(token: str) -> tuple[set[tuple[str, bool]], dict[str, object]]:
+    """The files that a step has noted, and its `_databases`."""
+    return set(), {}
+
+
+def _last_change(database: str) -> object:
+    with contextlib.suppress(OSError):
+        log = f"{database}-wal"
+        return os.stat(database).st_mtime_ns, os.path.getsize(log) if os.path.exists(log) else 0
+    return None
 
 
 @functools.cache
@@ -88,8 +102,10 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in ("open", "sqlite3.connect") or _opened.get() is None or isinstance(arguments[0], int):
         return
     path = os.fsdecode(arguments[0])
-    # A database may be changed by any query.
-    note_file(path, event != "open" or bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+    if event != "open":
+        path = os.path.abspath(path.removeprefix("file:").partition("?")[0])
+        _databases.get().setdefault(path, _last_change(path))
+    note_file(path, event == "open" and bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
     if os.path.basename(path) == "config.json":
         # The weights of a Hugging Face model stand beside this file, and are opened in C.
         with contextlib.suppress(OSError):

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from ccrawl_dask.dataset.folder import Folder
 from ccrawl_dask.errors import CcrawlError
 from ccrawl_dask.extract.simhash import simhash
+from ccrawl_dask.reasons import OPTS_OUT
 from ccrawl_dask.runner.files_read import watching
 from ccrawl_dask.runner.steps import RANK, RECORD, RECORD_SIZE, Column, Pass, Stage, Step
 from ccrawl_dask.schema import SKIPPED, STANDARD_COLUMNS, conformed, with_columns
@@ -126,6 +127,7 @@ class Pipeline:
         )
         if not dropped:
             return conformed(batch, schema)
+        dropped = list(map(_noting_opt_outs, dropped))
         if not self.reads_datasets:
             dropped = [
                 rows.drop_columns([name for name in rows.column_names if name == "markdown"])
@@ -194,3 +196,16 @@ def _without_dropped(batch: pa.Table, dropped: list[pa.Table]) -> pa.Table:
         return batch
     dropped.append(batch.filter(pc.is_valid(batch["reason"])))
     return batch.filter(pc.is_null(batch["reason"]))
+
+
+def _noting_opt_outs(dropped: pa.Table) -> pa.Table:
+    """An opt-out covers the page's earlier captures, whatever has become of this one."""
+    if "opt_out" not in dropped.column_names or "detail" not in dropped.column_names:
+        return dropped
+    names, details = (dropped[name].cast(pa.string()) for name in ("opt_out", "detail"))
+    is_new = pc.and_(
+        pc.not_equal(dropped["reason"], "opt_out"), pc.invert(pc.match_substring(details, OPTS_OUT))
+    )
+    is_noted = pc.fill_null(pc.and_(pc.match_substring_regex(names, "noai|tdm"), is_new), False)
+    noted = pc.binary_join_element_wise(details, names, OPTS_OUT)
+    return with_columns(dropped, detail=pc.if_else(is_noted, noted, details))

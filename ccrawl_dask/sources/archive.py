@@ -94,10 +94,16 @@ class ArchiveSource(Source):
                 found.append(
                     f"budget: {chosen}, chosen by URL in {counted(len(rounds), 'round')} that kept {shares}"
                 )
+            if figures.get("budget_lifted"):
+                found.append("the other candidates were appended later")
+            elif left is not None:
                 found.append(f"wanted pages left among the candidates: roughly {left:,}, and often fewer")
         if "unchanged" in figures:
             counts = ", ".join(f"{figures[kind]:,} {kind}" for kind in CHANGE_KINDS)
             found.append(f"pages since the reused dataset: {counts}")
+            found.append(
+                "a reused page has the opt-outs of the capture that it cites, and not of later headers"
+            )
         return found
 
     def histories(self) -> list[History]:

@@ -144,6 +144,8 @@ class Budget(Locations):
             return {}
         self._say_yield()
         figures = {"candidates": rounds[0].found["locations"], "rounds": list(map(self._yield_of, rounds))}
+        if manifest.figures.get("budget_lifted"):
+            figures["budget_lifted"] = False
         if not self.candidates.learns:
             return {**figures, "wanted_left": None}
         fetched = Fetched.read(self.folder, range(manifest.all_parts))

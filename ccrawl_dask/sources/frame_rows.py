@@ -35,7 +35,10 @@ class FrameRows(DatasetRows):
             raise UsageError(
                 f"write_dataset takes a Dask or pandas dataframe, and not a {type(frame).__name__}"
             )
-        names = [*frame.columns, frame.index.name]
+        names = [
+            *frame.columns,
+            *(frame.index.names if isinstance(frame, pd.DataFrame) else [frame.index.name]),
+        ]
         if lacking := [name for name in ("url", "markdown") if name not in names]:
             raise UsageError(f"the frame has no column {lacking[0]}, which every document needs")
         if len(set(frame.columns)) < len(frame.columns) or not all(
@@ -89,8 +92,10 @@ class FollowText(Stage):
 def _save(folder: Folder, known: pa.Schema, number: int, frame: pd.DataFrame) -> str | None:
     if not len(frame):
         return None
-    if frame.index.name not in (None, "__null_dask_index__", *frame.columns):
-        frame = frame.reset_index()
+    if levels := [
+        name for name in frame.index.names if name not in (None, "__null_dask_index__", *frame.columns)
+    ]:
+        frame = frame.reset_index(levels)
     columns = {}
     for name, values in frame.items():
         try:

@@ -35,6 +35,7 @@ from ccrawl_dask.sources.carried import (
 )
 from ccrawl_dask.sources.parts import describe_locations, planned_parts
 from ccrawl_dask.sources.plan import URL_START, occurrences, to_price, unreadable_plans, write_plan
+from ccrawl_dask.spellings import counted
 from ccrawl_dask.warc.plan import first_rows, spread, store_locations
 from ccrawl_dask.warc.price import price
 
@@ -101,13 +102,20 @@ class Locations(ArchiveSource):
         return self.query or self._fingerprint()
 
     def has_more(self, manifest: Manifest) -> bool:
-        """Without a budget, it takes all that the rounds of an earlier budget have left."""
+        """An append without a budget takes all that the rounds of an earlier budget have left."""
         return self.batch_number is None or manifest.batches[self.batch_number].unchosen > 0
 
     def resume(self, manifest: Manifest) -> Manifest:
         manifest = super().resume(manifest)
         if self.batch_number is None:
             return manifest
+        if (left := manifest.batches[self.batch_number].unchosen) and not (
+            self.options.budget or self.appends
+        ):
+            raise UsageError(
+                f"{self.folder.name} was made with a budget, which left {counted(left, 'candidate')}. Give that "
+                "budget or a larger one, or append to fetch them all"
+            )
         # Of the rounds of a budget, only the first counts the input's damage.
         first = manifest.batch_of(manifest.batches[self.batch_number].numbers_with_rounds.start)
         return manifest.with_batch(manifest.batches.index(first), **self.damage)
@@ -148,6 +156,8 @@ class Locations(ArchiveSource):
         clear_for(self, range(first, first - (-given // self.options.part_size)))
         batch = self.write_plans(self.planned_parts())
         held = given - batch.locations
+        if any(one.unchosen and one.source == described for one in self.earlier or ()):
+            batch = dataclasses.replace(batch, figures={"budget_lifted": True})
         return self.announce(
             dataclasses.replace(batch, source=described, found=found, already_held=held, **self.damage)
         )

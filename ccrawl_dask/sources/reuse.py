@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,7 +28,7 @@ from ccrawl_dask.runner.passes import runs_of
 from ccrawl_dask.runner.resume import changed_options, changed_user_files
 from ccrawl_dask.runner.source import Part
 from ccrawl_dask.runner.steps import PART, RANK
-from ccrawl_dask.schema import INPUT_URL, SKIPPED, conformed, document_fields, with_columns
+from ccrawl_dask.schema import DOCUMENTS, INPUT_URL, SKIPPED, conformed, document_fields, with_columns
 from ccrawl_dask.sources.carried import KEPT_CONTENT
 from ccrawl_dask.sources.changes import compared, counted_changes, pages_of, write_changes
 from ccrawl_dask.sources.earlier import RECORD_PLACE, Earlier
@@ -44,6 +44,7 @@ log = logging.getLogger("ccrawl_dask")
 # These choose among locations, and change no row.
 _NOT_OF_ROWS = ("limit", "part_size", "dedup_digest")
 _OF_THE_CAPTURE = ("crawl", "fetch_time", "warc_")
+_CAPTURE_COLUMNS = frozenset(name for name in DOCUMENTS.names if name.startswith(_OF_THE_CAPTURE))
 
 
 def open_earlier(path: str, out: Folder, storage_options: Mapping[str, Any] | None) -> Dataset:
@@ -61,6 +62,8 @@ def open_earlier(path: str, out: Folder, storage_options: Mapping[str, Any] | No
 @dataclass(eq=False, kw_only=True)
 class Reuse(Locations):
     old: Dataset
+    # The strings in the user's own functions, among which are the columns that they read.
+    texts_in_code: Collection[str] = ()
 
     def files_for_workers(self) -> list[tuple[Folder, str]]:
         return [(self.old.folder, REPORT)]
@@ -109,7 +112,9 @@ class Reuse(Locations):
         where = settings.get("where") or ""
         has_code = bool(settings.get("filter") or settings.get("transform"))
         equal = [pa.field(*column[:2]) for column in self.carried if has_code or column.name in where]
-        if any(name in where for name in _OF_THE_CAPTURE):
+        if any(name in where for name in _OF_THE_CAPTURE) or not _CAPTURE_COLUMNS.isdisjoint(
+            self.texts_in_code
+        ):
             equal += document_fields(" ".join(LOCATION_COLUMNS))
         return Earlier(old, True, equal)
 

@@ -30,7 +30,7 @@ _URL = re.compile(
     re.I,
 )
 _HOST = re.compile(r"(?:[a-z0-9_-]+\.)+[a-z][a-z0-9-]+|\d+\.\d+\.\d+\.\d+")
-_COMMENT = re.compile(r"^(?:[#!]|; |// |\[.*\]$).*|\s(?:#|//\s|;\s).*")
+_COMMENT = re.compile(r"^(?:[#!]|; |// |\[[^\"']*\]$).*|\s(?:#|//\s|;\s).*")
 # What sets a note apart from the entry before it. A single space does not: a title may start with a site.
 _NOTE = re.compile(r"(?: [-–—|]+ | \(|  |\t).*")
 # Between entries. A comma after a slash belongs to the URL.
@@ -39,7 +39,7 @@ _WORD = re.compile(r"[^\s,;/]*+/\S*[^\s,;]|[^\s,;]+")
 _HOSTS_LINE = re.compile(r"(?:0\.0\.0\.0|127\.[\d.]+|255\.[\d.]+|[0-9a-f]*::\S*)\s+", re.I)
 _LOCAL_NAME = re.compile(r"local(?:host(?:\.localdomain)?)?|broadcasthost|ip6-\w+|0\.0\.0\.0")
 _HEADING = re.compile(
-    r"(?:blocked)?[ _]?(?:domain|host|site|website|url|prefix)(?:[ _]?(?:name|prefix))?(?:e?s)?"
+    r"(?:blocked)?[ _]?(?:domain|host|site|website|url|prefix)(?:[ _]?(?:name|prefix))?(?:e?s)?|blocked"
 )
 
 
@@ -113,7 +113,11 @@ def _entry(text: str) -> tuple[str, str] | None:
     text = text.strip("\"'").removeprefix("||").removesuffix("^")  # an ad blocker writes ||domain^
     text, wildcards = re.subn(r"^(?:[a-z*]+://)?\*?\.", "", text.rstrip("*"))
     # An ad blocker's example.com##.banner hides a part of the page, and does not block the site.
-    if re.match(r"[^/]*[#\s]", text) or not (found := _split(text)):
+    if (
+        re.match(r"[^/]*[#\s]", text)
+        or "*" in text.partition("//")[2 if "://" in text else 0]
+        or not (found := _split(text))
+    ):
         return None
     host, path = found
     # Without its dot, a top-level domain cannot be told from a word.
@@ -137,10 +141,14 @@ def _entries(file: InputFile) -> Iterator[tuple[str, str]]:
         elif is_table:
             cells = _cells(line, first_lines[header - 1] if header else line)
             cells = cells if column is None else cells[column : column + 1]
-            found = [next(filter(None, (_entry(_NOTE.sub("", cell)) for cell in cells)), None)]
+            # With sites in several columns, nothing tells which one is to be blocked.
+            listed = list(filter(None, (_entry(_NOTE.sub("", cell)) for cell in cells)))
+            found = [listed[0] if len({host.removeprefix("www.") for host, _ in listed}) == 1 else None]
         elif address := _HOSTS_LINE.match(line):
             names = line[address.end() :].split()
             found = [_entry(name) for name in names if not _LOCAL_NAME.fullmatch(name)]
+        elif len(columns := re.split(r"\t\s*|  +", line.strip())) > 1 and _entry(columns[1]):
+            found = [None]  # a second entry, or a note that names a site
         else:
             found = [_entry(word) for word in _WORD.findall(_NOTE.sub("", line.strip()))]
         if all(found):

@@ -7,12 +7,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from ccrawl_dask.runner.steps import Stage
-from ccrawl_dask.schema import with_columns
+from ccrawl_dask.runner.steps import RESERVED, Stage
+from ccrawl_dask.schema import STANDARD_COLUMNS, with_columns
 from ccrawl_dask.text.edits import mask_pii, without_links
 
-# Beside the Markdown, these hold text from the page.
-_MASKED = ("title", "author", "description", "canonical_url", "license")
+# Our columns that say where a document is from. Any other text may be the page's, as a kept column `text` is.
+_NOT_MASKED = {*STANDARD_COLUMNS.names, *RESERVED} - {
+    "title",
+    "author",
+    "description",
+    "canonical_url",
+    "license",
+}
 
 
 @dataclass
@@ -43,7 +49,7 @@ class EditText(Stage):
     def run(self, batch: pa.Table) -> pa.Table:
         texts = batch["markdown"].to_pylist()
         columns = {"markdown": list(map(self.masked, map(without_links, texts) if self.no_links else texts))}
-        for name in _MASKED if self.mask_pii else ():
-            if name in batch.column_names:
-                columns[name] = [text and mask_pii(text) for text in batch[name].to_pylist()]
-        return with_columns(batch, **{name: pa.array(one, pa.string()) for name, one in columns.items()})
+        for field in batch.schema if self.mask_pii else ():
+            if field.name not in _NOT_MASKED and field.type in (pa.string(), pa.large_string()):
+                columns[field.name] = [text and mask_pii(text) for text in batch[field.name].to_pylist()]
+        return with_columns(batch, **{name: pa.array(one, batch[name].type) for name, one in columns.items()})

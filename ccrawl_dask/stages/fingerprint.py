@@ -45,15 +45,27 @@ def describe_function(function: Callable[..., Any]) -> str:
     return f"{name}#{code}.{values}.{state}"
 
 
+def texts_in(function: Callable[..., Any]) -> set[str]:
+    """The strings in the function's code and values, and the attributes that it uses, as in `frame.crawl`."""
+    state = _walked(function)
+    return state.texts | state.attributes
+
+
+def _walked(function: Callable[..., Any]) -> _State:
+    (state := _State(_module_of(function), opens_objects=False)).of(function, _VALUES_DEPTH)
+    return state
+
+
 def named_files(function: Callable[..., Any]) -> set[str]:
     """The files whose names are in the function's code or values, or in an environment variable that it names."""
-    (state := _State(_module_of(function), opens_objects=False)).of(function, _VALUES_DEPTH)
+    texts = _walked(function).texts
     beside = os.path.dirname(getattr(sys.modules.get(_module_of(function)), "__file__", None) or "")
-    names = state.texts | {
-        os.environ[text] for text in state.texts if text.isidentifier() and text in os.environ
-    }
+    names = texts | {os.environ[text] for text in texts if text.isidentifier() and text in os.environ}
     paths = (os.path.join(folder, os.path.expanduser(name)) for name in names for folder in {"", beside})
-    return set(filter(os.path.isfile, paths))
+    found = set(filter(os.path.exists, paths))
+    # A path may be joined of a folder and a name.
+    joined = {os.path.join(folder, name) for folder in filter(os.path.isdir, found) for name in names}
+    return set(filter(os.path.isfile, found | joined))
 
 
 def _module_of(function: Callable[..., Any]) -> str:
@@ -175,6 +187,7 @@ class _State(_Values):
         self._opens_objects = opens_objects
         # Every text that could be the name of a file.
         self.texts: set[str] = set()
+        self.attributes: set[str] = set()
 
     def of(self, value: Any, depth: int) -> Any:
         if (
@@ -183,6 +196,8 @@ class _State(_Values):
             and 0 < len(text) < 1_000
         ):
             self.texts.add(text)
+        elif isinstance(value, CodeType):
+            self.attributes.update(value.co_names)
         return super().of(value, depth)
 
     def other(self, value: Any, inner: Callable[[Any], Any]) -> Any:

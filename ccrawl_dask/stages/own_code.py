@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ccrawl_dask.dataset.card import code
 from ccrawl_dask.errors import UsageError
@@ -21,6 +22,7 @@ from ccrawl_dask.stages.fingerprint import describe_function, named_files
 from ccrawl_dask.stages.named_function import NamedFunction
 
 _LONGEST_DETAIL = 500
+_TIME_WITH_ZONE = re.compile(r"\d ?(?:Z|UTC|[+-]\d\d:\d\d)['\"]|:\d\d ?[+-]\d{4}['\"]|tz_")
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,8 @@ class Transform(_OwnFunction):
             columns[name] = from_series(values)
             if name in batch.column_names and not pa.types.is_null(batch[name].type):
                 columns[name] = columns[name].cast(batch[name].type)
+            elif pa.types.is_nested(columns[name].type):  # Parquet cannot store every such type
+                pq.write_table(pa.table({name: columns[name][:0]}), pa.BufferOutputStream())
         if "markdown" in columns and columns["markdown"].null_count:
             raise ValueError(f"{self.function_name} left markdown without a value")
         return with_columns(batch, **columns)
@@ -211,6 +215,11 @@ class Where(Stage):
     def _kept(self, batch: pa.Table) -> pa.Table:
         named = [name for name in batch.column_names if name in self.expression and name not in RESERVED]
         frame = to_frame(batch.select(named), nullable=True)
+        if not _TIME_WITH_ZONE.search(
+            self.expression
+        ):  # a date such as '2024-01-01' is then taken to be in UTC
+            zoned = [name for name in named if getattr(batch[name].type, "tz", None)]
+            frame = frame.assign(**{name: frame[name].dt.tz_convert(None) for name in zoned})
         answers = frame.eval(self.expression, engine="python", local_dict={}, global_dict={})
         if not isinstance(answers, pd.Series) or pd.api.types.infer_dtype(answers) not in (
             "boolean",

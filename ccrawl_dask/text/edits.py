@@ -50,7 +50,7 @@ _PARTLY_LINKED = re.compile(r"(?:\[[\w.+@\\-]++\]\([^()\s]{0,500}+\)|[\w.+@\\-])
 
 # Code that looks like an address: a package's version, a receiver in Kotlin or Python, a cipher of SSH.
 _CODE_NAME = re.compile(
-    r".*@v?\d+\.\d.*|(?:this|super)@[A-Z].*|.*@self\.(?!com$).*|.*-.*@(?:openssh\.com|libssh\.org)"
+    r".*@v?\d+\.\d.*|(?:this|super)@[A-Z].*|.*@self\.(?!(?:com|org|net|edu)$).*|.*-.*@(?:openssh\.com|libssh\.org)"
 )
 _BEFORE_LOGIN = re.compile(
     r"(?:\b(?:ssh|sftp|mosh|ssh-copy-id)(?: +-\S+(?: +[^\s-]\S*)?)* +[\"']?"
@@ -74,13 +74,15 @@ _IPV6 = re.compile(
 )
 _BEFORE_VERSION = re.compile(
     r"(?:(?:\b(?:v|ver|\w*versions?|versi[oó]ne?|versão|versie|wersj[ai]|build|release|rev|revision|firmware"
-    r"|update|patch|sdk|driver|kernel|section|sections|clause|chapter|paragraph|table|figure|oid|ec"
+    r"|sdk|driver|kernel|section|sections|clause|chapter|paragraph|table|figure|oid|ec"
     r"|верси[яию]|phiên bản)|§|版本号?|バージョン|버전)(?: is| number)?[\s.:：=\"'`(\[]{0,4}"
-    r"|[=~<>]=|\b(?:chrome|safari|firefox|edge?|opr)/|[a-z](?<!ip)(?<!host)[-_])$",
+    r"|[=~<>]=|\b(?:chrome|chromium|safari|firefox|edge?|opr)[/ ])$",
     re.I,
 )
+# These stand before addresses too, so they count only before a small first number.
+_MAYBE_BEFORE_VERSION = re.compile(r"(?:\b(?:update|patch)[\s:]{0,3}|[a-z](?<!ip)(?<!host)[-_])$", re.I)
 _AFTER_VERSION = re.compile(r"-(?:beta|alpha|rc|snapshot)|\.(?:tar|zip|jar)", re.I)
-_BEFORE_SECTION = re.compile(r"[\s>#|\[+-]*")
+_BEFORE_SECTION = re.compile(r"[\s>#\[+-]*")
 _AFTER_SECTION = re.compile(r"[.):]?[\s|]+[`\[]?[^\W\da-z_]")
 _BEFORE_HOST = re.compile(
     r"(?:(?<![A-Za-z])(?:(?i:ip(?:v4|s)?|dns|addr\w*|host\w*|ping|ssh|gateway)|\w*server)(?![a-z]).{0,25}|//|@)$"
@@ -192,6 +194,8 @@ def _is_numbering(before: str, address: str, after: str) -> bool:
     """Whether four numbers are those of a version or a section. Only one address in 22,000 has none above 20."""
     numbers = [int(number) for number in address.split(".")]
     if numbers[1] <= 30 and (_BEFORE_VERSION.search(before[-40:]) or _AFTER_VERSION.match(after)):
+        return True
+    if max(numbers[:2]) <= 22 and _MAYBE_BEFORE_VERSION.search(before[-40:]):
         return True
     if max(numbers) <= 40 and _BEFORE_SECTION.fullmatch(before) and _AFTER_SECTION.match(after):
         return True

@@ -60,7 +60,10 @@ class Tokenizer:
                 tokenizer.encode_special_tokens, self._options = True, {}
         except Exception as error:  # the library raises a bare Exception
             raise UsageError(f"tokenizer: {path} is not a Hugging Face {_FILE}: {error}") from None
-        self._tokenizer = tokenizer
+        self._tokenizer, model = tokenizer, described["model"]
+        # The id that stands for text which is not in the vocabulary, or -1.
+        unknown = tokenizer.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
+        self.unknown: int = -1 if unknown is None else unknown
 
     def encode(self, texts: list[str]) -> Iterator[list[int]]:
         """This uses every core."""

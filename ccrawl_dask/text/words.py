@@ -47,8 +47,6 @@ class Words:
     """The words of several texts, end to end."""
 
     hashes: Hashes
-    # Whether each word starts with a digit.
-    is_number: NDArray[np.bool_]
     # How many words each text has.
     counts: NDArray[np.intp]
 
@@ -121,11 +119,8 @@ def _words_of_group(texts: list[str], symbols: bool) -> Words:
     if len(texts[0]) <= _GROUP_CHARACTERS:
         return _words_of(texts, symbols)
     pieces = [_words_of([piece[0]], symbols) for piece in _PIECE.finditer(texts[0])]
-    hashes, is_number = (
-        np.concatenate([one.hashes for one in pieces]),
-        np.concatenate([one.is_number for one in pieces]),
-    )
-    return Words(hashes, is_number, np.array([len(hashes)]))
+    hashes = np.concatenate([one.hashes for one in pieces])
+    return Words(hashes, np.array([len(hashes)]))
 
 
 def _characters(texts: Sequence[str], symbols: bool) -> tuple[NDArray[Any], ...]:
@@ -152,7 +147,7 @@ def _words_of(texts: Sequence[str], symbols: bool) -> Words:
     terms *= codes * in_word
     sums = np.add.reduceat(terms, starts)
     hashes = mix(sums * _powers(pow(_BASE, -1, 1 << 64), len(codes))[starts])
-    return Words(hashes, codes[starts] - ord("0") < 10, counts)
+    return Words(hashes, counts)
 
 
 def mix(values: Hashes) -> Hashes:

@@ -149,6 +149,9 @@ def test_fields_choose_the_front_matter_and_the_metadata(site, out):
     assert (
         out / "a.example/x.md"
     ).read_text() == '---\ntitle: "x"\nurl: "https://a.example/x"\n---\n\ntext\n'
+    assert "1 unchanged" in run("dump", dataset, "--format", "md", "--sync", "--out", out).errors
+    cc.dump(dataset, out, format="md", sync=True, fields="all")
+    assert files_of(out) == fresh(dataset)
     assert run("dump", dataset, "--fields", "title", "--out", "-").rows[0]["metadata"] == {"title": "x"}
     result = run("dump", dataset, "--fields", "titel", "--out", "-")
     assert result.code == 2 and "'titel' is not one of" in result.errors

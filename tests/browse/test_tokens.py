@@ -60,7 +60,7 @@ def test_a_model_with_special_tokens_in_its_vocabulary_never_gives_them_for_text
     assert list(tokenizer.encode(["</s>"])) == [[2, 3, 4, 5]] and tokenizer.end_of_text() == ("</s>", 1)
 
 
-def test_a_large_vocabulary_takes_int32_and_nothing_is_cut(source, tmp_path, out):
+def test_a_large_vocabulary_takes_int32_and_nothing_is_cut(source, tmp_path, out, caplog):
     words = {"[UNK]": 0, "<stop>": 1, **{f"w{n}": n for n in range(2, 70_000)}, "long": 70_000}
     cut = {"max_length": 8, "strategy": "LongestFirst", "stride": 0, "direction": "Right"}
     model = {"type": "WordLevel", "vocab": words, "unk_token": "[UNK]"}
@@ -71,7 +71,7 @@ def test_a_large_vocabulary_takes_int32_and_nothing_is_cut(source, tmp_path, out
         cc.dump(source, out, format="tokens", tokenizer=path)
     (tmp_path / "tokenizer_config.json").write_text('{"eos_token": {"content": "<stop>"}}')
     cc.dump(source, out, format="tokens", tokenizer=tmp_path)
-    assert documents_in(out / "train-00000")[-1] == [70_000] * 20_000 + [1]
+    assert documents_in(out / "train-00000")[-1] == [70_000] * 20_000 + [1] and "does not know" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -63,3 +63,18 @@ def test_a_table_without_a_header_gives_its_first_entry(blocked):
 def test_www_stands_for_the_site_but_not_for_its_neighbours(blocked, entry):
     hosts = ["spam.example", "www.spam.example", "tenant.spam.example"]
     assert blocked(entry, hosts=hosts) == hosts[:2]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("list.txt", '["a.example","b.example"]'),
+        ("list.txt", "a.example/*.html"),
+        ("list.txt", "a.example  b.example"),
+        ("list.csv", "source,target\nwikipedia.org,spam.com"),
+    ],
+)
+def test_a_line_that_could_mean_several_things_is_named(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(cc.UsageError, match="lists no domain or URL prefix; line"):
+        Blocklist.read([str(tmp_path / name)], None)

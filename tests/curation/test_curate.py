@@ -258,6 +258,24 @@ def test_an_opt_out_covers_the_earlier_captures_of_its_url_in_all_inputs(tmp_pat
     cc.curate(new, tmp_path / "first", **PLAIN)
     cc.curate([old, tmp_path / "first"], tmp_path / "later", **PLAIN)
     assert rows(tmp_path / "later") == rows(tmp_path / "both")
+    cc.curate(old, tmp_path / "against", against=tmp_path / "first", quality="off")
+    assert reasons(tmp_path / "against")["a.example/x"] == "opt_out"
+    # And here it was skipped for another reason.
+    cc.curate(new, tmp_path / "chosen", respect="none", where="url.str.endswith('y')", **PLAIN)
+    cc.curate([old, tmp_path / "chosen"], tmp_path / "last", **PLAIN)
+    assert reasons(tmp_path / "last")["a.example/x"] == "opt_out"
+
+
+def test_the_users_own_text_columns_are_masked_and_none_is_replaced_silently(tmp_path, client, caplog):
+    source = dataset(tmp_path / "in", [doc("a.example/u@v.org", text(1), text="To ann@post.org", words=9)])
+    cc.curate(source, tmp_path / "out", mask_pii=True)
+    [row] = rows(tmp_path / "out")
+    assert (row["text"], row["url"]) == ("To email@example.com", "https://a.example/u@v.org")
+    assert "the column words" in caplog.text
+    with pytest.raises(cc.UsageError, match="a column words, a name that curate needs"):
+        cc.curate(dataset(tmp_path / "other", [doc("a.example/", text(1), words="nine")]), tmp_path / "new")
+    with pytest.raises(cc.UsageError, match="words clashes with a column that curate"):
+        cc.export_markdown(source, tmp_path / "new", keep_columns="words", archive=cc.Archive(str(tmp_path)))
 
 
 @pytest.mark.parametrize(

@@ -230,3 +230,26 @@ def test_a_job_refuses_a_bad_file_before_it_exports(tmp_path):
     with pytest.raises(cc.UsageError, match=r"locations.jsonl has no text in a column .*'filename'"):
         cc.run(tmp_path / "job.yaml")
     assert not (tmp_path / "pages").exists()
+
+
+def test_a_problem_is_found_however_many_prompts_and_benchmarks_have_it():
+    problems = [paragraph(f"problem{n}", 30) for n in range(30)]
+    items = [
+        form.format(one) for form in ("Question: {}", "Q: {}", "{} Think step by step.") for one in problems
+    ]
+    for firsts in ([0], [0, 30, 60]):
+        found = ItemIndex.of(items, firsts).find([inside(one) for one in problems])
+        assert [match.item for match in found] == list(range(30))
+    preamble = f"{INSTRUCTION} {INSTRUCTION[::-1]}"
+    assert ItemIndex.of(f"{preamble} {one}" for one in problems[:5]).find([preamble]) == [None]
+    assert ItemIndex.of(f"{preamble} What is {n}?" for n in range(30)).find([preamble]) == [None]
+
+
+def test_alpacas_layout_and_a_file_for_each_item(tmp_path):
+    (tmp_path / "MATH/algebra").mkdir(parents=True)
+    for n in range(101):
+        row = {"instruction": paragraph(n, 30), "input": "Use whole numbers."}
+        (tmp_path / f"MATH/algebra/{n:03}.json").write_text(json.dumps(row))
+    [found] = read_benchmarks([str(tmp_path / "MATH")], None)
+    assert (found.name, len(found.items), found.ids[7]) == ("algebra", 101, "007.json")
+    assert ItemIndex.of(found.items).find([inside(paragraph(7, 30))]) == [Match(7, False)]

@@ -333,3 +333,52 @@ def test_a_chain_is_thinned_and_every_removed_text_resembles_its_survivor(thresh
     removed = {n: int(row["duplicate_of"].rpartition("/")[2]) for n, row in found.items() if row["reason"]}
     assert len(removed) > 30 and removed.keys().isdisjoint(removed.values())
     assert min(jaccard(sets[n], sets[survivor]) for n, survivor in removed.items()) > threshold - 0.1
+
+
+def own_words(name, count):
+    return " ".join(f"{name}{n}" for n in range(count))
+
+
+def prices(more):
+    return "\n".join(f"- item{n}: £{20 + 7 * n + more}" for n in range(3))
+
+
+YEARS = " ".join(f"In {1900 + n} it rose." for n in range(70))
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        [f"# {own_words(name, 4)}\n\n{ARTICLE * 2}\n\n{own_words(name, 20)}" for name in "ab"],
+        [f"{ARTICLE}\n\n{prices(more)}" for more in (0, 3)],
+        [f"{ARTICLE} {YEARS}\n\n{prices(more)}" for more in (0, 3)],
+        [f"{ARTICLE} They got {n}, {n + 1}, {n + 2} and {n + 3} votes." for n in (10, 20)],
+        [f"{ARTICLE} Differentiate x<sup>{n}</sup> now." for n in (2, 3)],
+        [f"{ARTICLE} Simplify {term} now." for term in ("2x + 3x", "4y + y")],
+        [f"{name} developer wanted" for name in ("C#", "C")],
+        [f"Convert {degrees} Celsius" for degrees in (-40, 40)],
+        [f"{ARTICLE}\n\n```\nfor x in y:\n    a(x)\n{indent}b(x)\n```" for indent in ("", "    ")],
+    ],
+    ids=lambda text: text[-24:],
+)
+def test_pages_that_differ_in_what_they_state_stay(one, other):
+    assert find([{"text": one}, {"text": other}]) == {}
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        [
+            f"# Flood\n\n{ARTICLE}\n\n{end}"
+            for end in ("Only $5 a month. Call +44 20 7946 0000", "© 2024 Daily")
+        ],
+        [
+            f"{ARTICLE} Updated {time}"
+            for time in ("2024-03-05 10:22:01, 17 views", "2025-11-30 08:41:55, 950 views")
+        ],
+        [f"{ARTICLE}\n\n```\nfor x in y:\n{indent}a(x)\n```" for indent in ("\t", "  ")],
+    ],
+    ids=lambda text: text[-24:],
+)
+def test_another_footer_time_or_width_of_indentation_is_still_a_duplicate(one, other):
+    assert len(find([{"text": one}, {"text": other}])) == 2

@@ -119,3 +119,10 @@ def test_small_numbers_are_an_address_where_the_text_says_so(text, address):
 @pytest.mark.parametrize("text", ["### {} Blocked for spam", "| {} | Leeds |", "Update: {}", "web-{}"])
 def test_large_numbers_are_no_section_or_version(text):
     assert mask_pii(text.format("93.184.216.34")) == text.format(IP)
+
+
+def test_addresses_in_tables_and_after_weak_signs_of_a_version_are_masked():
+    for text in ("| 24.13.7.33 | Chicago |", "user-81.2.69.161", "Last update: 81.2.69.162", "ann@self.org"):
+        assert mask_pii(text) != text
+    for text in ("Chrome 120.0.60.109", "lib-4.2.1.70", "update 11.0.22.7"):
+        assert mask_pii(text) == text

@@ -88,6 +88,8 @@ def test_shards_are_even_shuffled_and_split_by_host(mix, inputs, tokenizer, tmp_
         [row["url"] for row in own] for own in (train, held_out)
     ]
     assert f"tokens: {report.tokens:,}" in (card := (tmp_path / "out/README.md").read_text())
+    with pytest.raises(cc.UsageError, match="validation split among the rest"):
+        cc.curate(tmp_path / "out", tmp_path / "curated")
     assert str(tokenizer.parent) not in card and len(cc.read_dataset(tmp_path / "out")) == 600
 
 

@@ -65,7 +65,10 @@ def test_a_budget_finds_the_rich_places_and_a_larger_one_goes_on(spend, server, 
     assert (spend(70).locations, len(rows(out))) == (70, 40)
     second = requested(server, locations)
     server.reset()
-    assert spend(None).locations == 300
+    with pytest.raises(cc.UsageError, match="made with a budget, which left 230 candidates"):
+        spend(None)
+    assert spend(None, append=True).locations == 300
+    assert "wanted pages left" not in (out / "README.md").read_text()
     assert sorted(map(str, first + second + requested(server, locations))) == sorted(map(str, locations))
 
 

@@ -134,7 +134,7 @@ def test_a_reused_row_has_the_new_inputs_columns_and_what_transforms_added(serve
     for name, options, requests in (
         ("plain", {}, 0),
         ("where", {"where": "score > 0"}, 6),
-        ("capture", {"where": "crawl_date > '2026-02'"}, 6),
+        ("capture", {"where": "fetch_time > '2026-02-01'"}, 6),
     ):
         export(first, tmp_path / name, keep_columns="score", **options)
         server.reset()
@@ -193,3 +193,16 @@ def test_the_job_for_a_mirror_refreshes_the_sample_site(tmp_path):
     fresh = cc.run("conf/mirror.yaml", out=str(tmp_path / "fresh"), set={"search.at": "2026-12-31"})
     report = cc.run("conf/mirror.yaml", out=str(tmp_path / "new"), reuse=old, set={"search.at": "2026-12-31"})
     assert texts(tmp_path / "new") == texts(tmp_path / "fresh") and 0 < report.unchanged < fresh.documents
+
+
+def is_recent(document):
+    return document["fetch_time"].month > 1
+
+
+def test_a_filter_that_reads_the_capture_judges_the_new_one(server, export, tmp_path):
+    site = {f"https://site.example/{n}": page(n) for n in range(4)}
+    assert export(crawl(server, 0, site), tmp_path / "old", filter=is_recent).documents == 0
+    assert (
+        export(crawl(server, 1, site), tmp_path / "new", reuse=tmp_path / "old", filter=is_recent).documents
+        == 4
+    )

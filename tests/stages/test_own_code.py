@@ -1,7 +1,9 @@
 """`transform`, `where` and `write_dataset`: the user's own steps keep resume, the accounting and the card."""
 
+import contextlib
 import json
 import pickle
+import sqlite3
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -190,3 +192,36 @@ def test_parquet_as_dask_writes_it_opens_everywhere(pages, tmp_path):
             zip(frame["url"], frame["group"], strict=True)
         )
     assert json.loads(run("inspect", tmp_path / "in").text)["documents"] == 12
+
+
+READERS = {
+    "joined in C": 'pq.read_table(os.path.join(ROOT, "w.parquet"))["n"][0].as_py()',
+    "database": 'sqlite3.connect(ROOT + "/" + "w.db".lower()).execute("SELECT n FROM t").fetchone()[0]',
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_file_that_a_library_opens_may_not_change_but_a_cache_may(write, tmp_path, reader):
+    def save(n):
+        pd.DataFrame({"n": [n]}).to_parquet(tmp_path / "w.parquet")
+        with contextlib.closing(sqlite3.connect(tmp_path / "w.db")) as database:
+            pd.DataFrame({"n": [n]}).to_sql("t", database, if_exists="replace")
+
+    (tmp_path / "mine.py").write_text(f"""
+import os, sqlite3, pyarrow.parquet as pq
+ROOT = {str(tmp_path)!r}
+def mark(frame):
+    sqlite3.connect(ROOT + "/cache.db").execute(f"CREATE TABLE t{{os.urandom(8).hex()}} (n)")
+    return frame.assign(n={READERS[reader]})
+""")
+    save(1)
+    options = {"transform": f"{tmp_path}/mine.py:mark", "batch_size": 1}
+    assert write(**options).documents == write(**options).documents > 0
+    save(2)
+    with pytest.raises(cc.UsageError, match=r"w\.(db|parquet) has changed"):
+        write(**options)
+
+
+def test_every_named_level_of_an_index_is_a_column(pages, tmp_path):
+    cc.write_dataset(cc.read_dataset(pages).compute().set_index(["host", "title"]), tmp_path / "indexed")
+    assert {"host", "title"} <= set(cc.read_dataset(tmp_path / "indexed").columns)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import re
+import zlib
+from array import array
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,7 +20,7 @@ BANDS, SHINGLE_WORDS = 14, 5
 _MOST_HASHES_IN_A_BAND = 16
 # The sketch has four bits for each of this many bins.
 BINS = 256
-_OPENING_WORDS, _FIRST_NUMBERS = 96, 32
+_OPENING_WORDS, _ENDING_WORDS, MOST_NUMBERS = 96, 24, 48
 
 KEYS = pa.schema(
     {
@@ -29,9 +31,12 @@ KEYS = pa.schema(
         # For each bin, 0 if no shingle falls into it, and otherwise a hash from 1 to 15 of the least that does.
         "sketch": pa.binary(BINS // 2),
         "shingles": pa.int32(),
+        # A hash of the first heading. If there is none, the negated hash of the title.
         "headline": pa.int64(),
-        # One byte for each of the first words, and for each of the first numbers.
+        # One byte for each of the first words, and for each of the last.
         "opening": pa.binary(),
+        "ending": pa.binary(),
+        # The least 16-bit hashes of its numbers. Their top two bits are 0 for a price, 1 for others, and 2 for a date.
         "numbers": pa.binary(),
     }
 )
@@ -39,7 +44,21 @@ KEYS = pa.schema(
 _HEADLINE = re.compile(r"^#{1,3} +(.*)", re.MULTILINE)
 _LINK_TARGET = re.compile(r"\]\([^)]*\)")
 # The sign of a formula in plain text. The `=` of a URL's query has no space beside it.
-_EQUALS = re.compile(r"[=≠≤≥≈](?:(?<=[ \d)].)|(?=[ (]))")
+_EQUALS = r"[=≠≤≥≈](?:(?<=[ \d)].)|(?=[ (]))"
+# An operator counts only after a number, a bracket or a single letter.
+_OPERATOR = (
+    r"[+×÷^](?:(?<=[\d)].)|(?<=[\d)] .)|(?<=\b[a-zA-Z].)|(?<=[\W\d][a-zA-Z] .))"
+    r"(?= ?(?:\d(?!\d+ \d)|\(|[a-zA-Z]\b))"
+)
+_FORMULA_SIGN = re.compile(rf"(?=[=≠≤≥≈+×÷^√∫∑-])(?:{_EQUALS}|{_OPERATOR}|[√∫∑]|- \d+[a-z]\b)")
+_POWER = re.compile(r"<(?<=[\W\d][A-Za-z]<)su[bp]>[^<\[]{1,12}<")
+# The signs in C# and -40 are no punctuation.
+_SIGN_IN_A_WORD = re.compile(r"#(?<=\b[A-Za-z]#)|-(?<![^\s(]-)(?=\d)")
+_AS_SYMBOL = {"#": "♯", "-": "−"}
+_NUMBER = re.compile(
+    r"\d(?<![A-Za-z]\d)(?<!\d\d)\d*+(?:(?P<date>(?:[-./]\d+){2}(?![\d,])|(?::\d\d)+)|(?:[.,]\d+)*)"
+)
+_CURRENCY = re.compile(r"[$¢-¥₠-⃀元円원]|\b(?:USD|EUR|GBP|CHF|kr|zł)\b")
 # One side of such a formula ends at a word of three letters, or at the end of a line.
 _SIDE = re.compile(r"(?:(?![^\W\d]{3})[^\n]){0,40}")
 # Multiplying by an odd number permutes the 32-bit integers.
@@ -66,12 +85,17 @@ def keys_of(markdowns: Sequence[str], titles: Sequence[str | None], threshold: f
             for name, values in _near_keys(words, own, hashes, threshold).items():
                 columns[name] += values
     if threshold is not None:
-        headlines = (
-            one
-            for _, words in words_in_groups(map(_headline, markdowns, titles))
-            for one in words.of_each(words.hashes)
+        columns["numbers"] += map(_numbers, texts)
+        headings = [_HEADLINE.search(markdown, 0, 500) for markdown in markdowns]
+        lines = (
+            _LINK_TARGET.sub("", one[1]) if one else title or ""
+            for one, title in zip(headings, titles, strict=True)
         )
-        columns["headline"] = [int.from_bytes(_digest(one.tobytes(), 7)) for one in headlines]
+        headlines = (one for _, words in words_in_groups(lines) for one in words.of_each(words.hashes))
+        columns["headline"] += (
+            int.from_bytes(_digest(one.tobytes(), 7)) * (1 if heading else -1)
+            for one, heading in zip(headlines, headings, strict=True)
+        )
     return pa.table({name: values or [None] * len(texts) for name, values in columns.items()}, schema=KEYS)
 
 
@@ -88,20 +112,35 @@ def hashes_in_a_band(threshold: float) -> int:
 def _text_and_exact_part(markdown: str) -> tuple[str, bytes]:
     """All of a document's text, and a hash of the part in which any difference but white space is a real one."""
     prose = prose_of(markdown)
-    equations = [_formula_around(prose, sign.start()) for sign in _EQUALS.finditer(prose)]
+    equations = [_formula_around(prose, sign.start()) for sign in _FORMULA_SIGN.finditer(prose)]
     parts = (prose.code, prose.tables, prose.formulas)
-    exact = "\0".join("".join(part.split()) for part in (*parts, *equations))
-    return "\n".join([prose, *parts]), _digest(exact.encode(errors="surrogatepass"), 8)
+    others = (_indentation(prose.code), *equations, *_POWER.findall(markdown))
+    exact = "\0".join("".join(part.split()) for part in (*parts, *others))
+    text = _SIGN_IN_A_WORD.sub(lambda sign: _AS_SYMBOL[sign[0]], prose)
+    return "\n".join([text, *parts]), _digest(exact.encode(errors="surrogatepass"), 8)
+
+
+def _indentation(code: str) -> str:
+    """Where each line stands among the levels, if the code is like Python or YAML, in which that has a meaning."""
+    if ":\n" not in code:
+        return ""
+    widths = [len(line) - len(line.lstrip()) for line in code.expandtabs().splitlines() if line.strip()]
+    levels = {width: level for level, width in enumerate(sorted(set(widths)))}
+    return ",".join(str(levels[width]) for width in widths)
+
+
+def _numbers(text: str) -> bytes:
+    hashes = set()
+    for number in _NUMBER.finditer(text):
+        start, end = number.span()
+        kind = 2 if number["date"] else 0 if _CURRENCY.search(text, max(0, start - 4), end + 4) else 1
+        hashes.add(kind << 14 | zlib.crc32(number[0].encode()) & 0x3FFF)
+    return array("H", sorted(hashes)[:MOST_NUMBERS]).tobytes()
 
 
 def _formula_around(text: str, place: int) -> str:
     before, after = _SIDE.match(text[max(0, place - 45) : place][::-1]), _SIDE.match(text, place)
     return f"{before[0]}{after[0]}".rstrip(" .,") if before and after else ""
-
-
-def _headline(markdown: str, title: str | None) -> str:
-    match = _HEADLINE.search(markdown, 0, 500)
-    return _LINK_TARGET.sub("", match[1]) if match else title or ""
 
 
 def _digest(data: bytes, size: int) -> bytes:
@@ -139,13 +178,13 @@ def _near_keys(
     np.minimum.at(least, bins, shingles)
     values = np.where(least == empty, 0, 1 + (least >> np.uint64(8)) % np.uint64(15)).astype(np.uint8)
     letters = (words.hashes >> np.uint64(56)).astype(np.uint8)
-    each = list(zip(words.of_each(letters), words.of_each(words.is_number), strict=True))
+    each = words.of_each(letters)
     return {
         "bands": [row.tobytes() for row in bands.T],
         "sketch": [row.tobytes() for row in (values[::2] << 4 | values[1::2]).reshape(len(counts), -1)],
         "shingles": counts.tolist(),
-        "opening": [own[:_OPENING_WORDS].tobytes() for own, _ in each],
-        "numbers": [own[is_number][:_FIRST_NUMBERS].tobytes() for own, is_number in each],
+        "opening": [own[:_OPENING_WORDS].tobytes() for own in each],
+        "ending": [own[-_ENDING_WORDS:].tobytes() for own in each],
     }
 
 

@@ -48,6 +48,8 @@ _JSON_START = re.compile(rb"(?:\s|(?://|#|```)[^\n]*\n)*+(?:\{|\[\s*[\[{\"\]])")
 # The last cell of each row in a table without a header, such as MMLU's and MGSM's.
 _ANSWER = re.compile(r"[A-J]|-?\d[\d.,]*")
 _MOST_TITLE_LINES, _MOST_LISTED_COLUMNS, _LONGEST_ID = 20, 30, 60
+# With more files than this, a folder is one benchmark with a file for each item, as MATH is.
+_MOST_BENCHMARKS_IN_A_FOLDER = 100
 # Of all items together. The index takes about four bytes a character in each worker.
 _MOST_CHARACTERS = 200_000_000
 
@@ -72,24 +74,39 @@ def path_and_column(value: str) -> tuple[str, str | None]:
 
 
 def read_benchmarks(values: Sequence[str], storage_options: dict[str, Any] | None) -> list[Benchmark]:
-    """One for each file that these paths, folders or globs stand for."""
-    files: dict[tuple[str, str | None], InputFile] = {}
+    """One for each file that these paths, folders or globs stand for, or for all the files of a large folder."""
+    groups: dict[tuple[str, str | None], list[InputFile]] = {}
     for path, column in map(path_and_column, split_paths(values, storage_options)):
-        files |= {(file.path, column): file for file in list_sources(path, storage_options)}
+        if len(files := list_sources(path, storage_options)) > _MOST_BENCHMARKS_IN_A_FOLDER:
+            groups[_common_folder(list(map(_place, files))), column] = files
+        else:
+            groups |= {(_place(file), column): [file] for file in files}
     benchmarks, characters = [], 0
-    names = _short_names([file.name if file.filesystem else file.path for file in files.values()])
-    for name, ((_, column), file) in zip(names, files.items(), strict=True):
+    names = _short_names([place for place, _ in groups])
+    for name, ((place, column), files) in zip(names, groups.items(), strict=True):
         benchmark = Benchmark(f"{name}:{column}" if column else name, [], [])
-        for item, own_id in _items(file, column):
-            benchmark.items.append(item)
-            benchmark.ids.append(own_id)
-            if (characters := characters + len(item)) > _MOST_CHARACTERS:
-                raise UsageError(
-                    f"with {file.name} the benchmarks have over {_MOST_CHARACTERS:,} characters: name only "
-                    "their test sets, or curate in several runs"
-                )
+        for file in files:
+            for item, own_id in _items(file, column):
+                benchmark.items.append(item)
+                benchmark.ids.append(" ".join(filter(None, [_place(file)[len(place) + 1 :], own_id])))
+                if (characters := characters + len(item)) > _MOST_CHARACTERS:
+                    raise UsageError(
+                        f"with {file.name} the benchmarks have over {_MOST_CHARACTERS:,} characters: name only "
+                        "their test sets, or curate in several runs"
+                    )
         benchmarks.append(benchmark)
     return benchmarks
+
+
+def _common_folder(paths: Sequence[str]) -> str:
+    folder, last = min(paths), max(paths)
+    while folder and not last.startswith(f"{folder}/"):
+        folder = folder.rpartition("/")[0]
+    return folder
+
+
+def _place(file: InputFile) -> str:
+    return file.name if file.filesystem else file.path
 
 
 def _short_names(paths: Sequence[str]) -> list[str]:
@@ -114,6 +131,11 @@ def _items(file: InputFile, column: str | None) -> Iterator[tuple[str, str]]:
     seen: dict[str, None] = {}
     has_items = False
     for row in _rows(file, kind):
+        if not column and isinstance(row, dict):
+            # In Alpaca's layout either may hold the problem.
+            parts = [row.get("instruction"), row.get("input")]
+            if all(isinstance(part, str) for part in parts):
+                row = {**row, "input": "\n\n".join(filter(None, parts))}
         fitting: dict[tuple[int, int], list[str]] = {}
         for path, text in _texts(row):
             if len(seen) < _MOST_LISTED_COLUMNS:

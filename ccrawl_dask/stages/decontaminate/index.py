@@ -3,7 +3,7 @@
 Texts are compared by their letters and digits alone, so spacing and punctuation cannot hide an item. A window is a
 run of a few words' letters. An item has one at the start of each word and one at its end. A document has one at
 every letter, and contains an item if it has all of it, or windows that cover most of what is the item's own. A stock
-phrase, which several items share, is not their own.
+phrase, which several items of one benchmark share, is not their own, unless they are only variants of one item.
 """
 
 from __future__ import annotations
@@ -32,6 +32,8 @@ _LEAST_SHARE, _LEAST_LETTERS = 0.6, 55
 _STOCK_ITEMS = 3
 # An item that has nothing but stock phrases must be this long. From this length, copies of an item count once.
 _SHORTEST_STOCK_ITEM = 80
+# Up to this many items with that many letters in common, and little else, are one item in several prompts.
+_MOST_VARIANTS = 20
 # A long document is searched in pieces that overlap, which bounds the memory.
 _PIECE, _OVERLAP = 500_000, 100_000
 
@@ -78,16 +80,18 @@ class ItemIndex:
     is_too_short: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, items: Iterable[str]) -> ItemIndex:
+    def of(cls, items: Iterable[str], firsts: Sequence[int] = ()) -> ItemIndex:
+        """`firsts` has the number of each benchmark's first item."""
         windows, lengths, whole_hashes = _windows_of(items)
         is_copy = np.ones(len(lengths), bool)
         is_copy[np.unique(whole_hashes, return_index=True)[1]] = False
         windows = windows.take(~(is_copy & (lengths >= _SHORTEST_STOCK_ITEM))[windows.items])
-        windows, sharing = _distinct_and_shared(windows)
+        windows, sharing = _distinct_and_shared(windows, firsts)
         is_own = _is_clear_of(sharing >= _STOCK_ITEMS, windows)
-        own_letters = np.bincount(
-            windows.items[is_own], _new_letters(windows.items[is_own], windows.offsets[is_own]), len(lengths)
+        is_own |= _is_in_variants(
+            windows, sharing, _letters_of(windows, is_own, len(lengths)) >= _LEAST_LETTERS
         )
+        own_letters = _letters_of(windows, is_own, len(lengths))
         # An item's anchor is its rarest window, so that few items are compared at any one place of a document.
         rarest = np.lexsort((sharing, windows.items))
         rarest = rarest[np.diff(windows.items[rarest], prepend=-1) > 0]
@@ -194,16 +198,41 @@ def _windows_of(items: Iterable[str]) -> tuple[Windows, Numbers, Hashes]:
     return Windows(*columns), lengths, whole_hashes
 
 
-def _distinct_and_shared(windows: Windows) -> tuple[Windows, Numbers]:
-    """The windows without those that an item repeats, and for each, how many items have it."""
+def _distinct_and_shared(windows: Windows, firsts: Sequence[int]) -> tuple[Windows, Numbers]:
+    """The windows without those that an item repeats, and for each, how many items of its benchmark have it."""
     order = np.argsort(windows.hashes, kind="stable")
     hashes, items = windows.hashes[order], windows.items[order]
     is_first, is_other_item = np.ones(len(order), bool), np.ones(len(order), bool)
     is_first[1:], is_other_item[1:] = hashes[1:] != hashes[:-1], items[1:] != items[:-1]
+    if len(firsts) > 1:
+        benchmarks = np.searchsorted(firsts, np.arange(items.max(initial=0) + 1), "right").astype(np.int32)[
+            items
+        ]
+        is_first[1:] |= benchmarks[1:] != benchmarks[:-1]
     groups = np.cumsum(is_first, dtype=np.int32) - 1
     is_distinct, sharing = is_first | is_other_item, np.zeros(len(order), np.int32)
     sharing[order] = np.bincount(groups[is_distinct]).astype(np.int32)[groups] * is_distinct
     return windows.take(sharing > 0), sharing[sharing > 0]
+
+
+def _letters_of(windows: Windows, chosen: NDArray[np.bool_], item_count: int) -> NDArray[Any]:
+    """How many of each item's letters the chosen windows cover."""
+    items = windows.items[chosen]
+    return np.bincount(items, _new_letters(items, windows.offsets[chosen]), item_count)
+
+
+def _is_in_variants(windows: Windows, sharing: Numbers, has_own_text: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Which shared windows are the text of their items. A stock phrase mostly stands beside an item's own text."""
+    is_common = (
+        (sharing >= _STOCK_ITEMS)
+        & (sharing <= _MOST_VARIANTS)
+        & _is_clear_of(sharing > _MOST_VARIANTS, windows)
+    )
+    groups = np.unique(windows.hashes[is_common], return_inverse=True)[1]
+    is_phrase = 2 * np.bincount(groups, has_own_text[windows.items[is_common]]) >= np.bincount(groups)
+    is_common[is_common] = ~is_phrase[groups]
+    is_long = _letters_of(windows, is_common, len(has_own_text)) >= _SHORTEST_STOCK_ITEM
+    return np.asarray(is_common & is_long[windows.items])
 
 
 def _is_clear_of(is_stock: NDArray[np.bool_], windows: Windows) -> NDArray[np.bool_]:

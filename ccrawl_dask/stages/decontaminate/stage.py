@@ -27,14 +27,14 @@ class DropContaminated(Stage):
     )
 
     def __init__(self, benchmarks: Sequence[Benchmark]) -> None:
-        index = ItemIndex.of(item for one in benchmarks for item in one.items)
-        self.file = SharedFile.holding((index, [own_id for one in benchmarks for own_id in one.ids]))
         # The first ": " of a detail ends the name of its rule.
         self.names = [one.name.replace(": ", ":") for one in benchmarks]
         self.sizes = [len(one.items) for one in benchmarks]
         self.fingerprints = [fingerprint(one.items) for one in benchmarks]
         # The number in the index of each benchmark's first item.
         self.firsts = [0, *accumulate(self.sizes)]
+        index = ItemIndex.of((item for one in benchmarks for item in one.items), self.firsts[:-1])
+        self.file = SharedFile.holding((index, [own_id for one in benchmarks for own_id in one.ids]))
         self.too_short = [int(index.is_too_short[first:end].sum()) for first, end in pairwise(self.firsts)]
         for name, size, too_short in zip(self.names, self.sizes, self.too_short, strict=True):
             if 2 * too_short > size:

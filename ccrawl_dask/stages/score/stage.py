@@ -21,16 +21,11 @@ from ccrawl_dask.stages.score.models import Model, check_installed, open_model
 
 log = logging.getLogger("ccrawl_dask")
 
-# The columns that any of our commands writes. A later command would overwrite a score that had such a name.
-OUR_COLUMNS = frozenset(
-    [
-        *(field.name for field in (*STANDARD_COLUMNS, *SIGNALS)),
-        "cluster_size",
-        "duplicate_of",
-        "tokens",
-        "split",
-    ]
+# The columns that curate and mix write. They would overwrite a score or a kept column that had such a name.
+LATER_COLUMNS = frozenset(
+    [*(field.name for field in SIGNALS), "cluster_size", "duplicate_of", "tokens", "split"]
 )
+OUR_COLUMNS = LATER_COLUMNS.union(STANDARD_COLUMNS.names)
 
 
 @dataclass
