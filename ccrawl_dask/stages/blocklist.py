@@ -132,8 +132,9 @@ def _entries(file: InputFile) -> Iterator[tuple[str, str]]:
     first_lines = list(islice(lines, _MOST_TITLE_LINES))
     header, column = _header(first_lines)
     is_table = column is not None or bool(re.search(r"\.[ct]sv\b", file.name, re.I))
-    entries, unread, named = 0, 0, ""
+    entries, unread, named, first_with_more = 0, 0, "", 0
     for number, line in enumerate(chain(first_lines[header:], lines), header + 1):
+        has_more = False
         if not column and (plain := _PLAIN_DOMAIN.fullmatch(line)):
             found: list[tuple[str, str] | None] = [(plain[1], "")]
         elif not (line := _COMMENT.sub("", line.strip(" "))).strip(',;\t" '):
@@ -141,24 +142,32 @@ def _entries(file: InputFile) -> Iterator[tuple[str, str]]:
         elif is_table:
             cells = _cells(line, first_lines[header - 1] if header else line)
             cells = cells if column is None else cells[column : column + 1]
-            # With sites in several columns, nothing tells which one is to be blocked.
             listed = list(filter(None, (_entry(_NOTE.sub("", cell)) for cell in cells)))
-            found = [listed[0] if len({host.removeprefix("www.") for host, _ in listed}) == 1 else None]
+            has_more = len({host.removeprefix("www.") for host, _ in listed}) > 1
+            # Under a header that we do not know, the first of several sites may be only the source.
+            found = [listed[0] if listed and not (has_more and unread) else None]
         elif address := _HOSTS_LINE.match(line):
             names = line[address.end() :].split()
             found = [_entry(name) for name in names if not _LOCAL_NAME.fullmatch(name)]
-        elif len(columns := re.split(r"\t\s*|  +", line.strip())) > 1 and _entry(columns[1]):
-            found = [None]  # a second entry, or a note that names a site
         else:
             found = [_entry(word) for word in _WORD.findall(_NOTE.sub("", line.strip()))]
+            has_more = any(map(_entry, re.split(r"\t\s*|  +", line.strip())[1:]))
         if all(found):
             entries += len(found)
+            if has_more and not first_with_more:
+                first_with_more = number
             yield from filter(None, found)
         else:
             unread += 1
             named += f"; line {number}: {line[:80]!r}" if unread <= _MOST_NAMED_LINES else ""
     if unread and not entries:
         raise UsageError(f"{file.name} lists no domain or URL prefix{named}")
+    if first_with_more:
+        log.warning(
+            "%s: line %d names a second site, which is taken for a note and not blocked",
+            file.name,
+            first_with_more,
+        )
     if unread:
         log.warning("%s: skipped lines that are not plainly a domain or URL: %d%s", file.name, unread, named)
     elif not entries:

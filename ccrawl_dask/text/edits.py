@@ -82,7 +82,7 @@ _BEFORE_VERSION = re.compile(
 # These stand before addresses too, so they count only before a small first number.
 _MAYBE_BEFORE_VERSION = re.compile(r"(?:\b(?:update|patch)[\s:]{0,3}|[a-z](?<!ip)(?<!host)[-_])$", re.I)
 _AFTER_VERSION = re.compile(r"-(?:beta|alpha|rc|snapshot)|\.(?:tar|zip|jar)", re.I)
-_BEFORE_SECTION = re.compile(r"[\s>#\[+-]*")
+_BEFORE_SECTION = re.compile(r"[\s>#|\[+-]*")
 _AFTER_SECTION = re.compile(r"[.):]?[\s|]+[`\[]?[^\W\da-z_]")
 _BEFORE_HOST = re.compile(
     r"(?:(?<![A-Za-z])(?:(?i:ip(?:v4|s)?|dns|addr\w*|host\w*|ping|ssh|gateway)|\w*server)(?![a-z]).{0,25}|//|@)$"
@@ -197,7 +197,8 @@ def _is_numbering(before: str, address: str, after: str) -> bool:
         return True
     if max(numbers[:2]) <= 22 and _MAYBE_BEFORE_VERSION.search(before[-40:]):
         return True
-    if max(numbers) <= 40 and _BEFORE_SECTION.fullmatch(before) and _AFTER_SECTION.match(after):
+    is_small = max(numbers) <= 40 and (numbers[0] <= 20 or "|" not in before)  # tables list addresses too
+    if is_small and _BEFORE_SECTION.fullmatch(before) and _AFTER_SECTION.match(after):
         return True
     is_host = address in _WELL_KNOWN_HOSTS or _BEFORE_HOST.search(before[-40:]) or _AFTER_HOST.match(after)
     return max(numbers) <= 20 and not is_host

@@ -1,5 +1,6 @@
 import pytest
 
+import ccrawl_dask as cc
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.stages.blocklist import Blocklist
 
@@ -70,7 +71,6 @@ def test_www_stands_for_the_site_but_not_for_its_neighbours(blocked, entry):
     [
         ("list.txt", '["a.example","b.example"]'),
         ("list.txt", "a.example/*.html"),
-        ("list.txt", "a.example  b.example"),
         ("list.csv", "source,target\nwikipedia.org,spam.com"),
     ],
 )
@@ -78,3 +78,10 @@ def test_a_line_that_could_mean_several_things_is_named(tmp_path, name, content)
     (tmp_path / name).write_text(content)
     with pytest.raises(cc.UsageError, match="lists no domain or URL prefix; line"):
         Blocklist.read([str(tmp_path / name)], None)
+
+
+def test_a_second_site_on_a_line_is_named(tmp_path, caplog):
+    (tmp_path / "list").write_text("a.example\nb.example  c.example")
+    assert (
+        Blocklist.read([str(tmp_path / "list")], None).match("https://b.example/") and "line 2" in caplog.text
+    )

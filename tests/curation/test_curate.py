@@ -228,7 +228,7 @@ def test_columns_as_other_tools_write_them(tmp_path, client):
     report = cc.curate(dataset(tmp_path / "in", pages), tmp_path / "out", lang="eng", dedup="off")
     assert report.skipped == {"language": 1} and rows(tmp_path / "out")[0]["simhash"] == 2**64 - 1
     source = dataset(tmp_path / "wrong", [doc("a.example/", text(1), words="many")])
-    with pytest.raises(cc.UsageError, match=r"0\.parquet: the column words must hold int64"):
+    with pytest.raises(cc.UsageError, match=r"has a column words, a name that curate needs"):
         cc.curate(source, tmp_path / "none")
 
 

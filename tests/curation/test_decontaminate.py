@@ -252,4 +252,4 @@ def test_alpacas_layout_and_a_file_for_each_item(tmp_path):
         (tmp_path / f"MATH/algebra/{n:03}.json").write_text(json.dumps(row))
     [found] = read_benchmarks([str(tmp_path / "MATH")], None)
     assert (found.name, len(found.items), found.ids[7]) == ("algebra", 101, "007.json")
-    assert ItemIndex.of(found.items).find([inside(paragraph(7, 30))]) == [Match(7, False)]
+    assert ItemIndex.of(found.items).find([paragraph(7, 30)]) == [Match(7, False)]

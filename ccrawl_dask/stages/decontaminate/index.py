@@ -33,7 +33,7 @@ _STOCK_ITEMS = 3
 # An item that has nothing but stock phrases must be this long. From this length, copies of an item count once.
 _SHORTEST_STOCK_ITEM = 80
 # Up to this many items with that many letters in common, and little else, are one item in several prompts.
-_MOST_VARIANTS = 20
+_MOST_VARIANTS = 6
 # A long document is searched in pieces that overlap, which bounds the memory.
 _PIECE, _OVERLAP = 500_000, 100_000
 
