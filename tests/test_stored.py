@@ -9,6 +9,13 @@
 - `appended/`: the first four locations, and then an append of all but the first two;
 - `half-appended/`: the first four, and then an append of all after exit 75, when the third file could not be had;
 - `curated/`, `half-curated/`: `finished/` after curate, and after one that could not look up robots.txt.
+
+`format-3/` has resume state of format 3:
+- `half/`: an export after exit 75, when the second file could not be had;
+- `budget/`: one with a budget of five, and `reused/`: one of all the locations that reuses it;
+- `curated/`: that one after curate, and `mix/`: a mix of that, which was pushed.
+
+`model-1/` and `dump-1/` are read by the tests of `score` and of `dump`.
 """
 
 import json
@@ -23,7 +30,7 @@ from tests import commands
 from tests.archives import page, parts, requested, save, write_files
 
 STORED = Path(__file__).parent / "stored" / "format-1"
-STORED_2 = STORED.with_name("format-2")
+STORED_2, STORED_3 = STORED.with_name("format-2"), STORED.with_name("format-3")
 LOCATIONS = [json.loads(line) for line in (STORED / "locations.jsonl").read_text().splitlines()]
 OPTIONS = {"part_size": 5, "dedup_digest": True, "extractor": "raw"}
 
@@ -91,8 +98,8 @@ def test_an_upgrade_keeps_the_columns_of_format_1_and_warns_once(server, client,
     assert "`raw@1`, then `raw@" in (out / "README.md").read_text()
 
 
-def copy_of(name, tmp_path):
-    out = shutil.copytree(STORED_2 / name, tmp_path / name)
+def copy_of(name, tmp_path, stored=STORED_2):
+    out = shutil.copytree(stored / name, tmp_path / name)
     manifest = out / ".state/manifest.json"
     manifest.write_text(manifest.read_text().replace("pycld2@0.42", identifier()))
     return out
@@ -157,3 +164,23 @@ def test_an_unfinished_curation_starts_again_and_a_finished_one_stays(client, tm
     assert parts(out) == parts(STORED_2 / "curated") and not (out / ".state/excerpts").exists()
     cc.curate(out, tmp_path / "again", quality="off")
     assert "Personal data was not removed" not in (tmp_path / "again/README.md").read_text()
+
+
+@pytest.mark.parametrize(("name", "documents"), [("budget", 4), ("reused", 11), ("curated", 10), ("mix", 9)])
+def test_a_dataset_of_format_3_opens_whole(name, documents):
+    assert len(cc.read_dataset(STORED_3 / name).compute()) == documents
+    assert commands.run("status", STORED_3 / name).rows[0]["state"] == "complete"
+    assert commands.run("inspect", STORED_3 / name).code == 0
+
+
+def test_state_of_format_3_resumes_and_takes_a_larger_budget(server, client, tmp_path):
+    options = {"extractor": "raw", "archive": cc.Archive(server.data_url), "gap": 0}
+    out = copy_of("half", tmp_path, STORED_3)
+    assert cc.export_markdown(STORED / "locations.jsonl", out, part_size=5, **options).documents == 12
+    assert requested(server, LOCATIONS) == LOCATIONS[4:8]
+    server.reset()
+    out = copy_of("budget", tmp_path, STORED_3)
+    report = cc.export_markdown(
+        STORED / "locations.jsonl", out, budget=8, where="title != 'Page 3'", **options
+    )
+    assert report.locations == 8 and len(requested(server, LOCATIONS)) == 3

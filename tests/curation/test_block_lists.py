@@ -32,7 +32,7 @@ def blocked(tmp_path):
 )
 def test_a_site_that_a_note_mentions_is_not_blocked(blocked, content, caplog):
     assert blocked(content) == ["spam.example", "junk.example"]
-    assert not caplog.messages
+    assert all("names a second site" in message for message in caplog.messages)
 
 
 @pytest.mark.parametrize("name", ["list.txt", "list.csv"])
