@@ -20,20 +20,24 @@ class Stream:
         self.position = position
         self._blocks = blocks
         self._held = bytearray()
+        # How many of the held bytes have been read. The latest stay, so that `unread` need not move the rest.
+        self._read = 0
 
     def peek(self, size: int) -> bytes:
-        while len(self._held) < size and (block := next(self._blocks, None)) is not None:
+        while len(self._held) < self._read + size and (block := next(self._blocks, None)) is not None:
             self._held += block
-        return bytes(memoryview(self._held)[:size])
+        return bytes(memoryview(self._held)[self._read : self._read + size])
 
     def read(self, size: int) -> bytes:
         data = self.peek(size)
-        del self._held[:size]
+        del self._held[: self._read]
+        self._read = len(data)
         self.position += len(data)
         return data
 
     def unread(self, data: bytes) -> None:
-        self._held[:0] = data
+        start = max(0, self._read - len(data))
+        self._held[start : self._read], self._read = data, start
         self.position -= len(data)
 
     def skip(self, size: int) -> bool:

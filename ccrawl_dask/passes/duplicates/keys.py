@@ -44,19 +44,19 @@ KEYS = pa.schema(
 _HEADLINE = re.compile(r"^#{1,3} +(.*)", re.MULTILINE)
 _LINK_TARGET = re.compile(r"\]\([^)]*\)")
 # The sign of a formula in plain text. The `=` of a URL's query has no space beside it.
-_EQUALS = r"[=≠≤≥≈](?:(?<=[ \d)].)|(?=[ (]))"
+_EQUALS = r"(?<=[=≠≤≥≈])(?:(?<=[ \d)].)|(?=[ (]))"
 # An operator counts only after a number, a bracket or a single letter.
 _OPERATOR = (
-    r"[+×÷^](?:(?<=[\d)].)|(?<=[\d)] .)|(?<=\b[a-zA-Z].)|(?<=[\W\d][a-zA-Z] .))"
+    r"(?<=[+×÷^])(?:(?<=[\d)].)|(?<=[\d)] .)|(?<=\b[a-zA-Z].)|(?<=[\W\d][a-zA-Z] .))"
     r"(?= ?(?:\d(?!\d+ \d)|\(|[a-zA-Z]\b))"
 )
-_FORMULA_SIGN = re.compile(rf"(?=[=≠≤≥≈+×÷^√∫∑-])(?:{_EQUALS}|{_OPERATOR}|[√∫∑]|- \d+[a-z]\b)")
+_FORMULA_SIGN = re.compile(rf"[=≠≤≥≈+×÷^√∫∑-](?:(?<=-) \d+[a-z]\b|{_EQUALS}|{_OPERATOR}|(?<=[√∫∑]))")
 _POWER = re.compile(r"<(?<=[\W\d][A-Za-z]<)su[bp]>[^<\[]{1,12}<")
 # The signs in C# and -40 are no punctuation.
-_SIGN_IN_A_WORD = re.compile(r"#(?<=\b[A-Za-z]#)|-(?<![^\s(]-)(?=\d)")
+_SIGN_IN_A_WORD = re.compile(r"[#-](?:(?<=\b[A-Za-z]#)|(?<![^\s(].)(?<=-)(?=\d))")
 _AS_SYMBOL = {"#": "♯", "-": "−"}
 _NUMBER = re.compile(
-    r"\d(?<![A-Za-z]\d)(?<!\d\d)\d*+(?:(?P<date>(?:[-./]\d+){2}(?![\d,])|(?::\d\d)+)|(?:[.,]\d+)*)"
+    r"[0-9](?<![A-Za-z0-9].)\d*+(?:(?P<date>(?:[-./]\d+){2}(?![\d,])|(?::\d\d)+)|(?:[.,]\d+)*)"
 )
 _CURRENCY = re.compile(r"[$¢-¥₠-⃀元円원]|\b(?:USD|EUR|GBP|CHF|kr|zł)\b")
 # One side of such a formula ends at a word of three letters, or at the end of a line.
