@@ -30,7 +30,7 @@ class DecodedPage:
 
     @cached_property
     def tree(self) -> LexborHTMLParser:
-        """The parsed page, shared by the extractor and the metadata reader. Neither may change it."""
+        """The parsed page, for the metadata reader and then the extractor. Only the last may change it."""
         from ccrawl_dask.extract.html.tree import parse
 
         return parse(self.utf8)
@@ -44,6 +44,8 @@ class Extractor:
     version: Callable[[], str]
     extra: str = ""  # an optional package that it needs, installed by the extra of the same name
     reads_html: bool = True
+    # Whether all that it writes is in the page's text or embedded article, where `early_language` looks.
+    is_predictable: bool = False
 
 
 def _main(decoded: DecodedPage) -> Steps[tuple[str, str]]:
@@ -72,7 +74,7 @@ def _raw(decoded: DecodedPage) -> tuple[str, str]:
 def _resiliparse(decoded: DecodedPage) -> tuple[str, str]:
     from ccrawl_dask.extract.html.with_resiliparse import extract
 
-    return extract(decoded.utf8, decoded.url, decoded.links)
+    return extract(decoded.utf8, decoded.tree, decoded.url, decoded.links)
 
 
 def _trafilatura(decoded: DecodedPage) -> tuple[str, str]:
@@ -130,9 +132,9 @@ def custom(function: Callable[[str, str], str]) -> Extractor:
 
 
 EXTRACTORS = {
-    "main": Extractor(_main, _main_version),
-    "resiliparse": Extractor(_resiliparse, lambda: _version_of("resiliparse")),
-    "raw": Extractor(_raw, lambda: str(REVISION)),
+    "main": Extractor(_main, _main_version, is_predictable=True),
+    "resiliparse": Extractor(_resiliparse, lambda: _version_of("resiliparse"), is_predictable=True),
+    "raw": Extractor(_raw, lambda: str(REVISION), is_predictable=True),
     "trafilatura": Extractor(_trafilatura, lambda: _version_of("trafilatura"), extra="trafilatura"),
     "wet": Extractor(_wet, lambda: str(REVISION), reads_html=False),
 }

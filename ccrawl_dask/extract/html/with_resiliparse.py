@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.html import HTMLTree
+from selectolax.lexbor import LexborHTMLParser
 
 from ccrawl_dask.extract.html.links import Targets
-from ccrawl_dask.extract.html.markup import close_empty_tags
 from ccrawl_dask.extract.html.minimal import from_minimal_html
-from ccrawl_dask.extract.html.prepare import NEEDS_REWRITING, rewrite, wraps_cjk
+from ccrawl_dask.extract.html.prepare import rewrite
+from ccrawl_dask.extract.html.tree import title_of
 
 
-def extract(utf8: bytes, url: str, links: bool) -> tuple[str, str]:
-    """A page's main content as Markdown, and its title."""
-    tree = HTMLTree.parse_from_bytes(close_empty_tags(utf8), "utf-8")
-    title = tree.title or ""
-    base = tree.head.query_selector("base[href]") if tree.head else None
-    targets = Targets(url, (base.getattr("href") or "") if base else "")
-    replacements: list[str] = []
-    if tree.body and (tree.body.query_selector(NEEDS_REWRITING) or wraps_cjk(utf8)):
-        html, replacements = rewrite(utf8, targets, links)
-        tree = HTMLTree.parse(html)
+def extract(utf8: bytes, parsed: LexborHTMLParser, url: str, links: bool) -> tuple[str, str]:
+    """A page's main content as Markdown, and its title. This changes `parsed`, the page's DOM."""
+    title = title_of(parsed)
+    base = parsed.head.css_first("base[href]") if parsed.head else None
+    targets = Targets(url, (base.attributes["href"] or "") if base else "")
+    html, replacements = rewrite(utf8, parsed, targets, links)
+    tree = HTMLTree.parse_from_bytes(html, "utf-8")
     minimal = extract_plain_text(
         tree, preserve_formatting="minimal_html", main_content=True, links=links, alt_texts=False
     )
