@@ -6,7 +6,7 @@ BENCH = $(BIN)/python -m benchmarks
 # Every worker process would otherwise compile Dask and pandas again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test bench bench-export bench-corpus bench-quality bench-metadata bench-release bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce bench-budget bench-reuse bench-mix bench-classifier bench-decontaminate bench-curate-growth growth soak check-pywb check-models check-install train
+.PHONY: run test bench bench-export bench-corpus bench-language bench-quality bench-metadata bench-release bench-curate bench-curate-quality bench-curate-duplicates bench-fetch bench-cluster bench-search bench-reduce bench-budget bench-reuse bench-mix bench-classifier bench-decontaminate bench-curate-growth growth soak check-pywb check-models check-install train
 
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
@@ -31,6 +31,9 @@ bench-export: $(VENV)/.dev
 
 bench-corpus: $(VENV)/.dev
 	$(BENCH).corpus "$(PAGES)" $(FLAGS)
+
+bench-language: $(VENV)/.dev
+	$(BENCH).rare_language "$(PAGES)" $(FLAGS)
 
 bench-quality: $(VENV)/.dev
 	$(BENCH).quality --data "$(DATA)" $(FLAGS)

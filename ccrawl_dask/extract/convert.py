@@ -31,8 +31,10 @@ class Conversion:
     extractor: str | Callable[[str, str], str] = "main"
     links: bool = True
     images: bool = False
-    # Also convert PDFs. The other three fields apply only to HTML.
+    # Also convert PDFs. The other fields apply only to HTML.
     pdf: bool = False
+    # If given, a page that cannot be in any of these languages is not converted.
+    languages: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.pdf and not find_spec("pypdfium2"):
@@ -84,7 +86,7 @@ class _Extracted(NamedTuple):
 def convert(body: bytes, url: str, content_type: str, conversion: Conversion) -> Converted:
     """Convert a payload whose transfer and content encodings are already undone.
 
-    Raises `UnreadableError` with the reason `binary`, `empty`, `too_large`, `too_complex` or
+    Raises `UnreadableError` with the reason `binary`, `empty`, `too_large`, `too_complex`, `language` or
     `conversion_failed`, and for a PDF also `pdf_truncated`, `pdf_encrypted`, `pdf_damaged` or `pdf_no_text`.
     """
     return finish(convert_in_steps(body, url, content_type, conversion))
@@ -175,11 +177,16 @@ def _extract_html(decoded: DecodedPage, conversion: Conversion) -> Steps[tuple[s
 
 
 def _from_html(body: bytes, url: str, content_type: str, conversion: Conversion) -> Steps[_Extracted]:
+    from ccrawl_dask.extract.early_language import may_be_in
     from ccrawl_dask.extract.html.tree import title_of
     from ccrawl_dask.extract.metadata.read import read_metadata
 
     decoded = _decoded(body, url, content_type, conversion)
     yield
+    if conversion.languages and _extractor(conversion).is_predictable:
+        if not may_be_in(conversion.languages, decoded.utf8, conversion.images):
+            raise UnreadableError("language", f"no text in {', '.join(conversion.languages)}")
+        yield
     # The metadata is read in the same step as the parsing, while the tree is in the processor's cache.
     metadata = read_metadata(decoded.tree, decoded.url, title_of(decoded.tree))
     yield

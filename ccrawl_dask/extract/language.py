@@ -63,6 +63,30 @@ def identify(markdown: str) -> tuple[str, float]:
     return (code, round(min(1.0, confidence), 4)) if code else _UNKNOWN
 
 
+def shows_in_traces(codes: tuple[str, ...], min_confidence: float) -> bool:
+    """Whether `traces_in` finds these languages wherever `identify` would, with this confidence.
+
+    py3langid is too slow to save time. Up to a half, an answer may be a guess. pycld2 does not know Kurmanji.
+    """
+    return _installed() == "pycld2" and min_confidence > 0.5 and "kur" not in codes
+
+
+def traces_in(passage: str) -> tuple[str, ...]:
+    """The three likeliest languages of a short text, however unsure pycld2 is. Those that it lacks are empty."""
+    import pycld2
+
+    try:
+        guesses = pycld2.detect(passage, isPlainText=True, bestEffort=True)[2]
+    except (pycld2.error, ValueError):
+        guesses = pycld2.detect(_REJECTED.sub(" ", passage), isPlainText=True, bestEffort=True)[2]
+    return _code_of(guesses[0][1]), _code_of(guesses[1][1]), _code_of(guesses[2][1])
+
+
+@cache
+def _code_of(answer: str) -> str:
+    return known_code(_CLD2_SCRIPTS.get(answer, answer))
+
+
 @cache
 def _installed() -> str:
     for name in ANSWERS:

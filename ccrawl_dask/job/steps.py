@@ -37,9 +37,10 @@ Steps = list[Step | None]
 
 
 def export_steps(options: ExportOptions) -> list[Step]:
+    languages = KeepLanguages(options.lang, options.min_lang_confidence) if options.lang else None
     steps: Steps = [
-        ExtractMarkdown(options.conversion),
-        KeepLanguages(options.lang, options.min_lang_confidence) if options.lang else None,
+        ExtractMarkdown(languages.checked_early(options.conversion) if languages else options.conversion),
+        languages,
         *own_steps(options),
     ]
     return list(filter(None, steps))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
-from ccrawl_dask.extract.language import known_code
+from ccrawl_dask.extract.convert import Conversion
+from ccrawl_dask.extract.language import known_code, shows_in_traces
 from ccrawl_dask.runner.steps import Stage, dropping
 
 
@@ -28,6 +29,12 @@ class KeepLanguages(Stage):
 
     def settings(self) -> dict[str, Any]:
         return {"lang": ",".join(self.codes), "min_lang_confidence": self.min_confidence}
+
+    def checked_early(self, conversion: Conversion) -> Conversion:
+        """A conversion that spends little time on pages which this stage is sure to drop."""
+        if not shows_in_traces(self.codes, self.min_confidence):
+            return conversion
+        return replace(conversion, languages=self.codes)
 
     def run(self, batch: pa.Table) -> pa.Table:
         found = zip(batch["language"].to_pylist(), batch["language_confidence"].to_pylist(), strict=True)

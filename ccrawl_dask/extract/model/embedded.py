@@ -17,6 +17,12 @@ _BODY_KEYS = _ARTICLE_KEYS | {
     *("body", "bodyhtml", "bodytext", "content", "contenthtml", "contentelements", "html", "htmlcontent"),
     *("text", "fulltext", "richtext", "paragraphs", "blocks"),
 }
+# Finds those keys in a script, however they are spelt. Most scripts have none, and need not be decoded.
+_BODY_NAME = re.compile(
+    r'"(_*+(?:article|body|content|html|text|full|rich|paragraphs|blocks)'
+    r'_*+(?:body|content|text|html|elements)?+_*+)\\?"\s*+:',
+    re.I | re.A,
+)
 _TITLE_KEYS = ("headline", "title", "name", "headlines")
 # In rich text: the keys that hold text or further nodes, and the node types that are inside a paragraph.
 _INNER_KEYS = (
@@ -72,41 +78,43 @@ def embedded_article(tree: LexborHTMLParser, page_title: str) -> Article | None:
 
 def _bodies(tree: LexborHTMLParser) -> Iterator[tuple[dict[str, Any], str, Any]]:
     """Every value that may be an article's body, with its key and the object that holds it."""
-    stack = [value for script in tree.css("script:not([src])") for value in _json_values(script.text())]
-    while stack:
-        value = stack.pop()
-        if isinstance(value, dict):
-            titled = not value.keys().isdisjoint(_TITLE_KEYS)
-            for name, inner in value.items():
-                if isinstance(inner, dict | list):
-                    stack.append(inner)
-                if titled or name.startswith("article"):
-                    key = name.lower().replace("_", "")
-                    if key in _BODY_KEYS:
-                        yield value, key, inner
-        elif isinstance(value, list):
-            stack += value
+    for script in tree.css("script:not([src])"):
+        for record in _records(script.text()):
+            titled = not record.keys().isdisjoint(_TITLE_KEYS)
+            for name, inner in record.items():
+                key = name.lower().replace("_", "")
+                if key in _BODY_KEYS and (titled or name.startswith("article")):
+                    yield record, key, inner
 
 
-def _json_values(script: str) -> Iterator[Any]:
-    """A script that is JSON, or the JSON objects that it assigns, as in `window.__STATE__ = {...}`."""
-    if len(script) < _MIN_ARTICLE:
+def _records(script: str) -> Iterator[dict[str, Any]]:
+    """The objects with a key for a body, in a script that is JSON or assigns it, as in `window.__STATE__ = {...}`."""
+    if len(script) < _MIN_ARTICLE or not (names := set(_BODY_NAME.findall(script))):
         return
+    found: list[dict[str, Any]] = []
+
+    def note(record: dict[str, Any]) -> dict[str, Any]:
+        if not names.isdisjoint(record):
+            found.append(record)
+        return record
+
     script = script.strip().removeprefix("<![CDATA[").lstrip()
-    decoder = json.JSONDecoder(strict=False)  # sites put raw line breaks into JSON-LD strings
+    # Not strict, because sites put raw line breaks into JSON-LD strings.
+    decoder = json.JSONDecoder(strict=False, object_hook=note)
     start = 0
     for attempt in range(_MAX_ASSIGNMENTS):
         if attempt or not script.startswith(("{", "[")):
             if not (assignment := _ASSIGNMENT.search(script, start)):
                 return
             start = assignment.end()
+        found.clear()
         try:
             value, start = decoder.raw_decode(script, start)
             if isinstance(value, str):  # the argument of JSON.parse
-                value = decoder.decode(value)
+                decoder.decode(value)
         except (ValueError, RecursionError):
             continue  # JavaScript, or JSON that the crawler cut short
-        yield value
+        yield from reversed(found)
 
 
 def _title(record: dict[str, Any]) -> str:
