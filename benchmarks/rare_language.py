@@ -74,7 +74,7 @@ def main() -> None:
     arguments = parser.parse_args()
     code, kept = arguments.lang, list[pa.Table]()
     root = pack(arguments.pages, arguments.count, code)
-    condition = f"language = '{code}' and language_confidence >= {MIN_CONFIDENCE}"
+    condition = f"language == '{code}' and language_confidence >= {MIN_CONFIDENCE}"
     with served(root) as url:
         run = partial(export, root, url, kept)
         sides = {

@@ -9,8 +9,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import cache
+from html import unescape
 from itertools import chain
 
+import numpy as np
 from selectolax.lexbor import LexborHTMLParser
 
 from ccrawl_dask.extract.html.tree import parse, title_of
@@ -36,6 +38,18 @@ _ALIKE = (
     "nbl ssw xho zul",
     "nso sot tsn",
 )
+# The identifier knows these only in scripts other than Latin.
+_NEVER_LATIN = frozenset(
+    """
+    amh ara asm bel ben bih bod bul chr div dzo ell fas guj heb hin hye iku jpn kan kat khm kor lao mal mar
+    mkd mya nep ori pan pus rus sin snd syr tam tel tgk tha ukr urd yid zho
+    """.split()  # noqa: SIM905
+)
+# Other scripts lie from U+0300 to U+FFFF, but for the punctuation and symbols at U+2xxx.
+_NOT_LATIN = re.compile("[\u0300-\u1fff\u3000-\ufffc]")
+_ESCAPED_NOT_LATIN = re.compile(rb"\\u(?!0[0-2]|2|[dD][89a-fA-F]|[fF][eE]0)[0-9a-fA-F]{4}")
+_ENTITY = re.compile(rb"&(?:amp;)*+(#\w{3,12}+|\w{2,12}+(?=;))")
+_MIN_NOT_LATIN = 3  # characters; fewer cannot be most of the shortest text that has a language
 # The parser leaves no NUL in a page's text.
 _BETWEEN_NODES = "\0"
 _PASSAGE = 400  # characters; the identifier names only three languages in each
@@ -49,12 +63,26 @@ def may_be_in(codes: tuple[str, ...], html: bytes, images: bool) -> bool:
     declared = _DECLARED.search(html, 0, _HEAD)
     if declared and known_code(declared[1].decode()) in codes:
         return True
+    if _NEVER_LATIN.issuperset(codes) and _is_all_latin(html):
+        return False
     tree = parse(html)
     article = embedded_article(tree, title_of(tree))
     nodes = _text_nodes(tree, images)
     if article:
         nodes += [article.title, *_text_nodes(parse(article.html.encode(errors="replace")), images)]
     return not wanted.isdisjoint(chain.from_iterable(map(traces_in, _passages(nodes))))
+
+
+def _is_all_latin(html: bytes) -> bool:
+    """A test that spares most pages the parser when the wanted languages are in other scripts."""
+    data = np.frombuffer(html, np.uint8)
+    first_bytes = data[data >= 0xCC]
+    if np.count_nonzero((first_bytes != 0xE2) & (first_bytes < 0xF0)) >= _MIN_NOT_LATIN:
+        return False
+    # In JSON, the `&` of an entity may itself be escaped.
+    html = html.replace(b"\\u0026", b"&") if b"\\" in html else html
+    entities = b"".join(b"&%b;" % name for name in set(_ENTITY.findall(html)))
+    return not (_ESCAPED_NOT_LATIN.search(html) or _NOT_LATIN.search(unescape(entities.decode())))
 
 
 @cache

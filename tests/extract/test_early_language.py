@@ -54,6 +54,9 @@ KINDS = {
         article(" ".join(f"<span>{word}</span>" for word in text.split() * 3))
     ),
     "JSON with escapes": lambda text: page("", head=in_json(text)),
+    "entities in JSON": lambda text: page(
+        in_json(text.encode("ascii", "xmlcharrefreplace").decode()).replace("&", "\\u0026")
+    ),
     "JSON in a string": lambda text: page(in_json(text, assigned=True)),
     "a control character": lambda text: page(article(f"{text}\x02{text}")),
 }
@@ -69,9 +72,10 @@ def test_a_wanted_page_is_converted_as_without_the_check_though_its_label_and_me
 
 
 @pytest.mark.parametrize("extractor", ["main", "raw", "resiliparse"])
-def test_a_page_with_no_wanted_text_is_ruled_out(extractor):
-    with pytest.raises(UnreadableError, match="no text in ell, pol") as raised:
-        convert(page(article(ENGLISH * 9)), URL, "text/html", Conversion(extractor, languages=("ell", "pol")))
+@pytest.mark.parametrize("codes", [("ell",), ("ell", "pol")])
+def test_a_page_with_no_wanted_text_is_ruled_out(extractor, codes):
+    with pytest.raises(UnreadableError, match="no text in ell") as raised:
+        convert(page(article(ENGLISH * 9)), URL, "text/html", Conversion(extractor, languages=codes))
     assert raised.value.reason == "language"
 
 
