@@ -181,3 +181,23 @@ def test_the_benchmark_finds_lost_parts():
     )
     assert lost_parts(built, "Notes are short.") == ["Notes", "One"]
     assert lost_parts(built, "## Notes\n\nNotes are short.\n\n- One") == []
+
+
+def test_a_frame_left_open_in_noscript_does_not_swallow_the_page():
+    top = "<noscript><iframe src=/count /></noscript><h1>Nights at the dome</h1>"
+    assert html_to_markdown(page(top=top)) == PLAIN
+
+
+def test_a_linked_question_between_its_topic_and_a_longer_site_name_is_the_title():
+    title = "stars - Nights at the dome - The Hill Post Answers"
+    markdown = html_to_markdown(
+        page(top="<h1><a href=/q/1>Nights at the dome</a></h1>", title=title), links=False
+    )
+    assert markdown == PLAIN
+
+
+def test_a_short_card_that_is_repeated_for_other_screens_is_written_once():
+    cards = "".join(
+        f"<div class=size{n}><h2>Tickets</h2><p>Entry is free for all.</p></div>" for n in range(3)
+    )
+    assert html_to_markdown(page(middle=cards)).count("## Tickets\n\nEntry is free for all.") == 1

@@ -12,6 +12,7 @@ from ccrawl_dask.extract.html.nesting import check_markup
 from ccrawl_dask.extract.mojibake import repair_page
 
 _FRAME_TAGS = re.compile(rb"</?(?:frameset|noframes)", re.I)
+_OPEN_FRAME = re.compile(rb"(<iframe\b[^<>]*+>)(?=[^<]*+</noscript)", re.I)
 
 
 def as_shown(html: bytes) -> bytes:
@@ -28,7 +29,19 @@ def parse(html: bytes) -> LexborHTMLParser:
     if tree.body is None and tree.css_first("noframes") is not None:
         # The only text of a page of frames is in <noframes>, whose markup the parser does not read.
         return LexborHTMLParser(_FRAME_TAGS.sub(b"<x", html), options=LexborDocumentOptions.WO_EVENTS)
+    if _ends_in_frame(tree):
+        # A browser that runs scripts ends an <iframe> at </noscript>. This parser gives it the rest of the page.
+        return LexborHTMLParser(
+            _OPEN_FRAME.sub(rb"\1</iframe>", html), options=LexborDocumentOptions.WO_EVENTS
+        )
     return tree
+
+
+def _ends_in_frame(tree: LexborHTMLParser) -> bool:
+    node = tree.body
+    while node is not None and node.tag != "iframe":
+        node = node.last_child
+    return node is not None and "</noscript" in node.text().lower()
 
 
 def title_of(tree: LexborHTMLParser) -> str:

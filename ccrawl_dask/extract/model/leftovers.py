@@ -124,9 +124,11 @@ def _without_repeats(
     page: Page, measures: Measures, kept: list[int], headings: dict[int, int], title: int | None
 ) -> list[int]:
     """Leave out the title's echo, and a block or a run of blocks that comes twice in a row."""
-    texts = [" ".join(measures.texts[block].split()) for block in kept]
-    if len(set(texts)) == len(texts):
+    # Two ends are quicker to compare than whole texts, and on most pages they all differ.
+    stripped = [measures.texts[block].strip() for block in kept]
+    if len({(text[:1], *text.rsplit(None, 3)[1:]) for text in stripped}) == len(kept):
         return kept
+    texts = [" ".join(text.split()) for text in stripped]
     dropped: set[int] = set()
     last_seen: dict[str, int] = {}
     for place, (block, text) in enumerate(zip(kept, texts, strict=True)):
@@ -141,9 +143,16 @@ def _without_repeats(
             if length == 1:
                 is_better = block in headings and kept[earlier] not in headings
                 dropped.add(kept[earlier] if is_better else block)
-            elif sum(map(len, texts[earlier:place])) >= _MIN_REPEAT:
+            elif sum(map(len, texts[earlier:place])) >= _MIN_REPEAT or _is_card(
+                kept[earlier], block, headings
+            ):
                 dropped.update(kept[place : place + length])
     return [block for block in kept if block not in dropped]
+
+
+def _is_card(first: int, second: int, headings: dict[int, int]) -> bool:
+    """Whether both copies start with a heading, as those of a card for several screen sizes do."""
+    return first in headings and second in headings
 
 
 def _is_data(page: Page, block: int) -> bool:

@@ -103,7 +103,7 @@ def _documents(page: Page, measures: Measures, keep: NDArray[np.bool_]) -> set[i
         if holder <= 0:
             continue
         if page.starts[holder] == block and is_section_element(page, holder) and page.nodes[holder].id:
-            if keep[block] or page.parents[holder] in documents:
+            if page.parents[holder] in documents or keep[block : page.ends[holder]].any():
                 documents.add(holder)
         elif page.nodes[heading].id and (keep[block] or page.tags[holder] == "main"):
             if holder in named or page.tags[holder] == "main":

@@ -82,7 +82,10 @@ class _Top:
         text, parts, ranks = self.texts[block], self._parts, self._ranks
         if len(parts) < 2 or text not in parts or block == self.begins:
             return False
-        if self._measures.counts[block, ALL_LINKED] and block <= self._first and text != self._longest:
+        # In "Topic - Question - Site", the question may be a link too, and shorter than the site's name.
+        is_inner = text in parts[1:-1] and ranks[block] == _TOP_HEADING and len(text) >= _MIN_OWN_TITLE
+        is_linked = self._measures.counts[block, ALL_LINKED]
+        if is_linked and block <= self._first and text != self._longest and not is_inner:
             return True
         headings = [
             later for later in self.texts if later > block and ranks[later] and self.texts[later] != text
