@@ -20,12 +20,12 @@ from ccrawl_dask.text.words import mix, words_in_groups
 # `host` and `folder` are hashes, and `features` are places among the model's weights.
 URL_KEYS = pa.schema({"host": pa.int64(), "folder": pa.int64(), "features": pa.large_list(pa.int32())})
 _WEIGHTS = 1 << 22
-_MOST_WORDS = 24
+_MOST_CHARACTERS, _MOST_WORDS = 400, 24
 # Until a page is kept, the chance is as if one had been kept among this many more.
 _PAGES_ASSUMED = 50
 # A folder in which more than this share was kept is on the subject.
 _LEAST_RICH_SHARE = 0.2
-_PARTS = r"(?s)^(?:[^:/?#]*://)?(?:[^/?#]*@)?(?:www\.)?(?P<host>[^/?#:]*)[^/?#]*(?P<path>(?P<first>/[^/?#]*/)?(?P<second>[^/?#]*/)?[^#]{0,300})"
+_PARTS = r"(?s)^(?:[^:/?#]*://)?(?:[^/?#]*@)?(?:www\.)?(?P<host>[^/?#:]*)[^/?#]*(?P<path>(?P<first>/[^/?#]*/)?(?P<second>[^/?#]*/)?[^#]*)"
 # The share that is wanted of a host or folder that is on the subject.
 _RICH_SHARE = 0.6
 # Each page that was not kept leaves a host or folder this much of its chance to be rich.
@@ -36,7 +36,10 @@ _FOR_EACH_HIT = 6
 
 def url_keys(urls: pa.ChunkedArray) -> pa.Table:
     """One row of `URL_KEYS` for each URL."""
-    parts = pc.extract_regex(pc.utf8_lower(pc.fill_null(urls, "")).combine_chunks(), _PARTS)
+    parts = pc.extract_regex(
+        pc.utf8_lower(pc.utf8_slice_codeunits(pc.fill_null(urls, ""), 0, _MOST_CHARACTERS)).combine_chunks(),
+        _PARTS,
+    )
     host, path, first, second = (pc.struct_field(parts, name) for name in ("host", "path", "first", "second"))
     # A folder that is a number, such as a year, says nothing, and the next one takes its place.
     first, second = (pc.replace_substring_regex(one, r"^/?[0-9]*/$", "") for one in (first, second))
@@ -56,7 +59,8 @@ def url_keys(urls: pa.ChunkedArray) -> pa.Table:
         is_early = np.arange(len(row)) - (np.cumsum(words.counts) - words.counts)[row] < _MOST_WORDS
         rows.append(start + row[is_early])
         hashes.append(words.hashes[is_early])
-    pairs = np.unique(np.concatenate(rows) * _WEIGHTS + (np.concatenate(hashes) % _WEIGHTS).astype(np.int64))
+    pairs = np.sort(np.concatenate(rows) * _WEIGHTS + (np.concatenate(hashes) % _WEIGHTS).astype(np.int64))
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]  # five times as fast as np.unique
     offsets = np.searchsorted(pairs, np.arange(len(urls) + 1) * _WEIGHTS)
     features = pa.LargeListArray.from_arrays(offsets, (pairs % _WEIGHTS).astype(np.int32))
     return pa.table([hosts.view(np.int64), folders.view(np.int64), features], schema=URL_KEYS)

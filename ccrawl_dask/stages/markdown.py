@@ -13,6 +13,7 @@ from ccrawl_dask.extract.convert import Conversion, convert_in_steps
 from ccrawl_dask.extract.guard import guarded_each
 from ccrawl_dask.extract.language import identifier
 from ccrawl_dask.extract.metadata import published_by, with_header_opt_outs
+from ccrawl_dask.extract.metadata.opt_out import opt_outs_without_parsing
 from ccrawl_dask.media_types import PDF, is_pdf
 from ccrawl_dask.runner.steps import Stage, standard_columns
 from ccrawl_dask.schema import with_columns
@@ -109,6 +110,7 @@ class ExtractMarkdown(Stage):
         for page, result in zip(pages, guarded_each(convert_in_steps, calls), strict=True):
             if isinstance(result, UnreadableError):
                 row: dict[str, Any] = {"reason": result.reason, "detail": result.detail}
+                row["opt_out"] = opt_outs_without_parsing(page["page body"], page["page headers"])
                 if result.reason == "empty" and page["truncated"]:
                     row["detail"] += f", and the crawler truncated the page ({page['truncated']})"
                 if is_pdf(page["page body"], page["page type"]):

@@ -11,7 +11,7 @@ import ccrawl_dask as cc
 from ccrawl_dask.extract.simhash import simhash
 from ccrawl_dask.passes.robots.rules import Robots
 from ccrawl_dask.sample.build import build_archive
-from ccrawl_dask.sample.records import Page
+from ccrawl_dask.sample.records import Page, write_warc
 from ccrawl_dask.stages.blocklist import Blocklist
 from tests.archives import rows
 from tests.commands import flags, run
@@ -394,3 +394,18 @@ def test_the_data_folder_is_checked_as_its_dataset_is(tmp_path, client):
     for call in (lambda path: cc.curate(path, tmp_path / "out"), cc.read_dataset, cc.inspect):
         with pytest.raises(cc.CcrawlError, match="is damaged"):
             call(tmp_path / "first/data")
+
+
+@pytest.mark.parametrize(
+    "body", ["<div id=app></div>", f"<p>{'Der Fluss stieg in der Nacht über die Ufer. ' * 4}</p>"]
+)
+def test_an_opt_out_counts_although_its_capture_gave_no_document(body, tmp_path, client):
+    page = Page("https://a.example/x", f'<meta name="robots" content="noai">{body}'.encode())
+    write_warc(tmp_path / "new.warc.gz", [page])
+    archive = cc.Archive(str(tmp_path))
+    assert not cc.export_markdown(
+        warc=tmp_path / "new.warc.gz", out=tmp_path / "new", lang="pol", archive=archive
+    ).documents
+    old = dataset(tmp_path / "old", [doc("a.example/x", text(1)), doc("a.example/y", text(2))])
+    cc.curate([old, tmp_path / "new"], tmp_path / "out")
+    assert reasons(tmp_path / "out") == {"a.example/x": "opt_out"}

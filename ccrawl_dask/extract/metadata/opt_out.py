@@ -19,6 +19,9 @@ _PREFERENCE = re.compile(r"(?<![^\s,;\"])([a-z-]++)\s*=\s*\"?(yes|no|y|n)(?![\w-
 # The names for AI training in `Content-Usage` and `Content-Signal`, and the wider ones in drafts of the former.
 _TRAINING = ("train-ai", "ai-train", "train-genai")
 _ALL_USES = ("bots", "all", "tdm", "ai")
+_META, _HEAD_BYTES = re.compile(rb"<(?i:meta)\s[^<>]{0,1000}"), 100_000
+_ABOUT_OPT_OUTS = re.compile(rb"noai|tdm-res|content-usage|content-signal")
+_ATTRIBUTE = re.compile(r"""([\w-]+)\s*=\s*("[^"]*"|'[^']*'|[^\s"']+)""")
 
 
 def meta_opt_outs(meta: Mapping[str, Sequence[str]]) -> set[str]:
@@ -48,6 +51,21 @@ def header_opt_outs(headers: bytes) -> set[str]:
     if refuses_training(",".join(preferences)):
         found.add("noai")
     return found
+
+
+def opt_outs_without_parsing(html: bytes, headers: bytes) -> str:
+    """The opt-outs of a page that is not converted.
+
+    >>> opt_outs_without_parsing(b'<META content="noindex, noai" name=robots><div id=app></div>', b"")
+    'noai,noindex'
+    """
+    meta: dict[str, list[str]] = {}
+    for tag in _META.findall(html, 0, _HEAD_BYTES):
+        if _ABOUT_OPT_OUTS.search(tag := tag.lower()):
+            values = {name: value.strip("\"'") for name, value in _ATTRIBUTE.findall(tag.decode("latin-1"))}
+            name = values.get("name") or values.get("http-equiv", "")
+            meta.setdefault(name.strip(), []).append(values.get("content", "").strip())
+    return join_opt_outs(meta_opt_outs(meta) | header_opt_outs(headers))
 
 
 def refuses_training(value: str) -> bool | None:
