@@ -56,27 +56,31 @@ def generated(count: int) -> tuple[Path, Path]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["dedup-paragraphs", "decontaminate"])
+    parser.add_argument(
+        "--only", choices=["dedup-paragraphs", "decontaminate"], help="by default both in one run"
+    )
     parser.add_argument("--small", type=int, default=500_000, help="the smaller count of documents")
     arguments = parser.parse_args()
-    for option in [arguments.only] if arguments.only else ["dedup-paragraphs", "decontaminate"]:
-        seconds = []
-        for count in (arguments.small, 10 * arguments.small):
-            dataset, benchmark = generated(count)
-            if option == "decontaminate":
-                run, report = curate(dataset, "--decontaminate", str(benchmark))
-                removed = f"{report['skipped']['contaminated']:,} contaminated"
-            else:
-                run, report = curate(dataset, "--dedup-paragraphs")
-                removed = f"{report['repeated_paragraphs']['paragraphs']:,} removed"
-            seconds.append(run.seconds)
-            show(f"--{option}, {count:,} documents, {removed}", f"{run.seconds:.1f} s")
-            show("  CPU for each document", f"{1000 * run.cpu_seconds / count:.3f} ms")
-            show(
-                "  largest process", f"{run.peak_memory / 1e6:.0f} MB", "at most 1 GB", run.peak_memory <= 1e9
-            )
-        ratio = seconds[1] / seconds[0]
-        show("time for ten times the documents", f"{ratio:.1f}x", "at most 12x", ratio <= 12)
+    seconds = []
+    for count in (arguments.small, 10 * arguments.small):
+        dataset, benchmark = generated(count)
+        options = {
+            "dedup-paragraphs": ["--dedup-paragraphs"],
+            "decontaminate": ["--decontaminate", str(benchmark)],
+        }
+        run, report = curate(
+            dataset, *(flag for name in options if arguments.only in (None, name) for flag in options[name])
+        )
+        seconds.append(run.seconds)
+        paragraphs, leaks = (
+            report.get("repeated_paragraphs", {}).get("paragraphs", 0),
+            report["skipped"].get("contaminated", 0),
+        )
+        show(f"{count:,} documents, {paragraphs:,} paragraphs and {leaks:,} leaks", f"{run.seconds:.1f} s")
+        show("  CPU for each document", f"{1000 * run.cpu_seconds / count:.3f} ms")
+        show("  largest process", f"{run.peak_memory / 1e6:.0f} MB", "at most 1 GB", run.peak_memory <= 1e9)
+    ratio = seconds[1] / seconds[0]
+    show("time for ten times the documents", f"{ratio:.1f}x", "at most 12x", ratio <= 12)
 
 
 if __name__ == "__main__":

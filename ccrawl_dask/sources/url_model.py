@@ -25,7 +25,10 @@ _MOST_CHARACTERS, _MOST_WORDS = 400, 24
 _PAGES_ASSUMED = 50
 # A folder in which more than this share was kept is on the subject.
 _LEAST_RICH_SHARE = 0.2
-_PARTS = r"(?s)^(?:[^:/?#]*://)?(?:[^/?#]*@)?(?:www\.)?(?P<host>[^/?#:]*)[^/?#]*(?P<path>(?P<first>/[^/?#]*/)?(?P<second>[^/?#]*/)?[^#]*)"
+_PARTS = (
+    r"(?s)^(?:[^:/?#]*://)?(?:[^/?#]*@)?(?:www\.)?(?P<host>[^/?#:]*)[^/?#]*"
+    r"(?P<path>(?P<first>/[^/?#]*/)?(?P<second>[^/?#]*/)?[^#]*)"
+)
 # The share that is wanted of a host or folder that is on the subject.
 _RICH_SHARE = 0.6
 # Each page that was not kept leaves a host or folder this much of its chance to be rich.
