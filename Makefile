@@ -11,12 +11,13 @@ unexport PYTHONDONTWRITEBYTECODE
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
 
+# FLAGS=--all-cases adds the further cases of the slowest tests.
 test: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile $(FLAGS)
 
 # DATA holds the labelled pages. PAGES may instead be any folder of WARC files.
 DATA ?= $(or $(CCRAWL_DASK_TEST_DATA),../shared/data)

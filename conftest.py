@@ -37,6 +37,23 @@ os.environ.update(
 def pytest_collection_finish():
     """Spare the garbage collector from going through the imported libraries again and again."""
     gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-cases", action="store_true", help="run every case of the tests marked slow_cases")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Of a test whose every case takes seconds, only the first is run by default."""
+    seen, left_out = set(), []
+    for item in items if not config.getoption("--all-cases") else ():
+        if item.get_closest_marker("slow_cases"):
+            if item.function in seen:
+                left_out.append(item)
+            seen.add(item.function)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -63,13 +63,15 @@ def may_be_in(codes: tuple[str, ...], html: bytes, images: bool) -> bool:
     declared = _DECLARED.search(html, 0, _HEAD)
     if declared and known_code(declared[1].decode()) in codes:
         return True
-    if _NEVER_LATIN.issuperset(codes) and _is_all_latin(html):
+    if _NEVER_LATIN.issuperset(codes) and len(html) > _HEAD and _is_all_latin(html):
         return False
     tree = parse(html)
     article = embedded_article(tree, title_of(tree))
     nodes = _text_nodes(tree, images)
     if article:
         nodes += [article.title, *_text_nodes(parse(article.html.encode(errors="replace")), images)]
+    if sum(map(len, nodes)) < MIN_LETTER_BYTES:
+        return True  # it costs nothing to convert, and may be empty
     return not wanted.isdisjoint(chain.from_iterable(map(traces_in, _passages(nodes))))
 
 

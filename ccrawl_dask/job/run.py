@@ -135,8 +135,10 @@ def run_job(
         if not dry_run:
             check_output_is_shared(job.address, job.out, job.cluster_options)
         index, steps = archive.for_run(), export_steps(job)
-        source = _source(job, steps, index, on_sample)
+        # A search makes its first request when it is planned, so the steps are checked before that.
+        source = _source(job, steps, index, on_sample) if job.records_from else None
         check_columns(steps, [*COLUMNS, *standard_columns(input_url="")], _kept_names(job, source))
+        source = source or _source(job, steps, index, on_sample)
         check_output(job, dry_run)
         sections = _later_sections(job, connection, dry_run)
         opened = stack.enter_context(connection.open(threads_suffice or (dry_run and _is_small(job))))
@@ -278,7 +280,7 @@ def _source(job: Job, steps: Sequence[Step], archive: Archive, on_sample: bool) 
     return kind(job, job.conversion, read)
 
 
-def _kept_names(job: Job, source: ArchiveSource) -> list[str]:
+def _kept_names(job: Job, source: ArchiveSource | None) -> list[str]:
     """The input's own columns that the dataset will have. Their types are known only once the input is read."""
     names = [*kept_names(job.keep_columns, WORKING_NAMES), *(job.search.kept() if job.search else ())]
     if isinstance(source, KeptLocations):

@@ -193,6 +193,7 @@ def test_warcio_accepts_what_to_warc_makes_of_arc_and_plain_records(real_data, t
 
 
 @pytest.mark.parametrize("output", ["--out-dir", "--to-warc"])
+@pytest.mark.slow_cases
 def test_after_sigkill_the_same_command_gives_what_an_unbroken_run_does(
     fetch, server, locations, tmp_path, output
 ):

@@ -214,6 +214,7 @@ def test_a_repeated_template_is_one_cluster_and_never_one_partition(ending, monk
 
 
 @pytest.mark.parametrize("shape", ["chain", "ordered chain", "random"])
+@pytest.mark.slow_cases
 def test_components_match_brute_force_in_few_rounds(shape, monkeypatch):
     rng, rounds, results = np.random.default_rng(4), [], components.results
     nodes = np.arange(1024) if shape == "ordered chain" else rng.permutation(1024)

@@ -58,6 +58,7 @@ def test_an_append_adds_only_what_is_new_and_only_once(server, export, add, out)
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow_cases
 def test_appends_keep_one_document_for_each_payload(server, add, out, tmp_path, seed):
     dice = random.Random(seed)
     bodies = [page(n).body for n in range(12)]

@@ -43,6 +43,7 @@ def contents(out):
         ("report.json", []),
     ],
 )
+@pytest.mark.slow_cases
 def test_a_resume_rebuilds_a_damaged_file_and_fetches_only_what_was_in_it(
     server, out, export, locations, name, lost
 ):
@@ -62,6 +63,7 @@ def test_a_resume_rebuilds_a_damaged_file_and_fetches_only_what_was_in_it(
 
 
 @pytest.mark.parametrize("pattern", ["fragments/part-00000/*", "done/*", "plan/*", "../data/*"])
+@pytest.mark.slow_cases
 def test_damage_to_an_unfinished_export_is_repaired(server, out, export, locations, pattern, tmp_path):
     export(locations, out=tmp_path / "calm", part_size=6)
     server.fault = matching("/1", Status(500))
@@ -198,6 +200,7 @@ def test_repeats_of_one_location_are_each_listed(server, out, export):
 
 @pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize("retry_failed", [False, True])
+@pytest.mark.slow_cases
 def test_a_finished_part_s_damaged_plan_does_not_stop_the_repair_of_another_part(
     server, out, export, locations, harm, retry_failed
 ):

@@ -131,6 +131,7 @@ def test_without_input_digests_copies_are_dropped_within_a_part(server, out, exp
 
 
 @pytest.mark.parametrize("part_size", [4, 100])
+@pytest.mark.slow_cases
 def test_the_next_copy_replaces_a_survivor_that_can_never_be_fetched(
     server, out, export, part_size, monkeypatch
 ):

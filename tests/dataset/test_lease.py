@@ -38,6 +38,7 @@ class Interrupted:
 
 @pytest.mark.parametrize("store", ["s3", "minio"])
 @pytest.mark.parametrize("expired", [False, True], ids=["new folder", "expired lease"])
+@pytest.mark.slow_cases
 def test_of_two_runs_exactly_one_gets_the_folder_however_their_calls_interleave(store, expired, request):
     s3 = request.getfixturevalue(store)
 

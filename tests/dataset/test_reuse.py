@@ -59,6 +59,7 @@ def next_site(dice, site, history, serial):
 @pytest.mark.parametrize(
     ("seed", "options"), [(0, {}), (1, {"keep_records": True}), (2, {"dedup_digest": True})]
 )
+@pytest.mark.slow_cases
 def test_each_reused_export_equals_a_fresh_one_and_requests_only_what_changed(
     server, export, tmp_path, seed, options
 ):

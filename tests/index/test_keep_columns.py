@@ -110,6 +110,7 @@ def test_each_format_gives_its_columns_with_their_types(suffix, own, pages, samp
         "--at 2026 --per urlkey --missing-from {held}",
     ],
 )
+@pytest.mark.slow_cases
 def test_every_step_of_a_search_carries_them(source, steps, pages, sample, tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "BLOCK_ROWS", 6)  # a list of several partitions would start a cluster
     held = save(pa.table({"url": ["https://other.test/"]}), tmp_path / "held.parquet")

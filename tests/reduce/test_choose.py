@@ -118,6 +118,7 @@ def test_a_tiny_budget_on_many_rows_leaves_only_its_result_in_scratch(tmp_path, 
 
 
 @pytest.mark.parametrize("parts", [1, 2])
+@pytest.mark.slow_cases
 def test_rare_repeats_are_found_in_partitions_that_are_not_reduced_by_themselves(parts):
     rows = [capture(page, page % 700, None, page) for page in range(33_000)]
     rows += [capture(page, page % 700 + page % 3 - 1, None, 40_000 + page) for page in range(0, 33_000, 97)]
