@@ -383,3 +383,11 @@ def test_pages_that_differ_in_what_they_state_stay(one, other):
 )
 def test_another_footer_time_or_width_of_indentation_is_still_a_duplicate(one, other):
     assert len(find([{"text": one}, {"text": other}])) == 2
+
+
+def test_many_formulas_in_plain_text_are_sampled():
+    def sheet(step):
+        return ARTICLE * 8 + " ".join(f"Solve this: x = y{n * step}z please." for n in range(1, 15))
+
+    one, other, edited = keys([sheet(1), sheet(17), sheet(1) + " Or else = that"])["bands"]
+    assert one != other and one == edited

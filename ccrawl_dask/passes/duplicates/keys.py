@@ -59,6 +59,8 @@ _NUMBER = re.compile(
     r"[0-9](?<![A-Za-z0-9].)\d*+(?:(?P<date>(?:[-./]\d+){2}(?![\d,])|(?::\d\d)+)|(?:[.,]\d+)*)"
 )
 _CURRENCY = re.compile(r"[$¢-¥₠-⃀元円원]|\b(?:USD|EUR|GBP|CHF|kr|zł)\b")
+# In a text with more such formulas than this, where they begin and end is too uncertain to compare them all.
+_MANY_EQUATIONS, _SAMPLED_EQUATIONS = 12, 2
 # One side of such a formula ends at a word of three letters, or at the end of a line.
 _SIDE = re.compile(r"(?:(?![^\W\d]{3})[^\n]){0,40}")
 # Multiplying by an odd number permutes the 32-bit integers.
@@ -113,6 +115,11 @@ def _text_and_exact_part(markdown: str) -> tuple[str, bytes]:
     """All of a document's text, and a hash of the part in which any difference but white space is a real one."""
     prose = prose_of(markdown)
     equations = [_formula_around(prose, sign.start()) for sign in _FORMULA_SIGN.finditer(prose)]
+    if len(equations) > _MANY_EQUATIONS:
+        distinct = {"".join(one.split()).encode(errors="surrogatepass") for one in equations}
+        equations = list(
+            map(str, sorted(zlib.crc32(one) for one in distinct if len(one) > 4)[:_SAMPLED_EQUATIONS])
+        )
     parts = (prose.code, prose.tables, prose.formulas)
     others = (_indentation(prose.code), *equations, *_POWER.findall(markdown))
     exact = "\0".join("".join(part.split()) for part in (*parts, *others))
