@@ -69,7 +69,10 @@ def main() -> None:
             "decontaminate": ["--decontaminate", str(benchmark)],
         }
         run, report = curate(
-            dataset, *(flag for name in options if arguments.only in (None, name) for flag in options[name])
+            dataset,
+            "--quality",
+            "off",
+            *(flag for name in options if arguments.only in (None, name) for flag in options[name]),
         )
         seconds.append(run.seconds)
         paragraphs, leaks = (

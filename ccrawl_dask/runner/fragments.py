@@ -7,6 +7,7 @@ does no harm.
 from __future__ import annotations
 
 import uuid
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -142,14 +143,30 @@ class SavedPart:
             table = table.take(first_seen.argsort(kind="stable").argsort())
         return table
 
-    def by_fragment(self, index: pa.Table) -> list[SavedPart]:
+    def by_fragment(self, index: pa.Table) -> list[FragmentRows]:
         """These rows of the index, divided into pieces that are small to send, and quick to read."""
         pieces = []
         for fragment in pc.unique(index["fragment"]).to_pylist():
-            rows = index.filter(pc.equal(index["fragment"], fragment)).select(["row"])
-            piece = with_columns(rows, fragment=np.zeros(len(rows), np.int8))
-            pieces.append(SavedPart(self.folder, [self.names[fragment]], piece, self.schema))
+            rows = index["row"].filter(pc.equal(index["fragment"], fragment)).to_numpy()
+            steps = zlib.compress(np.diff(rows, prepend=0).astype(np.int64).tobytes())
+            pieces.append(FragmentRows(self.folder, self.names[fragment], steps, self.schema))
         return pieces
+
+
+@dataclass(frozen=True)
+class FragmentRows:
+    """Some rows of one fragment."""
+
+    folder: Folder
+    name: str
+    # The distances between their numbers, compressed, because the tasks for a whole corpus are sent together.
+    steps: bytes
+    schema: pa.Schema
+
+    def read(self) -> pa.Table:
+        rows = np.frombuffer(zlib.decompress(self.steps), np.int64).cumsum()
+        index = pa.table({"row": rows, "fragment": np.zeros(len(rows), np.int8)})
+        return SavedPart(self.folder, [self.name], index, self.schema).rows(index, self.schema)
 
 
 def unified(schemas: Sequence[pa.Schema]) -> pa.Schema:

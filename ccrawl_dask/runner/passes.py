@@ -19,7 +19,7 @@ from ccrawl_dask.compute.tasks import computed, stop_if_cancelled
 from ccrawl_dask.dataset.folder import PASSES, Folder
 from ccrawl_dask.dataset.open import RowRange
 from ccrawl_dask.errors import DamagedError
-from ccrawl_dask.runner.fragments import Fragments, SavedPart
+from ccrawl_dask.runner.fragments import FragmentRows, Fragments, SavedPart
 from ccrawl_dask.runner.pipeline import Pipeline
 from ccrawl_dask.runner.source import Part, Replacements
 from ccrawl_dask.runner.steps import PART, RANK, Pass, PassContext, ReadTexts
@@ -116,12 +116,12 @@ class AfterPass(Part):
         return self.original.write_records(saved, self.replacements)
 
 
-def _batches(piece: SavedPart) -> Iterator[pa.Table]:
-    rows = piece.rows(piece.index, piece.schema)
+def _batches(piece: FragmentRows) -> Iterator[pa.Table]:
+    rows = piece.read()
     return (rows[start : start + _BATCH_ROWS] for start in range(0, len(rows), _BATCH_ROWS))
 
 
-def _run_saved(number: int, piece: SavedPart, work: Work) -> TaskResult:
+def _run_saved(number: int, piece: FragmentRows, work: Work) -> TaskResult:
     with Output(work, number) as output:
         for batch in _batches(piece):
             output.add(batch)
@@ -148,7 +148,7 @@ def _with_ranks(tables: Iterable[pa.Table], first: int = 0) -> Iterator[pa.Table
         first += len(table)
 
 
-def _documents_of(fragments: Fragments) -> list[SavedPart]:
+def _documents_of(fragments: Fragments) -> list[FragmentRows]:
     saved = fragments.indexed()
     return saved.by_fragment(saved.index.filter(pc.is_null(saved.index["reason"])))
 
@@ -159,7 +159,7 @@ def _saved_text(fragments: Fragments, rank: int) -> str:
     return str(row["markdown"][0].as_py())
 
 
-def _saved_keys(pipeline: Pipeline, step: Pass, number: int, piece: SavedPart) -> pa.Table:
+def _saved_keys(pipeline: Pipeline, step: Pass, number: int, piece: FragmentRows) -> pa.Table:
     return keys_of(pipeline, step, number, _batches(piece))
 
 
