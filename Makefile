@@ -11,13 +11,13 @@ unexport PYTHONDONTWRITEBYTECODE
 run: $(VENV)/.run
 	$(BIN)/python -m ccrawl_dask run conf/recovery.yaml
 
-# FLAGS=--all-cases adds the further cases of the slowest tests.
+# FLAGS=--slow adds the slowest tests, such as those with separate workers. Run them before a release.
 test: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n 3 --dist loadfile $(FLAGS)
+	$(BIN)/pytest -q -n 2 --dist loadfile $(FLAGS)
 
 # DATA holds the labelled pages. PAGES may instead be any folder of WARC files.
 DATA ?= $(or $(CCRAWL_DASK_TEST_DATA),../shared/data)

@@ -41,14 +41,16 @@ def pytest_collection_finish():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all-cases", action="store_true", help="run every case of the tests marked slow_cases")
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow or slow_cases")
 
 
 def pytest_collection_modifyitems(config, items):
-    """Of a test whose every case takes seconds, only the first is run by default."""
+    """Leave out the slowest tests, and of those marked `slow_cases` all cases but the first."""
     seen, left_out = set(), []
-    for item in items if not config.getoption("--all-cases") else ():
-        if item.get_closest_marker("slow_cases"):
+    for item in items if not config.getoption("--slow") else ():
+        if item.get_closest_marker("slow"):
+            left_out.append(item)
+        elif item.get_closest_marker("slow_cases"):
             if item.function in seen:
                 left_out.append(item)
             seen.add(item.function)

@@ -9,6 +9,7 @@ CONF = Path(__file__).parents[2] / "conf"
 pytestmark = pytest.mark.usefixtures("client")
 
 
+@pytest.mark.slow
 def test_a_job_trains_its_model_and_never_replaces_one_that_an_export_uses(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cc.run(CONF / "topic.yaml", dry_run=True).locations == 80 and not list(tmp_path.iterdir())

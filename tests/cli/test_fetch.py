@@ -161,6 +161,7 @@ def test_a_file_that_keeps_answering_403_does_not_keep_the_run_from_finishing(fe
     assert (result.code, report["skipped"], len(result.rows)) == (0, {"not_found": 10}, 30)
 
 
+@pytest.mark.slow
 def test_an_outage_stops_early(fetch, server):
     server.fault = Status(503)
     result, report = fetch(

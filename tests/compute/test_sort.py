@@ -174,6 +174,7 @@ def die_once(marker, partition):
     return partition
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_the_middle_of_the_shuffle_loses_nothing(tmp_path):
     from distributed import Client, LocalCluster
 

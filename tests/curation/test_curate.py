@@ -144,6 +144,7 @@ def test_robots_txt_comes_from_the_archive(tmp_path, client, served):
     assert hosts == {"found": 2, "no_capture": 1, "no_file": 1, "server_error": 1}
 
 
+@pytest.mark.slow
 def test_a_job_file_goes_from_a_search_to_a_corpus(tmp_path, client, private_cache):
     job = Path(__file__).parents[2] / "conf" / "corpus.yaml"
     report = cc.run(job, client=client, out=tmp_path / "pages", set={"curate.out": tmp_path / "corpus"})
@@ -185,6 +186,7 @@ def test_an_export_takes_a_filter_from_the_working_directory(tmp_path, client, s
     assert "filtered:all" in reasons(tmp_path / "out").values() and not rows(tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_the_go_tools_dataset_is_curated_into_an_object_store(tmp_path, client, sample, s3, caplog):
     (tmp_path / "block").write_text("other.example")
     out, options = f"s3://{s3.bucket}/out", {"storage_options": s3.options}
@@ -308,6 +310,7 @@ def test_withheld_pages_leave_no_text_and_masking_covers_every_column(tmp_path, 
     assert "SECRET" not in (tmp_path / "page.html").read_text() and "post.org" not in str(rows(out))
 
 
+@pytest.mark.slow
 def test_robots_txt_of_the_pages_own_crawl_counts_where_the_newest_has_no_answer(
     tmp_path, client, served, monkeypatch
 ):

@@ -176,6 +176,7 @@ def test_a_named_column_and_the_limit(tmp_path, monkeypatch):
         read_benchmarks([f"{tmp_path}/a.jsonl"], None)
 
 
+@pytest.mark.slow
 def test_curate_names_the_file_and_the_item(tmp_path, client):
     benchmarks = {"maths": ["What is 2 + 2?", PROBLEM], "quiz": [SHORT], "unused": [THAI]}
     for name, items in benchmarks.items():

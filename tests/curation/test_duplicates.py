@@ -156,6 +156,7 @@ def test_sketches_estimate_jaccard(script):
     assert abs(errors.mean()) < 0.012 and errors.std() < 0.035
 
 
+@pytest.mark.slow
 def test_clusters_match_brute_force_on_a_cluster_with_a_small_buffer(client):
     rng, texts = random.Random(2), []
     for vocabulary, space in SCRIPTS.values():

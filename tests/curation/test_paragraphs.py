@@ -146,6 +146,7 @@ def test_the_longest_keeps_each_paragraph_however_the_rows_are_divided():
     assert removed_from(texts[::-1], files=3, max_buffer=60) == expected[::-1]
 
 
+@pytest.mark.slow
 def test_with_duplicates_quality_and_opt_outs(tmp_path, client):
     mail = f"{paragraph('mail')} Write to ann@post.org."
     secret, code = paragraph("secret"), "\n\n```\n" + "print(1)\n" * 80 + "```"

@@ -33,6 +33,7 @@ def urls(out):
     return [row["url"] for row in rows(out)]
 
 
+@pytest.mark.slow
 def test_an_append_adds_only_what_is_new_and_only_once(server, export, add, out):
     locations = numbered(server.root, 3, 4)
     export(locations[:6], part_size=4)

@@ -72,6 +72,7 @@ def test_a_budget_finds_the_rich_places_and_a_larger_one_goes_on(spend, server, 
     assert sorted(map(str, first + second + requested(server, locations))) == sorted(map(str, locations))
 
 
+@pytest.mark.slow
 def test_the_choice_depends_on_neither_workers_order_repeats_nor_failures(
     spend, server, locations, out, tmp_path, monkeypatch
 ):
@@ -95,6 +96,7 @@ def test_the_choice_depends_on_neither_workers_order_repeats_nor_failures(
     assert (report.locations, report.candidates, len(requested(server, locations))) == (25, 75, 25)
 
 
+@pytest.mark.slow
 def test_after_a_kill_the_rounds_go_on_as_they_would_have(server, locations, tmp_path, monkeypatch):
     monkeypatch.undo()
     path = save(tmp_path / "l.jsonl", locations)

@@ -63,7 +63,7 @@ def test_a_resume_rebuilds_a_damaged_file_and_fetches_only_what_was_in_it(
 
 
 @pytest.mark.parametrize("pattern", ["fragments/part-00000/*", "done/*", "plan/*", "../data/*"])
-@pytest.mark.slow_cases
+@pytest.mark.slow
 def test_damage_to_an_unfinished_export_is_repaired(server, out, export, locations, pattern, tmp_path):
     export(locations, out=tmp_path / "calm", part_size=6)
     server.fault = matching("/1", Status(500))

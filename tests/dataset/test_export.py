@@ -131,7 +131,7 @@ def test_without_input_digests_copies_are_dropped_within_a_part(server, out, exp
 
 
 @pytest.mark.parametrize("part_size", [4, 100])
-@pytest.mark.slow_cases
+@pytest.mark.slow
 def test_the_next_copy_replaces_a_survivor_that_can_never_be_fetched(
     server, out, export, part_size, monkeypatch
 ):
@@ -277,6 +277,7 @@ def test_datasets_duckdb_and_pandas_open_a_run_in_which_parts_kept_nothing(serve
     assert list(pd.read_parquet(out / "data")["url"]) == list(cc.read_dataset(out)["url"].compute()) == urls
 
 
+@pytest.mark.slow
 def test_output_and_resume_state_work_on_s3(server, export, s3, out):
     locations, url = numbered(server.root, 2, 4), f"s3://{s3.bucket}/out"
     with locked(Folder.at(url, s3.options)), pytest.raises(cc.UsageError, match="in use"):

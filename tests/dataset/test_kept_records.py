@@ -45,7 +45,7 @@ def assert_same(one, other):
 
 
 @pytest.mark.parametrize("first", [False, True])
-@pytest.mark.slow_cases
+@pytest.mark.slow
 def test_kept_records_give_the_rows_of_a_direct_export(server, export, mixed, out, tmp_path, first):
     forecast = export(mixed, keep_records=True, dry_run=True, dedup_digest=first)
     report = export(mixed, keep_records=True, lang="vie", part_size=3, dedup_digest=first)

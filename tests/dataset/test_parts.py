@@ -2,6 +2,7 @@ from unittest import mock
 
 import dask.dataframe as dd
 import pandas as pd
+import pytest
 from dask.utils import key_split
 from distributed import get_task_stream
 from hypothesis import given, settings
@@ -24,6 +25,7 @@ def staged(rows, partitions):
 
 @settings(max_examples=25)
 @given(ROWS, st.integers(1, 6), st.integers(1, 4))
+@pytest.mark.slow
 def test_parts_are_those_of_a_plain_sort_when_a_digest_spans_partitions(rows, part_size, partitions):
     ordered = sorted(rows, key=lambda row: (*row[:3], row[3] or "~"))
     firsts = {row[:3]: row[3] for row in reversed(ordered)}

@@ -129,6 +129,7 @@ def with_length(frame):
     return frame.assign(letters=frame["markdown"].str.len())
 
 
+@pytest.mark.slow
 def test_a_reused_row_has_the_new_inputs_columns_and_what_transforms_added(server, export, tmp_path):
     site = {f"https://site.example/{n}": page(n) for n in range(6)}
     first, second = ([{**one, "score": n} for one in crawl(server, n, site)] for n in (0, 1))
@@ -189,6 +190,7 @@ def test_what_cannot_be_reused_is_refused_before_any_request(server, export, tmp
     assert not server.log and export(locations, reuse=old).unchanged == 3
 
 
+@pytest.mark.slow
 def test_the_job_for_a_mirror_refreshes_the_sample_site(tmp_path):
     cc.run("conf/mirror.yaml", out=(old := str(tmp_path / "old")))
     fresh = cc.run("conf/mirror.yaml", out=str(tmp_path / "fresh"), set={"search.at": "2026-12-31"})

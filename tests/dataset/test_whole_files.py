@@ -66,6 +66,7 @@ def test_a_rerun_takes_up_a_file_where_the_last_run_lost_it(served, tmp_path):
     assert saved > 0 and int(server.log[0].range[6:-1]) > 0
 
 
+@pytest.mark.slow
 def test_every_real_record_goes_through_by_location_and_by_file(real_data, served, tmp_path):
     root = real_data / "warc"
     locations = []

@@ -39,6 +39,7 @@ def test_a_resume_at_a_wrong_address_fails_and_changes_nothing(server, out, expo
     assert requested(server, interrupted) == interrupted[10:]
 
 
+@pytest.mark.slow
 def test_a_wrong_address_stops_a_large_resume_early(server, export):
     locations = numbered(server.root, 1, 1) + [
         {"filename": f"x/{n}.warc.gz", "offset": 0, "length": 9} for n in range(5_000)

@@ -143,6 +143,7 @@ def test_a_limit_stops_early(server, private_cache, via):
     assert cached_files(private_cache) == []
 
 
+@pytest.mark.slow
 def test_a_cluster_asks_the_server_one_page_at_a_time_and_once_across_reductions(index, server, client):
     server.latency = 0.01
     reduced = find(server, via="cdx", latest_only=True, dedup=True).compute()

@@ -60,7 +60,7 @@ def test_an_interrupt_stops_the_work_on_a_cluster_that_lives_on(client, served, 
 @pytest.mark.parametrize(
     ("rows", "flags"), [(1, ["--workers", "1"]), (2001, ["--text"])], ids=["forked", "spawned"]
 )
-@pytest.mark.slow_cases
+@pytest.mark.slow
 def test_ctrl_c_while_the_cluster_starts_prints_no_traceback(served, tmp_path, rows, flags, request):
     locations, server = numbered(tmp_path / "archive", 1, 1), served(tmp_path / "archive")
     server.fault = Stall()

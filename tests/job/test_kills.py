@@ -57,6 +57,7 @@ def test_after_sigkill_another_cluster_and_gap_finish_with_the_same_rows(
     }
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_a_waiting_run_and_leaves_nothing_behind(stuck, tmp_path):
     process, family, *_ = stuck
     os.killpg(process.pid, signal.SIGINT)
@@ -67,7 +68,7 @@ def test_ctrl_c_stops_a_waiting_run_and_leaves_nothing_behind(stuck, tmp_path):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill in a long pause"])
-@pytest.mark.slow_cases
+@pytest.mark.slow
 def test_records_that_have_arrived_are_saved_while_another_request_waits(tmp_path, served, client, ending):
     locations, server = numbered(tmp_path / "archive", 3, 10), served(tmp_path / "archive")
     server.fault = lambda request: Stall() if request.path == "/w/001.warc.gz" else None

@@ -76,7 +76,7 @@ def start_dask(stack, folder, prefix, *arguments):
 
 
 @pytest.mark.parametrize("isolated", [False, True], ids=["private folders", "namespaces"])
-@pytest.mark.slow_cases
+@pytest.mark.slow
 def test_a_job_on_separate_workers_survives_a_kill_and_equals_one_process(tmp_path, isolated):
     import s3fs
 

@@ -84,6 +84,7 @@ pers = st.sampled_from(["url", "urlkey"])
 
 @settings(max_examples=18)
 @given(**shapes, per=pers, not_after=st.booleans())
+@pytest.mark.slow
 def test_nearest_agrees_with_a_dictionary(rows, parts, budget, per, not_after):
     result = nearest(frame_of(rows, parts), "2024-01-01", per=per, not_after=not_after, max_buffer=budget)
     assert rows_of(result) == by_dictionary(rows, per, at=True, not_after=not_after)
@@ -97,6 +98,7 @@ def test_latest_and_dedup_agree_with_a_dictionary(rows, parts, budget, per):
     assert rows_of(dedup(frame, max_buffer=budget)) == by_dictionary(rows, "digest")
 
 
+@pytest.mark.slow
 def test_reductions_combine_on_a_cluster_and_announce_scratch_once(client, caplog):
     rows = many(16_000, pages=9000)
     with caplog.at_level(logging.INFO, "ccrawl_dask"):
