@@ -16,12 +16,14 @@
 - `curated/`: that one after curate, and `mix/`: a mix of that, which was pushed.
 
 `model-1/` and `dump-1/` are read by the tests of `score` and of `dump`.
+`opt-outs-1.parquet` is a `.state/opt-outs.parquet` in which https://a.example/x declares `noai`.
 """
 
 import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import ccrawl_dask as cc
@@ -184,3 +186,11 @@ def test_state_of_format_3_resumes_and_takes_a_larger_budget(server, client, tmp
         STORED / "locations.jsonl", out, budget=8, where="title != 'Page 3'", **options
     )
     assert report.locations == 8 and len(requested(server, LOCATIONS)) == 3
+
+
+def test_inherited_opt_outs_of_format_1_still_count(client, tmp_path):
+    later = shutil.copytree(STORED_3 / "curated", tmp_path / "later")
+    shutil.copy(STORED.with_name("opt-outs-1.parquet"), later / ".state/opt-outs.parquet")
+    cc.write_dataset(pd.DataFrame({"url": ["https://a.example/x"], "markdown": "Hello"}), tmp_path / "old")
+    report = cc.curate([tmp_path / "old", later], tmp_path / "out", quality="off", dedup="off")
+    assert report.skipped == {"opt_out": 1}

@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 DATA, SKIPPED, REPORT, CARD = "data", "skipped", "report.json", "README.md"
 RECORDS, CHANGES, STATE = "records", "changes.parquet", ".state"
-MANIFEST, LOCK = f"{STATE}/manifest.json", f"{STATE}/lock"
+MANIFEST, LOCK, OPT_OUTS = (f"{STATE}/{name}" for name in ("manifest.json", "lock", "opt-outs.parquet"))
 PLAN, DONE, FRAGMENTS, UNFINISHED = (f"{STATE}/{name}" for name in ("plan", "done", "fragments", "tmp"))
 PASSES, EXCERPTS, CANDIDATES = (f"{STATE}/{name}" for name in ("passes", "excerpts", "candidates"))
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from ccrawl_dask.archive.config import Archive
-from ccrawl_dask.dataset.folder import SKIPPED
 from ccrawl_dask.dataset.history import description_of
 from ccrawl_dask.dataset.open import Dataset, columns_of, open_input
+from ccrawl_dask.dataset.opt_outs import rows_with_opt_outs
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.sources import split_paths
 from ccrawl_dask.job.options import CurateOptions, ExportOptions
@@ -127,12 +127,7 @@ def fit_to_input(steps: Sequence[Step], options: CurateOptions, datasets: Sequen
     for step in steps:
         if isinstance(step, RespectOptOuts):
             against = [one for later in steps if isinstance(later, RemoveDuplicates) for one in later.against]
-            having = [
-                one
-                for one in (*datasets, *against)
-                if one.report.get("skipped") and one.folder.sizes(SKIPPED)
-            ]
-            step.removed_before = [part for one in having for part in one.skipped().parts]
+            step.removed_before = rows_with_opt_outs([*datasets, *against])
             step.are_recorded = all(one.has("opt_out") and _records_opt_outs(one) for one in datasets)
 
 

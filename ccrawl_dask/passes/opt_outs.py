@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from ccrawl_dask.compute.engine import StoredTable, sort, store, task
 from ccrawl_dask.dataset.open import RowRange, fetch_times
-from ccrawl_dask.reasons import OPTS_OUT
+from ccrawl_dask.dataset.opt_outs import page_hashes, read_opt_outs
 from ccrawl_dask.runner.steps import PART, RANK, Pass, PassContext, dropping
-from ccrawl_dask.schema import conformed, document_fields, text_hashes, with_columns
+from ccrawl_dask.schema import conformed, with_columns
 
 _KEYS = pa.schema({"page": pa.int64(), "time": pa.int64(), "crawl": pa.string(), "declared": pa.string()})
 _DECISIONS = pa.schema([PART, RANK, ("detail", pa.string())])
@@ -28,7 +28,7 @@ class RespectOptOuts(Pass):
     names: tuple[str, ...]
     # Whether every input says what its pages declare.
     are_recorded: bool = True
-    # The skipped rows of the inputs. Those that opted out still count.
+    # Where the inputs record the pages that opted out and are gone. These still count.
     removed_before: Sequence[RowRange] = field(default=(), repr=False)
 
     input_columns = ("url", "opt_out", "fetch_time", "crawl_date", "crawl")
@@ -65,7 +65,7 @@ class RespectOptOuts(Pass):
         times = pc.coalesce(
             fetch_times(batch).cast(pa.int64()), pc.if_else(pc.is_valid(declared), _LATEST, 0)
         )
-        return with_columns(batch, page=_pages(batch["url"]), time=times, declared=declared)
+        return with_columns(batch, page=page_hashes(batch["url"]), time=times, declared=declared)
 
     def decide(self, keys: StoredTable, context: PassContext) -> StoredTable:
         tasks = [task("read-opt-outs", partial(self._earlier_keys, rows)) for rows in self.removed_before]
@@ -91,34 +91,9 @@ class RespectOptOuts(Pass):
         return pa.array(found, pa.string()).take(values.indices)
 
     def _earlier_keys(self, rows: RowRange) -> pa.Table:
-        """A skipped row has no date, but its file's name may give its crawl."""
-        columns = pa.schema(
-            [*document_fields("url warc_filename"), ("reason", pa.string()), ("detail", pa.string())]
-        )
-        removed = pa.concat_tables(map(_opted_out, rows.read(columns)))
-        crawls = pc.extract_regex(removed["warc_filename"], r"(?:^|/)(?P<crawl>CC-MAIN-\d{4}-\d\d)/")
-        keys = {
-            "page": _pages(removed["url"]),
-            "crawl": pc.struct_field(crawls, "crawl"),
-            "declared": self._declared(removed, "detail"),
-        }
-        return conformed(pa.table(keys), _COMPARED).filter(pc.is_valid(keys["declared"]))
-
-
-def _opted_out(skipped: pa.Table) -> pa.Table:
-    """The rows that were removed for an opt-out, or that had one too, with its names in `detail`."""
-    noted = pc.struct_field(pc.extract_regex(skipped["detail"], rf"{OPTS_OUT}(?P<names>[a-z,]+)$"), "names")
-    names = pc.if_else(pc.equal(skipped["reason"], "opt_out"), skipped["detail"], noted)
-    return with_columns(skipped, detail=names).filter(pc.is_valid(names))
-
-
-def _pages(urls: pa.ChunkedArray) -> np.ndarray:
-    """The same for URLs that differ only in their scheme, `www.`, the case of the host, or a final slash."""
-    parts = pc.extract_regex(urls, r"(?is)^(?:https?://)?(?:www\.)?(?P<host>[^/?#]*)(?P<rest>[^#]*)")
-    host, rest = (pc.struct_field(parts, name) for name in ("host", "rest"))
-    return text_hashes(pc.binary_join_element_wise(pc.utf8_lower(host), pc.utf8_rtrim(rest, "/"), "")).view(
-        np.int64
-    )
+        keys = read_opt_outs(rows)
+        declared = self._declared(keys, "names")
+        return conformed(with_columns(keys, declared=declared), _COMPARED).filter(pc.is_valid(declared))
 
 
 def _has_opt_outs(keys: pa.Table) -> bool:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ccrawl_dask.dataset.folder import Folder
+from ccrawl_dask.dataset.folder import OPT_OUTS, Folder
 from ccrawl_dask.dataset.history import Description, History, description_of
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.open import Dataset, RowRange, columns_of
+from ccrawl_dask.dataset.opt_outs import inherit_opt_outs
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.runner.passes import input_batches
 from ccrawl_dask.runner.resume import clear_for
@@ -50,8 +51,13 @@ class DatasetRows(Source):
         return list(datasets)
 
     @cached_property
+    def parents(self) -> Sequence[Dataset]:
+        """The datasets whose history and opt-outs the new one carries on."""
+        return self.datasets
+
+    @cached_property
     def descriptions(self) -> list[Description]:
-        return list(map(description_of, self.datasets))
+        return list(map(description_of, self.parents))
 
     @property
     def columns(self) -> list[Column]:
@@ -78,9 +84,18 @@ class DatasetRows(Source):
         return [part for dataset in self.datasets for part in dataset.parts]
 
     def plan(self) -> Manifest:
-        counts = list(map(len, self.dataset_rows()))
+        return self.planned(list(map(len, self.dataset_rows())))
+
+    def planned(self, counts: list[int]) -> Manifest:
+        """Make the folder ready for parts with this many rows."""
         clear_for(self, range(len(counts)))
+        self.folder.remove(OPT_OUTS)
+        inherit_opt_outs(self.folder, self.parents)
         return Manifest({}, self.described(), len(counts), sum(counts), [], [], part_locations=counts)
+
+    def resume(self, manifest: Manifest) -> Manifest:
+        inherit_opt_outs(self.folder, self.parents)
+        return manifest
 
     def parts(self, manifest: Manifest, batch_number: int, numbers: Sequence[int]) -> dict[int, Part]:
         rows = self.dataset_rows()

@@ -17,7 +17,6 @@ import pyarrow.parquet as pq
 
 from ccrawl_dask.compute.engine import task
 from ccrawl_dask.dataset.folder import UNFINISHED, Folder, part_name
-from ccrawl_dask.dataset.history import Description, description_of
 from ccrawl_dask.dataset.open import Dataset, columns_of, with_files
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.runner.pipeline import following_text
@@ -64,10 +63,6 @@ class FrameRows(DatasetRows):
         # All at once, so that work which the partitions share, such as a shuffle, is done once.
         names = list(filter(None, dask.compute(*tasks)))
         return self.checked([with_files(self.folder, names)])
-
-    @cached_property
-    def descriptions(self) -> list[Description]:
-        return list(map(description_of, self.parents))
 
     @property
     def sentence(self) -> str:

@@ -31,7 +31,6 @@ from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.errors import DamagedError, UsageError
 from ccrawl_dask.runner.fragments import ROW_BYTES, Fragments
 from ccrawl_dask.runner.preflight import share_files
-from ccrawl_dask.runner.resume import clear_for
 from ccrawl_dask.runner.shared_files import SharedFile, file_digest
 from ccrawl_dask.runner.source import Part
 from ccrawl_dask.runner.steps import Column
@@ -159,10 +158,8 @@ class Mixture(DatasetRows):
             log.warning(
                 "whole hosts come no nearer to the validation share than %s of the tokens", f"{share:.2%}"
             )
-        clear_for(self, range(len(counts)))
-        manifest = Manifest({}, self.described(), len(counts), sum(counts), [], [], part_locations=counts)
         splits = {name: one["shards"] for name, one in figures["splits"].items()}
-        return dataclasses.replace(manifest, figures=figures, splits=splits)
+        return dataclasses.replace(self.planned(counts), figures=figures, splits=splits)
 
     def parts(self, manifest: Manifest, batch_number: int, numbers: Sequence[int]) -> dict[int, Part]:
         checks = (

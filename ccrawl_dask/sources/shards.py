@@ -52,6 +52,7 @@ _SIDED, _LEFT_OUT = pa.schema([*KEYS, ("side", pa.int64()), ("lot", pa.int64())]
 _HOSTS = pa.schema({"lot": pa.int64(), "host": pa.int64(), "tokens": pa.int64()})
 # Once a budget is this nearly full, no smaller document or host is taken in place of one that does not fit.
 _TOLERANCE = 0.01
+_SWAP_CHOICES = 1000
 _RANGE_ROWS, _SKIPPED_A_PART, _MOST_SHARDS = 200_000, 200_000, 50_000
 _sort = partial(sort, consume=True, max_buffer=1_000_000)
 
@@ -141,21 +142,53 @@ class _Filling:
         return is_taken
 
 
+class _TokenBudget(_Filling):
+    """A budget of a few documents may have room that none fits. One swap for a larger document then fills it."""
+
+    def __init__(self, budget: int) -> None:
+        super().__init__(budget)
+        # The size and the row number of the last documents that were taken, and of the first that were not.
+        self._taken = self._passed_over = np.zeros((0, 2), np.int64)
+
+    def take_rows(self, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        is_taken, documents = self.take(sizes), np.stack([sizes, rows], 1)
+        self._taken = np.concatenate([self._taken, documents[is_taken]])[-_SWAP_CHOICES:]
+        self._passed_over = np.concatenate([self._passed_over, documents[~is_taken]])[:_SWAP_CHOICES]
+        return is_taken
+
+    def swap(self) -> list[int]:
+        """The row to give up and the row to take, or nothing."""
+        rooms = self.room + self._taken[::-1, :1] - self._passed_over[:, 0]
+        pairs = np.argwhere((rooms >= 0) & (rooms <= _TOLERANCE * self.budget))
+        if self.room <= _TOLERANCE * self.budget or not len(pairs):
+            return []
+        given_up, taken = pairs[0]
+        self.room = int(rooms[given_up, taken])
+        return [self._taken[-1 - given_up, 1], self._passed_over[taken, 1]]
+
+
 def _within_budget(
     rows: StoredTable, budgets: Mapping[str, int]
 ) -> tuple[StoredTable, dict[str, dict[str, int]]]:
     """The rows with their `side`, and for each budget that is not filled, how many tokens it has."""
     by = [("best", "descending"), ("lot", "ascending"), ("number", "ascending")]
     rows = _sort(rows, by if ALL in budgets else [("language", "ascending"), *by])
-    fillings, tasks, start = {name: _Filling(budget) for name, budget in budgets.items()}, [], 0
+    fillings = {name: _TokenBudget(budget) for name, budget in budgets.items()}
+    # For each range of rows, the few places where it changes between taken and not are all that a task needs.
+    changes, start = dict[range, np.ndarray](), 0
     for table in rows.tables(["language", "tokens"], _RANGE_ROWS):
         tokens, is_taken = table["tokens"].to_numpy(), np.zeros(len(table), bool)
         for name, filling in fillings.items():
             own = slice(None) if name == ALL else pc.equal(table["language"], name).to_numpy()
-            is_taken[own] = filling.take(tokens[own])
-        # The few places where it changes are all that a task needs.
-        mark = partial(_with_sides, np.flatnonzero(np.diff(is_taken, prepend=False)))
-        tasks.append(rows.range_task("apply-budget", mark, start, start := start + len(table)))
+            is_taken[own] = filling.take_rows((start + np.arange(len(table)))[own], tokens[own])
+        changes[range(start, start := start + len(table))] = np.flatnonzero(np.diff(is_taken, prepend=False))
+    for row in (int(row) for filling in fillings.values() for row in filling.swap()):
+        span = next(span for span in changes if row in span)
+        changes[span] = np.setxor1d(changes[span], [row - span.start, row - span.start + 1])
+    tasks = [
+        rows.range_task("apply-budget", partial(_with_sides, places), span.start, span.stop)
+        for span, places in changes.items()
+    ]
     sided = store(tasks, _SIDED)
     rows.release()
     return sided, {

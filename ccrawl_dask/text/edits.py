@@ -62,6 +62,8 @@ _BEFORE_OPERAND = re.compile(
     r"(?:^[\s>]*+(?:[\w.,\[\] ]+ (?:[-+*]?=|<-)|return) |(?:\bprint|[a-z]\.[a-z_]+)\()[^\"'#<]*$"
 )
 _AFTER_OPERAND = re.compile(rf"[(\[$][ -~]|_\w|\.{_FILE_TYPE}")
+# Outside an expression, plain words in brackets are a remark, such as "(preferred)", and not the arguments of a call.
+_REMARK = re.compile(r"[(\[][A-Za-z]{3}[A-Za-z ]*[)\]]")
 _ABOUT_MAIL = re.compile(r"mail|contact|author|owner|maintainer|admin|sender|recipient", re.I)
 
 _IPV4 = re.compile(
@@ -80,7 +82,11 @@ _BEFORE_VERSION = re.compile(
     re.I,
 )
 # These stand before addresses too, so they count only before a small first number.
-_MAYBE_BEFORE_VERSION = re.compile(r"(?:\b(?:update|patch)[\s:]{0,3}|[a-z](?<!ip)(?<!host)[-_])$", re.I)
+_MAYBE_BEFORE_VERSION = re.compile(
+    r"(?:\b(?:update|patch|see|also|cf|siehe|voir|under|item|point|rule|article|subsection)[\s.:]{0,3}"
+    r"|[a-z](?<!ip)(?<!host)[-_])$",
+    re.I,
+)
 _AFTER_VERSION = re.compile(r"-(?:beta|alpha|rc|snapshot)|\.(?:tar|zip|jar)", re.I)
 _BEFORE_SECTION = re.compile(r"[\s>#|\[+-]*")
 _AFTER_SECTION = re.compile(r"[.):]?[\s|]+[`\[]?[^\W\da-z_]")
@@ -166,10 +172,11 @@ def _is_code(before: str, address: str, after: str) -> bool:
     is_copied = re.search(r"\b(?:scp|rsync) ", before) and after.startswith(":")
     if is_in_url or is_copied or _BEFORE_LOGIN.search(before) or _AFTER_LOGIN.match(after):
         return True
+    is_in_expression = _BEFORE_OPERAND.search(before) and not _ABOUT_MAIL.search(before)
     signs_of_code = (
         not _COMMON_ENDING.search(address),
-        _BEFORE_OPERAND.search(before) and not _ABOUT_MAIL.search(before),
-        _AFTER_OPERAND.match(after),
+        is_in_expression,
+        _AFTER_OPERAND.match(after) and (is_in_expression or not _REMARK.match(after)),
     )
     return sum(map(bool, signs_of_code)) >= 2 or _CODE_NAME.fullmatch(address) is not None
 

@@ -246,6 +246,10 @@ ORDINARY = {
     "Site settings. Turn on JavaScript and reload the page.",
     "cookies explained": "# What are cookies?\n\nCookies are small files that a site stores on your device. Most "
     "banners let you accept all cookies or reject them, and the law requires your consent for advertising.",
+    "cookie policy": "# Cookie policy\n\nThis website uses cookies to remember your settings and to measure visits. "
+    "You can reject them in your browser's privacy settings at any time.",
+    "privacy notice": "# Datenschutzerklärung\n\nWir verwenden Cookies nur mit Ihrer Einwilligung. Sie können Ihre "
+    "Zustimmung jederzeit in den Einstellungen widerrufen.",
     "cookie recipe": "# Cookie crust\n\nWe use cookies instead of crackers for this crust. Crush twenty cookies, stir "
     "in the melted butter, and press the cookie crumbs into a tin.",
     "poem about a robot": "# Tin heart\n\n"

@@ -266,6 +266,14 @@ def test_an_opt_out_covers_the_earlier_captures_of_its_url_in_all_inputs(tmp_pat
     cc.curate(new, tmp_path / "chosen", respect="none", where="url.str.endswith('y')", **PLAIN)
     cc.curate([old, tmp_path / "chosen"], tmp_path / "last", **PLAIN)
     assert reasons(tmp_path / "last")["a.example/x"] == "opt_out"
+    # And here it is two datasets back, in no row at all.
+    cc.curate(tmp_path / "first", tmp_path / "second", respect="none", **PLAIN)
+    (inherited := tmp_path / "second/.state/opt-outs.parquet").unlink()
+    cc.curate(tmp_path / "first", tmp_path / "second", respect="none", **PLAIN)
+    assert b"a.example" not in inherited.read_bytes()
+    cc.write_dataset(cc.read_dataset(tmp_path / "second"), tmp_path / "third", parent=tmp_path / "second")
+    cc.curate([old, tmp_path / "third"], tmp_path / "fourth", **PLAIN)
+    assert reasons(tmp_path / "fourth") == {"a.example/x": "opt_out", "a.example/y": "opt_out"}
 
 
 def test_the_users_own_text_columns_are_masked_and_none_is_replaced_silently(tmp_path, client, caplog):

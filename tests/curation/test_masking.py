@@ -62,6 +62,8 @@ def test_an_address_is_masked_however_it_is_split_or_encoded(text, masked):
         "Ann Lee({})",
         "{}(请注明)",
         "- {} (work)",
+        "{}(preferred)",
+        "{}[office hours only]",
     ],
 )
 @pytest.mark.parametrize("address", ["ann@mail.org", "git@ann.design", "ann@163.com"])
@@ -91,6 +93,7 @@ def test_an_address_in_or_near_code_is_masked(text, address):
         "1.5*2.3*4.5",
         "[Ann](https://a.example/) [@ann.social](https://a.example/@ann.social)",
         "### 1.1.1.1 Scope\n\n- [4.2.21.3. IP addresses](#a)\n\n| 12.3.1.25 | Fines |\n\n**3.1.2.2** Loans",
+        "The fee is waived (see also 12.3.25.2), cf. 7.2.31.4, unless under rule 3.1.40.2.",
         "As 4.2.1.3 says, upgrade from 2.4.0.1 to 2.4.1.0.",
         'Server: openresty/1.9.7.1\nnumba==0.5.61.2\nAssemblyVersion("3.0.100.0")',
     ],
@@ -116,7 +119,9 @@ def test_small_numbers_are_an_address_where_the_text_says_so(text, address):
     assert mask_pii(text.format(address)) == text.format(IP)
 
 
-@pytest.mark.parametrize("text", ["### {} Blocked for spam", "| {} | Leeds |", "Update: {}", "web-{}"])
+@pytest.mark.parametrize(
+    "text", ["### {} Blocked for spam", "| {} | Leeds |", "Update: {}", "See also {}", "web-{}"]
+)
 def test_large_numbers_are_no_section_or_version(text):
     assert mask_pii(text.format("93.184.216.34")) == text.format(IP)
 

@@ -2,6 +2,7 @@ import json
 import random
 import shutil
 from collections import Counter
+from functools import partial
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -11,7 +12,10 @@ import pytest
 from distributed import Client
 
 import ccrawl_dask as cc
+from ccrawl_dask.compute.engine import store, task
+from ccrawl_dask.schema import conformed
 from ccrawl_dask.sources import mixture, shards
+from ccrawl_dask.sources.mix_options import SelectionOptions
 from tests import commands
 from tests.archives import parts, rows
 
@@ -138,6 +142,18 @@ def test_filling_equals_taking_one_at_a_time(seed):
     filling = shards._Filling(budget)
     taken = np.concatenate([filling.take(some) for some in np.array_split(sizes, 1 + seed % 7)])
     assert taken.tolist() == expected
+
+
+def test_a_budget_of_a_few_documents_is_filled_by_a_swap(monkeypatch):
+    monkeypatch.setattr(shards, "_RANGE_ROWS", 2)
+    sizes = [400, 300, 250, 500, 345, 60]
+    keys = {"tokens": sizes, "size": sizes, "best": np.arange(6.0, 0, -1), "number": np.arange(6)}
+    table = conformed(pa.table({**keys, "language": [""] * 6, "host": [0] * 6}), shards.KEYS)
+    options = SelectionOptions(tokenizer="none", tokens=1000, best_by="best")
+    layout = shards.laid_out(store([task("keys", partial(pa.table, table))], shards.KEYS), options)
+    rows = pa.concat_tables(layout.ordered.tables()).to_pylist()
+    assert sorted(row["tokens"] for row in rows if row["side"] == 0) == [250, 345, 400]
+    assert (layout.figures["tokens"], layout.figures["unfilled"]) == (995, {})
 
 
 def test_counts_that_an_interrupted_run_saved_are_not_made_again(mix, tmp_path, monkeypatch):

@@ -129,6 +129,7 @@ def test_a_date_that_americans_read_the_other_way_is_empty(line, lang):
     [
         *("Python 3.10.12", "3.10.12", "Docker 19.03.12", "Tested with Node.js 18.12.10", "Engine: 20.10.12"),
         *("PyCharm 2024.1.2", "2024.3.1", "Build 10.11.2019", "Linux 5.10.15 - what is new", "go-1.11.13"),
+        *("Home Assistant 2024.10.12", "yt-dlp 2024.11.18"),
     ],
 )
 def test_a_version_is_no_date(line, lang):

@@ -153,9 +153,14 @@ def is_version(text: str, start: int, end: int, language: str) -> bool:
     if _VERSION_LABEL.search(before) or re.match(r"\.\d|-?(?:rc|alpha|beta)", text[end:]):
         return True
     first, _, last = numbers.groups()
-    if len(last) == 4 or first.startswith("0") or (len(first) == 4 and len(numbers[0]) == 10):
+    if len(last) == 4 or first.startswith("0"):
         return False
-    if word := _WORD_BEFORE.search(before):
+    word = _WORD_BEFORE.search(before)
+    if len(first) == 4 and len(numbers[0]) == 10:
+        # Where dates are written so, any word may stand before one. Elsewhere a name makes it a version.
+        is_usual = known_code(language) in _YEAR_FIRST or ".0" in numbers[0]
+        return not is_usual and word is not None and not _DATE_LABEL.fullmatch(word[1])
+    if word:
         return not _DATE_LABEL.fullmatch(word[1])
     is_padded = len(numbers[0]) == 8 and len(first) == 2
     return not is_padded and ".0" not in numbers[0] and known_code(language) not in _YEAR_FIRST

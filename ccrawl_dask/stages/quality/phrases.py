@@ -237,9 +237,13 @@ código de status|ocorre quando|codice di stato|si verifica quando|betekent|ozna
 nghĩa là|mã trạng thái|означает|означає|код ответа|код состояния|возникает|σημαίνει|يعني|تعني|मतलब|หมายถึง|หมายความ
 状态码|狀態碼|意味着|是指|是一种|是一種|とは|ステータスコード|意味し|상태 코드|의미
 """
-# A title that starts or ends with one of these promises an explanation.
+# A title that starts or ends with one of these promises an explanation, or names a policy that is the page itself.
 EXPLAINING_TITLES = """
 what is|what are|what does|how to|how do|how can|why do|why does|explained|fixing|understanding|was ist|was sind
 was bedeutet|qu'est-ce|comment |qué es|qué son|cómo |o que é|o que são|como |cos'è|cosa sono|wat is|wat zijn|co to jest
 nedir|apa itu|là gì|что такое|что значит|как |що таке|ما هو|ما هي|क्या है|คืออะไร|什么是|是什么|什麼是|如何|とは|방법
+cookie policy|cookies policy|cookie statement|privacy policy|privacy notice|privacy statement|about cookies
+datenschutzerklärung|cookie-richtlinie|politique de confidentialité|politique de cookies|política de cookies
+política de privacidad|informativa sulla privacy|cookiebeleid|privacybeleid|polityka prywatności|polityka cookies
+политика конфиденциальности|隐私政策|隱私權政策|プライバシーポリシー|개인정보처리방침
 """
