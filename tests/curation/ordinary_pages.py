@@ -147,6 +147,9 @@ ORDINARY = {
         )
     ),
     "C function": C_FUNCTION,
+    "C function with short names": "This sorts an array:\n\nvoid sort(int a[], int n) { int i, j, t; for (i = 0; "
+    "i < n - 1; i++) { for (j = 0; j < n - i - 1; j++) { if (a[j] > a[j + 1]) { t = a[j]; a[j] = a[j + 1]; "
+    "a[j + 1] = t; } } } }",
     "C function on one line": "Here is mine: " + C_FUNCTION.replace("\n", " "),
     "style sheet": "Add this to your theme:\n\n"
     + lines(*(f".menu .item-{n} {{ margin-left: {n}px; border-color: white; }}" for n in range(12))),
