@@ -27,8 +27,10 @@ def command(datasets: tuple[str, ...], dry_run: bool, connection: Connection, **
     The input is never changed. Run the same command again to resume.
     """
     expect_local_cluster(not (connection.workers or connection.scheduler or dry_run))
-    from ccrawl_dask.job.curate import run_curate
+    from ccrawl_dask.job.curate import Curation
+    from ccrawl_dask.job.datasets import run_on_datasets
 
-    report = run_curate(datasets, validated(CurateOptions, given(values), as_flag), connection, dry_run)
+    options = validated(CurateOptions, given(values), as_flag)
+    report = run_on_datasets(Curation, datasets, options, connection, dry_run)
     if dry_run:
         tell(str(report), report.figures())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import gc
 import importlib
 import logging
 import os
@@ -131,4 +132,6 @@ def _terminate(number: int, frame: FrameType | None) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
-    sys.exit(execute())
+    code = execute()
+    gc.freeze()  # or Python would spend half a second collecting the imported libraries as it exits
+    sys.exit(code)

@@ -23,8 +23,10 @@ def command(datasets: tuple[str, ...], dry_run: bool, connection: Connection, **
     The input is never changed. Run the same command again to resume.
     """
     expect_local_cluster(not (connection.workers or connection.scheduler or dry_run))
-    from ccrawl_dask.job.mix import run_mix
+    from ccrawl_dask.job.datasets import run_on_datasets
+    from ccrawl_dask.job.mix import Mixing
 
-    report = run_mix(datasets, validated(MixOptions, given(values), as_flag), connection, dry_run)
+    options = validated(MixOptions, given(values), as_flag)
+    report = run_on_datasets(Mixing, datasets, options, connection, dry_run)
     if dry_run:
         tell(str(report), report.figures())

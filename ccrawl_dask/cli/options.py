@@ -39,7 +39,11 @@ def expect_local_cluster(expected: bool) -> None:
     if expected:
         from ccrawl_dask.job.head_start import head_start
 
-        click.get_current_context().with_resource(head_start())
+        context = click.get_current_context()
+        reads_frames = context.info_name not in ("curate", "mix") and not any(
+            context.params.get(name) for name in ("warc", "shards")
+        )
+        context.with_resource(head_start(reads_frames))
 
 
 def archive_options(command: Callable[..., Any]) -> Callable[..., Any]:

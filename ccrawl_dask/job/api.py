@@ -11,8 +11,9 @@ from ccrawl_dask.dataset.open import open_input
 from ccrawl_dask.dataset.report import Report
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.job.connection import Connection
-from ccrawl_dask.job.curate import dataset_paths, run_curate, written
-from ccrawl_dask.job.mix import run_mix
+from ccrawl_dask.job.curate import Curation
+from ccrawl_dask.job.datasets import dataset_paths, run_on_datasets, written
+from ccrawl_dask.job.mix import Mixing
 from ccrawl_dask.job.options import CurateOptions, ExportOptions, MixOptions
 from ccrawl_dask.job.run import run_job
 from ccrawl_dask.job.spec import Job
@@ -109,7 +110,9 @@ def curate(
     True
     """
     chosen = _options(CurateOptions, "curate", out=out, **options)
-    return run_curate(datasets, chosen, Connection(archive or Archive()), dry_run, True, progress)
+    return run_on_datasets(
+        Curation, datasets, chosen, Connection(archive or Archive()), dry_run, True, progress
+    )
 
 
 @with_keywords(MixOptions)
@@ -139,7 +142,7 @@ def mix(
     True
     """
     chosen = _options(MixOptions, "mix", out=out, **options)
-    return run_mix(datasets, chosen, Connection(Archive()), dry_run, True, progress)
+    return run_on_datasets(Mixing, datasets, chosen, Connection(Archive()), dry_run, True, progress)
 
 
 @with_keywords(OutputOptions)

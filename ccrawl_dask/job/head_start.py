@@ -23,7 +23,7 @@ from ccrawl_dask.compute.scratch import Scratch
 # How a local cluster should start its workers.
 start_method = ContextVar("start_method", default="spawn")
 
-_PRELOAD = ["distributed", "dask.dataframe", "ccrawl_dask.formats.read", "ccrawl_dask.job.run"]
+_PRELOAD = ["distributed", "ccrawl_dask.job.run"]
 # What Dask sets for a worker that it spawns. It must be set before numpy is imported.
 _WORKER_ENVIRONMENT = {"PYTHONHASHSEED": "6640", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -41,14 +41,15 @@ def shielded_from_ctrl_c() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def head_start() -> Iterator[None]:
+def head_start(reads_frames: bool) -> Iterator[None]:
+    """Dask's dataframes take most of a second to import, so they are left out unless the command `reads_frames`."""
     if sys.platform != "linux" or "distributed" in sys.modules:
         yield
         return
     try:
         # Fails if TMPDIR is too long a path for a socket. The workers are then spawned.
         with contextlib.suppress(OSError):
-            _start_fork_server()
+            _start_fork_server([*_PRELOAD, "dask.dataframe"] if reads_frames else _PRELOAD)
             start_method.set("forkserver")
         yield
     finally:
@@ -56,13 +57,13 @@ def head_start() -> Iterator[None]:
         _stop_fork_server()
 
 
-def _start_fork_server() -> None:
+def _start_fork_server(modules: list[str]) -> None:
     # The server's socket goes into a scratch folder, which the next run clears after a kill. At exit,
     # multiprocessing removes the socket (at priority -100) and complains if it is gone, so ours comes later.
     scratch = Scratch()
     scratch.close.atexit = False
     util.Finalize(None, lambda: shutil.rmtree(scratch.path, ignore_errors=True), exitpriority=-101)
-    multiprocessing.set_forkserver_preload(_PRELOAD)
+    multiprocessing.set_forkserver_preload(modules)
     # The server takes no arguments for its folder or its environment, so both are set just while it starts.
     added, tempdir = _WORKER_ENVIRONMENT.keys() - os.environ.keys(), tempfile.tempdir
     os.environ.update({name: _WORKER_ENVIRONMENT[name] for name in added})

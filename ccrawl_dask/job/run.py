@@ -34,7 +34,8 @@ from ccrawl_dask.formats.read import input_bytes, read_locations
 from ccrawl_dask.index.options import Selection
 from ccrawl_dask.job.cluster import check_output_is_shared
 from ccrawl_dask.job.connection import Connection
-from ccrawl_dask.job.curate import Curation, check_out, written
+from ccrawl_dask.job.curate import Curation
+from ccrawl_dask.job.datasets import check_out, written
 from ccrawl_dask.job.dry_run import forecast
 from ccrawl_dask.job.file import load_job
 from ccrawl_dask.job.mix import Mixing
@@ -285,7 +286,7 @@ def _kept_names(job: Job, source: ArchiveSource | None) -> list[str]:
     names = [*kept_names(job.keep_columns, WORKING_NAMES), *(job.search.kept() if job.search else ())]
     if isinstance(source, KeptLocations):
         return [field.name for index in source.indexes for field in index.carried]
-    return names + marked_as_kept(job.locations)
+    return names if job.locations is None else names + marked_as_kept(job.locations)
 
 
 def _is_small(job: Job) -> bool:

@@ -6,11 +6,9 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-import dask.dataframe as dd
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,6 +20,10 @@ from ccrawl_dask.formats.keep_columns import kept_names, with_kept
 from ccrawl_dask.schema import INPUT_URL, TEXT, empty_frame, to_frame, to_table
 from ccrawl_dask.spellings import parse_size
 from ccrawl_dask.warc.spans import Span
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import pandas as pd
 
 T = TypeVar("T")
 
@@ -78,6 +80,9 @@ def store_locations(
     With `count_repeats`, equal rows may be stored once, and the column `times` says how many there were.
     The frame's own `keep_columns` are checked, and stored after ours.
     """
+    import dask.dataframe as dd
+    import pandas as pd
+
     if not isinstance(locations, dd.DataFrame | pd.DataFrame):
         raise UsageError(f"locations must be a Dask or pandas dataframe, not {type(locations).__name__}")
     keep = kept_names(keep_columns)
@@ -125,6 +130,8 @@ def first_rows(
     locations: dd.DataFrame | pd.DataFrame, limit: int, keep_columns: Sequence[str] = ()
 ) -> dd.DataFrame | pd.DataFrame:
     """The first `limit` locations in the input's order, or all of them if `limit` is 0."""
+    import dask.dataframe as dd
+
     if not limit:
         return locations
     stored = store_locations(locations, keep_columns=keep_columns or None)

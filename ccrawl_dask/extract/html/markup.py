@@ -21,9 +21,7 @@ _FEED = re.compile(rb"(?:\s|<\?[^>]*>|<!--.*?-->)*+<(rss|feed|rdf:RDF|urlset|sit
 _PROTECTED_TEXT = re.compile(
     rb"""<(a|span|template)\s[^<>]*?data-cfemail=["']?((?:[0-9a-f]{2})+)[^<>]*>[^<]*</\1>"""
 )
-_PROTECTED_LINK = re.compile(
-    rb"""(?<=href=["'])[^"'<>]{0,200}/cdn-cgi/l/email-protection#((?:[0-9a-f]{2})+)"""
-)
+_PROTECTED_LINK = re.compile(rb"""(href=["'])[^"'<>]{0,200}/cdn-cgi/l/email-protection#((?:[0-9a-f]{2})+)""")
 _TEMPLATE_TAG = re.compile(rb"<(/?)template\b([^<>]*)>")
 
 
@@ -38,7 +36,7 @@ def reveal_addresses(html: bytes) -> bytes:
     if b"data-cfemail" in html:
         html = _PROTECTED_TEXT.sub(lambda match: _revealed(match[2]), html)
     if b"/cdn-cgi/l/email-protection#" in html:
-        html = _PROTECTED_LINK.sub(lambda match: b"mailto:" + _revealed(match[1]), html)
+        html = _PROTECTED_LINK.sub(lambda match: match[1] + b"mailto:" + _revealed(match[2]), html)
     return html
 
 

@@ -20,13 +20,16 @@ from ccrawl_dask.extract.html.traits import BOLD, ITALIC
 from ccrawl_dask.extract.html.tree import parse
 
 # Only the blocks that hold one of these are read here. A page with none goes to resiliparse as it is.
+# Each selector of the list is tried on every element, so they are grouped under what rules most elements out.
 _NEEDS_REWRITING = (
-    "math,sup,sub,s,del,strike,pre,code br,td.gutter,td.blob-num,script[type^=math],.math,.katex,.MathJax,"
-    ".headerlink,img[class*=latex],img.tex,img[src*=latex],img[src*=equation],[style*=line-through],"
-    "code[style*=pre],div[style*=white-space],div[style*=monospace],span[style*=block]+span,span[style*=super],"
-    ".line-through,div.line,.ztext-math,.mwe-math-element,img.math,.arithmatex,.math-container,span.super,.align-super,"
-    "span.footnote-ref,span.d-block+span,p button,img[class*=emoji],img[class*=smil],img[src*=emoji],"
-    "[class*=material-],[class*=tooltip],[role=tooltip],mat-icon,.iconfont,[style*=Material],li>input[type=checkbox]"
+    "math,sup,sub,s,del,strike,pre,mat-icon,code br,p button,li>input[type=checkbox],script[type^=math],"
+    "img:is([class*=latex],.tex,[src*=latex],[src*=equation],[class*=emoji],[class*=smil],[src*=emoji]),"
+    "span:is([style*=block],.d-block)+span,[role=tooltip],"
+    "[style]:is([style*=line-through],[style*=Material],code[style*=pre],span[style*=super],"
+    "div[style*=white-space],div[style*=monospace]),"
+    "[class]:is(td.gutter,td.blob-num,.math,.katex,.MathJax,.headerlink,.line-through,div.line,.ztext-math,"
+    ".mwe-math-element,.arithmatex,.math-container,span.super,.align-super,span.footnote-ref,.iconfont,"
+    "[class*=material-],[class*=tooltip])"
 )
 # Unicode keeps these two code points for a program's own use.
 PLACEHOLDER = re.compile("\ufdd0(\\d{1,9})\ufdd1")

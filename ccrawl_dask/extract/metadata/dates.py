@@ -65,7 +65,7 @@ _FORMS = [
     rf"(?<!\w)(?P<m>{_WORD})\.? (?P<d>\d\d?){_ORDINAL}(?: ?, ?| )(?:\d\d:\d\d:\d\d (?:\S+ )?)?(?P<y>{_YEAR})",
 ]
 _PATTERNS = [re.compile(rf"(?<!\d){form}(?!\d)", re.I) for form in _FORMS]
-_HAS_YEAR = re.compile(rf"{_ANY_YEAR}|\d\.\d\d\.\d\d|[ก-๎]\.? ?\d\d|年")
+_HAS_YEAR = re.compile(rf"{_ANY_YEAR}|\d\.\d\d\.\d\d|[ก-๎]\.? ?\d\d|[年๐-๙]")
 _MACHINE_DATE = re.compile(rf"(?:D:)?({_YEAR})-?([01]\d)-?([0-3]\d)(?:\d{{4}}|\d{{6}})?(?!\d)")
 _URL_DATE = re.compile(
     rf"[/_=-](?:({_YEAR})[/_-](\d\d?|[a-z]{{3}})[/_-](\d\d?)|({_YEAR})[/-]?(\d\d)/?(\d\d))(?=[/_.&-]|$)"
@@ -122,15 +122,20 @@ def find_dates(text: str, language: str = "") -> Iterator[tuple[str, int, int]]:
     A date such as 05.03.2024 can be read in two ways, and is left out unless `language`, a page's `lang` in
     lower case, puts the day first.
     """
-    text = text if text.isascii() else text.translate(_THAI_DIGITS)
-    if not _HAS_YEAR.search(text):
+    if not may_have_date(text):
         return
+    text = text.translate(_THAI_DIGITS)
     matches = [match for pattern in _PATTERNS for match in pattern.finditer(text)]
     end = 0
     for match in sorted(matches, key=re.Match.start):
         if match.start() >= end and (found := _date_of(match, language)):
             end = match.end()
             yield found, match.start(), end
+
+
+def may_have_date(text: str) -> bool:
+    """A quick test that most lines fail."""
+    return _HAS_YEAR.search(text) is not None
 
 
 def date_in_url(url: str) -> str:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from datetime import date
+from functools import cache, partial
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from ccrawl_dask.extract.language import identify
-from ccrawl_dask.extract.metadata.dates import date_in_url, find_dates, is_version, parse_date
+from ccrawl_dask.extract.metadata.dates import date_in_url, find_dates, is_version, may_have_date, parse_date
 from ccrawl_dask.extract.metadata.declared import Declared
 from ccrawl_dask.extract.metadata.headline import MAX_LINE, Headline, text_of
 from ccrawl_dask.extract.metadata.names import INTRODUCTION
@@ -84,18 +85,20 @@ def _candidates(tree: LexborHTMLParser, declared: Declared, headline: Headline, 
     yield in_url
     for node in headline.nearest(filter(_is_marked_as_published, declared.times[:_MAX_TIMES])):
         yield _date_of(node, language)
-    language = _language_of(tree, language)
+    in_text = cache(partial(_language_of, tree, language))  # it is slow, and many pages have no date to read
     label = ""  # in a table or a list of definitions, it is the line before the date
     for line in headline.lines():
-        if not _OTHER_LABEL.fullmatch(label) or _PUBLISHED_WORD.search(_before_digits(line)):
-            yield _date_in_line(line, language) or _dateline(line, language)
+        if may_have_date(line[: MAX_LINE + 1]) and (
+            not _OTHER_LABEL.fullmatch(label) or _PUBLISHED_WORD.search(_before_digits(line))
+        ):
+            yield _date_in_line(line, in_text()) or _dateline(line, in_text())
         label = line
     for node in headline.nearest(declared.times):
-        yield "" if _is_in_sentence(node) else _date_of(node, language)
+        yield "" if _is_in_sentence(node) else _date_of(node, in_text())
     for value in (*declared.values("dateCreated"), *declared.contents(*_VAGUE_META)):
-        yield parse_date(value, language)
+        yield parse_date(value, in_text())
     for node in headline.nearest(headline.search(_NAMED_AS_DATE)):
-        yield _date_of(node, language)
+        yield _date_of(node, in_text())
 
 
 def _language_of(tree: LexborHTMLParser, declared: str) -> str:
