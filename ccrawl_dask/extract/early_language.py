@@ -52,6 +52,8 @@ _ENTITY = re.compile(rb"&(?:amp;)*+(#\w{3,12}+|\w{2,12}+(?=;))")
 _MIN_NOT_LATIN = 3  # characters; fewer cannot be most of the shortest text that has a language
 # The parser leaves no NUL in a page's text.
 _BETWEEN_NODES = "\0"
+# Soft hyphens and the like, and a tag between a letter and a small one. The extractor joins such a word.
+_INSIDE_A_WORD = re.compile(r"[\0\xad\u200b\u2060\ufeff](?:(?<!\0)|(?<=[^\W\d]\0)\0*+(?=[^\W\dA-ZА-ЯΑ-Ω]))")
 _PASSAGE = 400  # characters; the identifier names only three languages in each
 _DECLARED = re.compile(rb"<html\b[^<>]*?\blang=[\"']?([a-z]+)", re.I)
 _HEAD = 4096  # bytes
@@ -96,7 +98,8 @@ def _with_alike(codes: tuple[str, ...]) -> frozenset[str]:
 def _text_nodes(tree: LexborHTMLParser, images: bool) -> list[str]:
     """The texts that an extractor could keep. This removes the tree's scripts and styles."""
     tree.strip_tags(["script", "style"])
-    nodes = tree.root.text(separator=_BETWEEN_NODES, strip=True).split(_BETWEEN_NODES) if tree.root else []
+    text = tree.root.text(separator=_BETWEEN_NODES) if tree.root else ""
+    nodes = list(map(str.strip, _INSIDE_A_WORD.sub("", text).split(_BETWEEN_NODES)))
     if images:
         nodes += [image.attributes.get("alt") or "" for image in tree.css("img[alt]")]
     return nodes

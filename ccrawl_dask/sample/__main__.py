@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import signal
 import threading
 from contextlib import suppress
@@ -22,8 +23,9 @@ def main(port: int) -> None:
     except UsageError as error:
         raise click.UsageError(str(error)) from error
     with suppress(KeyboardInterrupt), sample:
-        click.echo(f"--data-url {sample.archive.data_url} --index-url {sample.archive.index_url}")
-        click.echo(f"Serving {sample.root}. Ctrl-C stops it.")
+        click.echo(flags := f"--data-url {sample.archive.data_url} --index-url {sample.archive.index_url}")
+        click.echo(f"Serving {sample.root}. Ctrl-C stops it. For the recipes:")
+        click.echo(f"ARCHIVE={shlex.quote(flags)} SAMPLE={shlex.quote(str(sample.root))}")
         threading.Event().wait()
 
 

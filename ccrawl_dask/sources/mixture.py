@@ -242,7 +242,7 @@ def _shortfalls(figures: Mapping[str, Any]) -> list[str]:
         + (
             f"the input has only {one['tokens']:,}"
             if one["tokens"] < one["budget"]
-            else f"whole documents come to only {one['taken']:,}"
+            else f"the documents that fit come to only {one['taken']:,}"
         )
         for name, one in figures["unfilled"].items()
     ]

@@ -62,8 +62,6 @@ _BEFORE_OPERAND = re.compile(
     r"(?:^[\s>]*+(?:[\w.,\[\] ]+ (?:[-+*]?=|<-)|return) |(?:\bprint|[a-z]\.[a-z_]+)\()[^\"'#<]*$"
 )
 _AFTER_OPERAND = re.compile(rf"[(\[$][ -~]|_\w|\.{_FILE_TYPE}")
-# Outside an expression, plain words in brackets are a remark, such as "(preferred)", and not the arguments of a call.
-_REMARK = re.compile(r"[(\[][A-Za-z]{3}[A-Za-z ]*[)\]]")
 _ABOUT_MAIL = re.compile(r"mail|contact|author|owner|maintainer|admin|sender|recipient", re.I)
 
 _IPV4 = re.compile(
@@ -82,11 +80,8 @@ _BEFORE_VERSION = re.compile(
     re.I,
 )
 # These stand before addresses too, so they count only before a small first number.
-_MAYBE_BEFORE_VERSION = re.compile(
-    r"(?:\b(?:update|patch|see|also|cf|siehe|voir|under|item|point|rule|article|subsection)[\s.:]{0,3}"
-    r"|[a-z](?<!ip)(?<!host)[-_])$",
-    re.I,
-)
+_MAYBE_BEFORE_VERSION = re.compile(r"(?:\b(?:update|patch)[\s:]{0,3}|[a-z](?<!ip)(?<!host)[-_])$", re.I)
+_BEFORE_REFERENCE = re.compile(r"\b(?:see(?: also)?|cf\.?|siehe|voir|under rule|article|subsection) $", re.I)
 _AFTER_VERSION = re.compile(r"-(?:beta|alpha|rc|snapshot)|\.(?:tar|zip|jar)", re.I)
 _BEFORE_SECTION = re.compile(r"[\s>#|\[+-]*")
 _AFTER_SECTION = re.compile(r"[.):]?[\s|]+[`\[]?[^\W\da-z_]")
@@ -170,13 +165,16 @@ def _is_code(before: str, address: str, after: str) -> bool:
         return False
     is_in_url = before.endswith("://") and re.match(r":\d|/\w", after)
     is_copied = re.search(r"\b(?:scp|rsync) ", before) and after.startswith(":")
-    if is_in_url or is_copied or _BEFORE_LOGIN.search(before) or _AFTER_LOGIN.match(after):
+    has_path = _AFTER_LOGIN.match(after) and not _ABOUT_MAIL.search(before[-20:])
+    if is_in_url or is_copied or has_path or _BEFORE_LOGIN.search(before):
         return True
     is_in_expression = _BEFORE_OPERAND.search(before) and not _ABOUT_MAIL.search(before)
+    # In a sentence, brackets after an address hold a remark or the number of a note.
+    may_be_call = is_in_expression or before.count("`") % 2 or before.isspace() or address.index("@") <= 2
     signs_of_code = (
         not _COMMON_ENDING.search(address),
         is_in_expression,
-        _AFTER_OPERAND.match(after) and (is_in_expression or not _REMARK.match(after)),
+        _AFTER_OPERAND.match(after) and (may_be_call or not after.startswith(("(", "["))),
     )
     return sum(map(bool, signs_of_code)) >= 2 or _CODE_NAME.fullmatch(address) is not None
 
@@ -205,7 +203,10 @@ def _is_numbering(before: str, address: str, after: str) -> bool:
     if max(numbers[:2]) <= 22 and _MAYBE_BEFORE_VERSION.search(before[-40:]):
         return True
     is_small = max(numbers) <= 40 and (numbers[0] <= 20 or "|" not in before)  # tables list addresses too
-    if is_small and _BEFORE_SECTION.fullmatch(before) and _AFTER_SECTION.match(after):
+    starts_section = _BEFORE_SECTION.fullmatch(before) and _AFTER_SECTION.match(after)
+    if is_small and (
+        starts_section or (address not in _WELL_KNOWN_HOSTS and _BEFORE_REFERENCE.search(before))
+    ):
         return True
     is_host = address in _WELL_KNOWN_HOSTS or _BEFORE_HOST.search(before[-40:]) or _AFTER_HOST.match(after)
     return max(numbers) <= 20 and not is_host

@@ -274,6 +274,10 @@ def test_an_opt_out_covers_the_earlier_captures_of_its_url_in_all_inputs(tmp_pat
     cc.write_dataset(cc.read_dataset(tmp_path / "second"), tmp_path / "third", parent=tmp_path / "second")
     cc.curate([old, tmp_path / "third"], tmp_path / "fourth", **PLAIN)
     assert reasons(tmp_path / "fourth") == {"a.example/x": "opt_out", "a.example/y": "opt_out"}
+    # And here the user has removed it.
+    cc.write_dataset(cc.read_dataset(new).query("opt_out == ''"), tmp_path / "own", parent=new)
+    cc.curate([old, tmp_path / "own"], tmp_path / "fifth", **PLAIN)
+    assert reasons(tmp_path / "fifth") == reasons(tmp_path / "fourth")
 
 
 def test_the_users_own_text_columns_are_masked_and_none_is_replaced_silently(tmp_path, client, caplog):

@@ -64,6 +64,9 @@ def test_an_address_is_masked_however_it_is_split_or_encoded(text, masked):
         "- {} (work)",
         "{}(preferred)",
         "{}[office hours only]",
+        "Ask {}[1]",
+        "{}(9am-5pm)",
+        "Email {}:Phone/Fax 123",
     ],
 )
 @pytest.mark.parametrize("address", ["ann@mail.org", "git@ann.design", "ann@163.com"])
@@ -127,7 +130,14 @@ def test_large_numbers_are_no_section_or_version(text):
 
 
 def test_addresses_in_tables_and_after_weak_signs_of_a_version_are_masked():
-    for text in ("| 24.13.7.33 | Chicago |", "user-81.2.69.161", "Last update: 81.2.69.162", "ann@self.org"):
+    for text in (
+        "| 24.13.7.33 | Chicago |",
+        "user-81.2.69.161",
+        "Last update: 81.2.69.162",
+        "ann@self.org",
+        "See 13.20.145.201 in the logs",
+        "Access point: 20.12.33.14",
+    ):
         assert mask_pii(text) != text
     for text in ("Chrome 120.0.60.109", "lib-4.2.1.70", "update 11.0.22.7"):
         assert mask_pii(text) == text

@@ -1,6 +1,7 @@
 """The check that rules a page out before extraction never costs a row."""
 
 import json
+import re
 
 import pyarrow.dataset as ds
 import pytest
@@ -52,6 +53,10 @@ KINDS = {
     "entities": lambda text: page(article(text.encode("ascii", "xmlcharrefreplace").decode() * 3)),
     "a tag around each word": lambda text: page(
         article(" ".join(f"<span>{word}</span>" for word in text.split() * 3))
+    ),
+    "soft hyphens": lambda text: page(article(re.sub(r"(\w\w)(?=\w)", r"\1&shy;", text * 3))),
+    "a tag around each letter": lambda text: page(
+        article("".join(f"<span>{one}</span>" for one in text * 3))
     ),
     "JSON with escapes": lambda text: page("", head=in_json(text)),
     "entities in JSON": lambda text: page(

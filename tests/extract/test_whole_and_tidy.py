@@ -36,6 +36,8 @@ def links(target, count=4):
     [
         "<p>Advertisement</p>",
         "<p>- Anzeige -</p>",
+        "<p>Loading…</p>",
+        "<h3>Re: Nights at the dome</h3>",
         "<p><a href=/more>Read more »</a></p>",
         "<p>This slideshow requires JavaScript.</p>",
         "<p><b>Read also:</b> <a href=/comet-seen-over-the-hill>A comet was seen over the hill last night</a></p>",
@@ -73,6 +75,22 @@ def test_a_closing_scrap_goes(end):
         ("<pre>Copy</pre><pre>Copy</pre>", "Copy\n```\n\n```\nCopy"),
         ("<p>“We thank all those who support us,” the keeper said.</p>", "the keeper said"),
         ("<p>Related: the dome and the clock share a single drive.</p>", "single drive"),
+        (
+            "<p>My mother worked two jobs to support me through college, and I never thanked her.</p>",
+            "two jobs",
+        ),
+        (
+            "<p>The dog would follow me on every <a href=/walks>walk</a> for eleven years after that.</p>",
+            "The dog",
+        ),
+        ("<p>If you make a charitable donation before the new year, you can deduct it.</p>", "deduct it"),
+        ("<p>Die Soldaten unterstützen uns noch bis zum Freitag beim Aufräumen der Kuppel.</p>", "Soldaten"),
+        ("<blockquote><p>Please support us when the water rises, as we supported you.</blockquote>", "water"),
+        ("<div class=support-answer><p>Reset the drive, and then subscribe to our feed.</div>", "Reset"),
+        ("<ol><li><p>Parsing<li><p>Loading<li><p>Advertisement<li><p>Linking</ol>", "3. Advertisement"),
+        ("<dl><dt>Werbung<dd>advertisement<dt>Haus<dd>house</dl>", "advertisement"),
+        (f"<p><b>Loading</b></p><p>{STORY[1][::-1]}</p>", "Loading"),
+        (f"<h2>Re: Planning application 24</h2><p>{STORY[1].upper()}</p>", "## Re: Planning"),
     ],
 )
 def test_text_that_resembles_a_scrap_stays(markup, kept):
@@ -130,11 +148,12 @@ def test_a_line_is_written_in_one_piece(markup, markdown):
     assert html_to_markdown(f"<p>{markup}</p>", extractor="raw") == markdown
 
 
+@pytest.mark.parametrize("shape", ["<ul>{}</ul>", "<div class=links><ul>{}</ul></div>"])
 @pytest.mark.parametrize("head", ["", NEWS])
 @pytest.mark.parametrize("place", ["middle", "end"])
-def test_a_list_of_references_stays_with_its_heading(place, head):
+def test_a_list_of_references_stays_with_its_heading(place, head, shape):
     items = "".join(f"<li><a href=https://{host}.example/>A guide to the planets</a>" for host in "abcd")
-    markdown = html_to_markdown(page(**{place: f"<h2>Sources</h2><ul>{items}</ul>"}, head=head))
+    markdown = html_to_markdown(page(**{place: f"<h2>Sources</h2>{shape.format(items)}"}, head=head))
     assert "## Sources" in markdown and markdown.count("A guide to the planets") == 4
 
 
@@ -201,3 +220,58 @@ def test_a_short_card_that_is_repeated_for_other_screens_is_written_once():
         f"<div class=size{n}><h2>Tickets</h2><p>Entry is free for all.</p></div>" for n in range(3)
     )
     assert html_to_markdown(page(middle=cards)).count("## Tickets\n\nEntry is free for all.") == 1
+
+
+def test_lines_of_a_dialogue_stay():
+    markdown = html_to_markdown(page("<p class=speaker-a>Goodbye.</p><p class=speaker-b>Goodbye.</p>"))
+    assert markdown.count("Goodbye.") == 2
+
+
+def test_a_fence_has_its_language_once():
+    markdown = html_to_markdown(
+        page("<div class=language-js><span class=lang>js</span><pre>let a</pre></div>")
+    )
+    assert markdown.count("js") == 1 and "```js" in markdown
+    assert "```bash" in html_to_markdown(
+        page("<pre data-syntaxhighlighter-params='brush: bash; x: y'>ls</pre>")
+    )
+
+
+@pytest.mark.parametrize(
+    ("title", "top", "start"),
+    [
+        ("Domes – Notes from a Country Parish", "<h1 class=entry-title><a href=/a>Domes</a></h1>", "# Domes"),
+        (
+            "Domes - What the records tell us",
+            "<h1>Domes</h1><h2>What the records tell us</h2>",
+            "# Domes\n\n## What",
+        ),
+        (
+            "Post | Domes of the lower valley",
+            "<h1>Domes of the lower valley</h1><h1>Preface</h1>",
+            "# Domes of",
+        ),
+        ("Shop | Dome kit 90", "<div class=brand-header><h1>Dome kit 90</h1></div>", "# Dome kit"),
+    ],
+)
+def test_the_pages_own_title_stays(title, top, start):
+    assert html_to_markdown(page(top=top, title=title), links=False).startswith(start)
+
+
+@pytest.mark.parametrize(
+    "text", ["<p>Turn the dome,</p><p>and wait.</p>", "<ul><li>Turn the dome<li>Wait</ul>"]
+)
+def test_text_with_the_words_of_the_title_stays(text):
+    html = page(top="<h1>Turn the dome</h1>", title="Turn the dome | Poems").replace(
+        "=text>", f"=text>{text}"
+    )
+    assert html_to_markdown(html).count("Turn the dome") == 2
+
+
+@pytest.mark.parametrize("name", ["automobile", "mobile-offer"])
+def test_entries_that_share_a_sentence_are_no_copies_for_narrow_screens(name):
+    terms = (
+        "<p>Each comes with a warranty of five years, with help at the roadside, and with free servicing.</p>"
+    )
+    entries = "".join(f"<div class={name}><h3>Model {n}</h3>{terms}</div>" for n in range(3))
+    assert html_to_markdown(page(entries)).count("### Model") == 3

@@ -53,6 +53,8 @@ def test_what_cloudflare_hid_is_decoded(written):
         ('<span class="tooltip" title="A fungus">scab</span>', "scab"),
         ('<span class="tooltip-text" data-tip="A fungus">scab</span>', "scab"),
         ('<button class="term">scab</button>', "scab"),
+        ('<u>apple</u> <span class="tooltip-text" title="A fungus">scab</span>', "apple scab"),
+        ('<span class="info">apple <u class="has-tooltip" data-tip="A fungus">scab</u></span>', "apple scab"),
         ('<span><button>scab</button><span role="tooltip">A fungus</span></span>', "scab"),
     ],
 )
@@ -134,3 +136,13 @@ def test_a_feed_is_not_a_page(feed):
 )
 def test_a_fence_has_the_language_that_a_wrapper_names(markup, language):
     assert html_to_markdown(markup.format("pick all"), extractor="raw") == f"```{language}\npick all\n```"
+
+
+def test_a_button_before_an_emphasised_word_is_part_of_its_sentence():
+    html = "<p>Press <button>Save</button> <em>twice</em></p>"
+    assert html_to_markdown(html, extractor="raw") == "Press Save *twice*"
+
+
+def test_resiliparse_keeps_the_lines_of_code_that_has_no_pre():
+    html = "<p>The function below returns one, whatever it is given.</p><code>def f():\n    return 1\n</code>"
+    assert "```\ndef f():\n    return 1\n```" in html_to_markdown(html, extractor="resiliparse")

@@ -135,7 +135,7 @@ def language_of(block: LexborNode) -> str:
     for distance, node in enumerate(nodes):
         get = node.attributes.get
         classes = get("class") or ""
-        match = _LANGUAGE.search(classes)
+        match = _LANGUAGE.search(get("data-syntaxhighlighter-params") or classes)  # the first is Confluence's
         name = match[1] if match else next(filter(None, map(get, _LANGUAGE_ATTRIBUTES)), "")
         if distance < (4 if match else 2) and _LANGUAGE_NAME.fullmatch(name):
             return "" if name in _NO_LANGUAGE else name

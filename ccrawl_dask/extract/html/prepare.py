@@ -22,10 +22,10 @@ from ccrawl_dask.extract.html.tree import parse
 # Only the blocks that hold one of these are read here. A page with none goes to resiliparse as it is.
 # Each selector of the list is tried on every element, so they are grouped under what rules most elements out.
 _NEEDS_REWRITING = (
-    "math,sup,sub,s,del,strike,pre,mat-icon,code br,p button,li>input[type=checkbox],script[type^=math],"
+    "math,sup,sub,s,del,strike,pre,mat-icon,code,p button,li>input[type=checkbox],script[type^=math],"
     "img:is([class*=latex],.tex,[src*=latex],[src*=equation],[class*=emoji],[class*=smil],[src*=emoji]),"
     "span:is([style*=block],.d-block)+span,[role=tooltip],"
-    "[style]:is([style*=line-through],[style*=Material],code[style*=pre],span[style*=super],"
+    "[style]:is([style*=line-through],[style*=Material],span[style*=super],"
     "div[style*=white-space],div[style*=monospace]),"
     "[class]:is(td.gutter,td.blob-num,.math,.katex,.MathJax,.headerlink,.line-through,div.line,.ztext-math,"
     ".mwe-math-element,.arithmatex,.math-container,span.super,.align-super,span.footnote-ref,.iconfont,"

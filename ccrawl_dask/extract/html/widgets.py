@@ -16,11 +16,16 @@ _GLYPH_NAME = re.compile(r"[a-z0-9_]{1,40}")
 _PRIVATE_CHARACTER = re.compile("[\ue000-\uf8ff]")
 _TOOLTIP_TEXT = re.compile(r"(?:tooltip|popover)[-_]*(?:text|content|body|inner|box|popup|bubble)", re.I)
 _TERM_CLASS = re.compile(r"tip|popover|gloss|term|hover|help|info", re.I)
+# The attributes of an element that has a tooltip, and is not one.
+_OF_A_TERM = frozenset(
+    {"href", "title", "data-tip", "data-tooltip", "data-title", "data-toggle", "data-bs-toggle"}
+)
 _EMOJI = re.compile(
     "(?:[\u203c\u2049\u2600-\u27bf\u2b05-\u2b55\u231a-\u23fa\U0001f000-\U0001faff]|[\\d#*]\ufe0f?\u20e3)"
     "[\u200d\ufe0f\u2190-\u2bff\U0001f000-\U000e007f]{0,12}"
 )
 _EMOTICON = re.compile(r":[\w+-]{1,30}:|[:;8]-?[()DPpOo|/]")
+_EMPHASIS = ("em", "strong", "b", "code", "kbd")
 _MAX_WRAPPERS = 3
 
 
@@ -41,7 +46,7 @@ def is_icon_or_tooltip(node: LexborNode, attributes: Attributes) -> bool:
     before = node.prev.prev if node.prev is not None and node.prev.is_empty_text_node else node.prev
     if has_role and not ("tabindex" in attributes or "title" in attributes or "aria-label" in attributes):
         return True
-    if before is None or not before.text(strip=True):
+    if before is None or not before.text(strip=True) or not _OF_A_TERM.isdisjoint(attributes):
         return False
     in_term = _TERM_CLASS.search(parent.attributes.get("class") or "")
     is_last = node.next is None or node.next.is_empty_text_node
@@ -81,6 +86,8 @@ def is_in_sentence(button: LexborNode) -> bool:
         if node is None:
             break
         after = node.next
+        if after is not None and after.is_empty_text_node and after.next and after.next.tag in _EMPHASIS:
+            return True
         if after is not None and after.is_element_node and _is_inline(after):
             after = after.next  # what the button reveals
         if after is not None and not after.is_empty_text_node:

@@ -41,6 +41,9 @@ def fill_holes(page: Page, measures: Measures, keep: NDArray[np.bool_]) -> None:
         is_short = 1 < after - before <= _MAX_HOLE
         if is_short and _are_one_text(page, before, after) and not keep[before:after].all():
             keep[_rows(page, measures, before, after)] = True
+            keep[[block for block in range(before + 1, after) if _is_line(page, measures, before, block)]] = (
+                True
+            )
 
 
 def _belongs(page: Page, block: int, before: int, after: int) -> bool:
@@ -64,6 +67,16 @@ def _are_one_text(page: Page, before: int, after: int) -> bool:
     """Whether two blocks are paragraphs of the same element, and not two posts with an author's box between."""
     first, second = page.blocks[before][0], page.blocks[after][0]
     return page.tags[first] == "p" and page.parents[first] == page.parents[second]
+
+
+def _is_line(page: Page, measures: Measures, before: int, block: int) -> bool:
+    """Whether this is one more paragraph of the text, however short, such as a line of a dialogue."""
+    element = page.blocks[block][0]
+    if page.tags[element] != "p" or not _are_one_text(page, before, block) or measures.amounts[block, LINKED]:
+        return False
+    return page.openers[block] == "text" and not (
+        _NOT_A_ROW.search(page.classes[element] or "") or measures.counts[block, MEDIA]
+    )
 
 
 def _rows(page: Page, measures: Measures, before: int, after: int) -> list[int]:

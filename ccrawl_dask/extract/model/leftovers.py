@@ -11,6 +11,7 @@ from ccrawl_dask.extract.html.traits import CODE
 from ccrawl_dask.extract.model.measures import ALL_LINKED, LINKED, LINKED_AWAY, Floats, Measures
 from ccrawl_dask.extract.model.phrases import (
     APPEAL,
+    APPEAL_OPENING,
     CONTENTS_LABEL,
     CONTROL_LABEL,
     CONTROL_WORD,
@@ -21,19 +22,22 @@ _MAX_LABEL = 60  # characters
 _LABEL_SIGNS = " \n\t\xa0-–—.…:»›>→+![]()"
 _CONTROL_CLASS = re.compile(r"btn|button|share|social|copy|action|tool|\bads?\b", re.I)
 _REPLY = ("Re: ", "RE: ", "AW: ", "Aw: ", "Odp: ")  # forums repeat the title above each post
-_DATA_TAGS = frozenset({"td", "th", "dt", "li", "pre"})
+_DATA_TAGS = frozenset({"td", "th", "dt", "dd", "li", "pre"})
 _MAX_REPEAT = 12  # blocks
 _MIN_REPEAT = 80  # letters; a few short lines, such as a price and a size, repeat by chance
+_MAX_SPOKEN = 30  # letters
 _TITLE_REACH = 5  # blocks
 _NARROW_SCREEN_CLASS = re.compile(
-    r"\bd-(?:sm|md|lg|xl)-none|\b(?:sm|md|lg|xl):hidden|visible-xs|hidden-(?:md|lg)|for-small-only|mobile"
+    r"\bd-(?:sm|md|lg|xl)-none|\b(?:sm|md|lg|xl):hidden|visible-xs|hidden-(?:md|lg)|for-small-only|(?<!auto)mobile"
     r"|hid(?:e|den)[-_](?:on[-_])?desktop|desktop[-_]hid"
 )
 _APPEAL_REACH = 5  # blocks
 _MAX_APPEAL = 0.25  # the share of the text
 _MAX_APPEAL_SIZE = 500  # letters
-_APPEAL_CLASS = re.compile(r"donat|support|appeal|\bcta|newsletter|subscri|member|contribut|spende", re.I)
-_QUOTATION_MARK = re.compile('["“”„«»]')  # a story may end by quoting someone's appeal
+_APPEAL_CLASS = re.compile(
+    r"donat|support[-_]?us|appeal|\bcta|newsletter|subscri|member|contribut|spende", re.I
+)
+_QUOTATION_MARK = re.compile('["“”„«»‘]')  # a story may end by quoting someone's appeal
 _TEXT_LEVEL = 7  # below that of any heading
 _MAX_HEADING = 60  # letters; longer text in a heading's tag is a summary
 _SURE = 0.8
@@ -44,6 +48,7 @@ def tidy(page: Page, measures: Measures, chances: Floats, kept: list[int], title
     """The blocks to write. `kept` starts with `title`, if there is one. Some headings become paragraphs."""
     headings = _headings(page)
     tidied = [block for block in kept if block == title or not _is_label(page, measures, block, headings)]
+    tidied = _without_reply_titles(measures, tidied, headings, title)
     tidied = _without_teasers(measures, tidied)
     tidied = _without_narrow_copies(page, measures, tidied, title)
     tidied = _without_repeats(page, measures, tidied, headings, title)
@@ -63,11 +68,11 @@ def _headings(page: Page) -> dict[int, int]:
 
 def _is_label(page: Page, measures: Measures, block: int, headings: dict[int, int]) -> bool:
     text = measures.texts[block]
-    if block in headings and text.startswith(_REPLY):
-        return True
     if len(text) > _MAX_LABEL:
         return False
     element, first, last = page.blocks[block]
+    if page.openers[block] == "span lang" and measures.is_code[block + 1 : block + 2].any():
+        return True  # VitePress shows a fence's language above it
     words = " ".join(text.strip(_LABEL_SIGNS).lower().split())
     is_sure = not words or CONTROL_LABEL.fullmatch(words)
     if not (is_sure or CONTROL_WORD.fullmatch(words)):
@@ -76,9 +81,27 @@ def _is_label(page: Page, measures: Measures, block: int, headings: dict[int, in
         return False
     if measures.is_control[block] or _CONTROL_CLASS.search(f"{page.classes[element]} {page.openers[block]}"):
         return True
-    if block in headings or page.tags[element] in _DATA_TAGS:
+    is_only_child = page.ends[parent := page.parents[element]] - page.starts[parent] == 1
+    if (
+        block in headings
+        or page.tags[element] in _DATA_TAGS
+        or (is_only_child and page.tags[parent] in _DATA_TAGS)
+    ):
         return bool(is_sure and measures.counts[block, ALL_LINKED])
-    return bool(measures.counts[block, ALL_LINKED] or (is_sure and (words or len(text) == 1)))
+    if not words:
+        return bool(measures.counts[block, ALL_LINKED] or len(text) == 1)
+    return bool(measures.counts[block, ALL_LINKED] or is_sure or text.endswith(("…", "...")))
+
+
+def _without_reply_titles(
+    measures: Measures, kept: list[int], headings: dict[int, int], title: int | None
+) -> list[int]:
+    """Leave out the "Re:" and the title that forums repeat above each post."""
+    texts = measures.texts
+    replies = {block for block in headings if block != title and texts[block].startswith(_REPLY)}
+    if len(replies) == 1 and (title is None or not texts[min(replies)].endswith(texts[title])):
+        return kept  # a letter's subject
+    return [block for block in kept if block not in replies]
 
 
 def _without_teasers(measures: Measures, kept: list[int]) -> list[int]:
@@ -102,7 +125,7 @@ def _without_teasers(measures: Measures, kept: list[int]) -> list[int]:
 
 
 def _without_narrow_copies(page: Page, measures: Measures, kept: list[int], title: int | None) -> list[int]:
-    """Leave out an element for narrow screens if the rest of the page says the same."""
+    """Leave out an element for narrow screens if the rest of the page has all of its blocks."""
     texts = measures.texts
     copies = Counter(texts[block] for block in kept)
     if len(copies) == len(kept):
@@ -113,8 +136,7 @@ def _without_narrow_copies(page: Page, measures: Measures, kept: list[int], titl
         if classes in narrow:
             blocks = remaining.intersection(range(page.starts[element], page.ends[element])) - {title}
             own = Counter(texts[block] for block in blocks)
-            repeated = sum(len(text) for text in own if copies[text] > own[text])
-            if repeated > 0.8 * sum(map(len, own)):
+            if all(copies[text] > own[text] for text in own):
                 remaining -= blocks
                 copies.subtract(own)
     return [block for block in kept if block in remaining]
@@ -135,8 +157,9 @@ def _without_repeats(
         earlier, last_seen[text] = last_seen.get(text), place
         if earlier is None or block in dropped or (length := place - earlier) > _MAX_REPEAT:
             continue
-        if kept[earlier] == title and place <= _TITLE_REACH and not _is_data(page, block):
-            dropped.add(block)
+        if kept[earlier] == title and place <= _TITLE_REACH:
+            if not (_is_data(page, block) or measures.is_item[block]):
+                dropped.add(block)
         elif texts[earlier:place] == texts[place : place + length]:
             if _is_meant(page, measures, kept[earlier], block):
                 continue
@@ -167,6 +190,9 @@ def _is_meant(page: Page, measures: Measures, first: int, second: int) -> bool:
         return True
     if "blockquote" in (page.tags[other], page.tags[page.parents[other]]) and second - first > 2:
         return True  # the next post quotes this one
+    are_paragraphs = page.tags[one] == page.tags[other] == "p" and page.parents[one] == page.parents[other]
+    if are_paragraphs and second - first == 1 and measures.size[first] < _MAX_SPOKEN:
+        return True  # two speakers, or an example's input and output
     if page.tags[one] in HEADINGS or (page.tags[one], page.classes[one]) != (
         page.tags[other],
         page.classes[other],
@@ -178,15 +204,24 @@ def _is_meant(page: Page, measures: Measures, first: int, second: int) -> bool:
 
 
 def _without_appeal(page: Page, measures: Measures, kept: list[int]) -> list[int]:
-    """Leave out a closing request to donate or subscribe, with its box if that is named like one."""
+    """Leave out a closing request to donate or subscribe, with its box if that is named like one.
+
+    Stories use the same words, so outside such a box the request must open its paragraph, with a link or a "please".
+    """
     room = _MAX_APPEAL * measures.size[kept].sum()
     for block in kept[-_APPEAL_REACH:]:
-        text = measures.texts[block]
         if measures.size[block] > min(room, _MAX_APPEAL_SIZE) or measures.is_code[block]:
             continue
-        if not APPEAL.search(text.lower()) or _QUOTATION_MARK.search(text):
+        text, element = measures.texts[block].lower(), page.blocks[block][0]
+        is_quoted = "blockquote" in (page.tags[element], page.tags[page.parents[element]])
+        if not APPEAL.search(text) or _QUOTATION_MARK.search(text) or is_quoted:
             continue
-        element, box = page.blocks[block][0], range(block, block + 1)
+        opening = APPEAL_OPENING.match(text)
+        assert opening
+        is_request = APPEAL.match(text, opening.end()) and (
+            opening["please"] or measures.amounts[block, LINKED]
+        )
+        box = range(block, block + bool(is_request))
         while element and measures.size[page.starts[element] : page.ends[element]].sum() <= room:
             if _APPEAL_CLASS.search(page.classes[element] or ""):
                 box = range(page.starts[element], page.ends[element])

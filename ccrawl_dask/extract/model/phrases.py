@@ -10,22 +10,22 @@ CONTROL_LABEL = re.compile(
     r"|(?:story|article|content) continues (?:below|after)[a-z ]*|(?:continue|keep) reading(?: below)?"
     r"|(?:read|show|see|view|load|learn|find out) (?:more|less|all)|read (?:the )?full (?:story|article)"
     r"|copy (?:code|link|to clipboard)|(?:link )?copied(?: to clipboard)?|click to (?:expand|enlarge|copy|zoom)"
-    r"|(?:show|hide) (?:code cell \w+|caption)|share (?:on \w+|this(?: \w+)?|article|post)|loading"
+    r"|(?:show|hide) (?:code cell \w+|caption)|share (?:on \w+|this(?: \w+)?|article|post)"
     r"|(?:back|scroll|return) to top|skip (?:to (?:main )?content|advertisement)|add to (?:cart|basket|bag|wishlist)"
     r"|this \w+ requires javascript|your browser does(?: not|n.t) support [\w ]+|please enable javascript[\w ]*"
     r"|anzeige|werbung|weiterlesen|mehr (?:lesen|anzeigen|erfahren)|nach oben|in den warenkorb|artikel teilen"
     r"|publicité|lire la suite|en savoir plus|voir plus|publicidade?|pubblicità|(?:leer|ver) más"
-    r"|(?:leia|ver|saiba) mais"
+    r"|(?:leia|ver|saiba) mais|contin[uú]a (?:depois|após|después)[a-z ]+publicidade?"
     r"|leggi (?:di più|tutto)|advertentie|lees (?:meer|verder)|reklama?|annonse?|läs mer|czytaj (?:więcej|dalej)"
     r"|реклама|читать (?:далее|дальше|полностью)|подробнее|διαφήμιση|διαβάστε περισσότερα|iklan|quảng cáo|xem thêm"
     r"|إعلان|اقرأ المزيد|विज्ञापन"
     r"|[广廣]告|広告|광고|阅读(?:全文|更多)|展开全文|查看更多|复制代码|続きを読む|もっと見る|더보기"
 )
-# These are also words that a text may define or list, so they count only as a link or a button.
+# These are also words that a text may define or list, so they count only as a link or a button, or before "…".
 CONTROL_WORD = re.compile(
     r"ads?|copy|share|tweet|pin(?: it)?|print|save|e-?mail|reply|quote|report|like|close|back|edit|expand|collapse"
-    r"|top|more|subscribe|sign (?:up|in)|log ?in|follow|teilen|drucken|antworten|zitieren|schließen|partager|imprimer"
-    r"|répondre|compartir|compartilhar|condividi|поделиться|ответить|分享|复制|回复|打印"
+    r"|loading|top|more|subscribe|sign (?:up|in)|log ?in|follow|teilen|drucken|antworten|zitieren|schließen"
+    r"|partager|imprimer|répondre|compartir|compartilhar|condividi|поделиться|ответить|分享|复制|回复|打印"
 )
 # The label of links to the site's other stories. It ends its line, or a colon follows.
 MORE_TO_READ = re.compile(
@@ -47,10 +47,15 @@ CONTENTS_LABEL = re.compile(
 APPEAL = re.compile(
     r"support(?:ing)? (?:us|me|our (?:work|journalism|mission|reporting|newsroom)|my work)\b"
     r"|support (?:independent|local) journalism|we (?:rely|depend) on (?:readers|donations)"
-    r"|(?:please|consider) (?:\w+ ){0,3}donat|donate (?:now|today|here)|make an? (?:[\w-]+ ){0,2}donation"
+    r"|donate (?:now|today|here|to us)|donating\b|mak(?:e|ing) an? (?:[\w-]+ ){0,2}donation"
     r"|your (?:donation|contribution|support) (?:\w+ ){0,2}(?:helps|makes|keeps|allows|enables)|buy (?:me|us) a coffee"
     r"|(?:sign up|subscribe)(?: \w+)? (?:for|to) (?:our|my) |follow (?:us|me) on "
     r"|unterstützen? (?:sie )?(?:uns|mich|unsere arbeit)\b|jetzt spenden|mit (?:einer|ihrer|deiner) spende"
     r"|soutenez-nous|nous soutenir|faites un don|apóyanos|haz una donación|sostienici|apoie o jornalismo|wesprzyj nas"
     r"|поддержите нас|подписывайтесь на наш"
+)
+# What may come before the request that opens an appeal, as in "If you liked this story, please consider".
+APPEAL_OPENING = re.compile(
+    r"\W*(?:(?:if|like|liked|love|enjoy|enjoyed|want|wenn|gefällt|si|se)\b[^.!?,]{0,100}[,?!] )?"
+    r"(?P<please>please,? |bitte )?(?:you can (?:also )?)?(?:consider )?(?:help )?"
 )

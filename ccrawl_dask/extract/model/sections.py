@@ -73,10 +73,25 @@ def keep_sections(page: Page, measures: Measures, keep: NDArray[np.bool_]) -> No
             and page.tags[element] in _LIST_TAGS
         ):
             keep[start - has_label : end] = True
+        elif has_label and page.tags[before] in HEADINGS and _wraps_references(page, measures, element):
+            keep[start - 1 : end] = True
     for element in documents:
         start, end = page.starts[element], page.ends[element]
         if page.tags[element] == "main" and measures.counts[start, TOP_HEADING]:
             keep[:start] = False
+
+
+def _wraps_references(page: Page, measures: Measures, element: int) -> bool:
+    """Whether the element holds nothing but a plain list of links to other sites."""
+    start, end, inner = page.starts[element], page.ends[element], element + 1
+    if (
+        inner == len(page.tags)
+        or page.tags[element] != "div"
+        or (page.starts[inner], page.ends[inner]) != (start, end)
+    ):
+        return False
+    linked, linked_away = measures.amounts[start:end, [LINKED, LINKED_AWAY]].sum(axis=0)
+    return linked_away > _MIN_AWAY * linked and _is_authors(page, measures, inner, False, False)
 
 
 def _paragraph_holders(page: Page, measures: Measures, keep: NDArray[np.bool_]) -> set[int]:

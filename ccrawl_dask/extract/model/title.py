@@ -28,7 +28,8 @@ _MIN_SCORE = 1.9
 _SUBHEADING, _TOP_HEADING = 1, 2  # a block's rank; that of other text is 0
 _SEPARATOR = re.compile(r"\s[-–—:·»/]+\s|[|｜_]")
 _NOT_A_LETTER = re.compile(r"\W+")
-_LOGO_CLASS = re.compile(r"logo|brand|navbar|(?:site|blog|menu)[-_]?(?:title|name)", re.I)
+_LOGO_CLASS = re.compile(r"logo|brand(?:ing)?(?![\w-])|navbar|(?:site|blog|menu)[-_]?(?:title|name)", re.I)
+_OWN_CLASS = re.compile(r"(?:entry|post|article|product)[-_]*(?:title|name|headline)", re.I)
 _SUMMARY_CLASS = re.compile(
     r"lead|standfirst|strapline|sub-?(?:title|head)|\bdek\b|intro|summary|chapo", re.I
 )
@@ -45,10 +46,14 @@ def settle_top(
     best = max(reversed(top.texts), key=top.score, default=None)
     if best is None or top.score(best) < _MIN_SCORE:
         return None
+    if top.is_subtitle(best):
+        keep[best], best = True, best - 1
     _keep_summary(page, measures, range(best + 1, min(top.begins, best + _NEAR)), keep)
     for block, text in top.texts.items():
         is_breadcrumb = block < best and measures.amounts[block, LINKED] and text.endswith(top.texts[best])
-        if block != best and (text in (top.texts[best], top.whole) or is_breadcrumb):
+        # Below the title, an ingredient or a poem's first line may have the same words.
+        is_text = block > best and not top.is_heading(block) and text == top.texts[best]
+        if block != best and not is_text and (text in (top.texts[best], top.whole) or is_breadcrumb):
             keep[block] = False
     return best
 
@@ -80,7 +85,7 @@ class _Top:
 
     def is_site_name(self, block: int) -> bool:
         text, parts, ranks = self.texts[block], self._parts, self._ranks
-        if len(parts) < 2 or text not in parts or block == self.begins:
+        if len(parts) < 2 or text not in parts or block == self.begins or self._is_own(block):
             return False
         # In "Topic - Question - Site", the question may be a link too, and shorter than the site's name.
         is_inner = text in parts[1:-1] and ranks[block] == _TOP_HEADING and len(text) >= _MIN_OWN_TITLE
@@ -93,9 +98,10 @@ class _Top:
         others = tuple(part for part in parts if part != text)
         matching = [later for later in headings if self.texts[later].startswith(others)]
         if text != parts[0]:
-            return (
-                bool(matching) or self._is_logo(block) or any(ranks[one] == _TOP_HEADING for one in headings)
-            )
+            # The sections of a story may be top headings too.
+            may_be_site = is_linked or text != self._longest or self._chances[block] < _PLAUSIBLE
+            has_rival = any(ranks[one] == _TOP_HEADING for one in headings)
+            return bool(matching or self._is_logo(block) or (may_be_site and has_rival))
         # Most titles start with the story, so it takes a better heading to say otherwise.
         return any(
             ranks[one] >= ranks[block] and self._chances[one] > self._chances[block] for one in matching
@@ -112,10 +118,26 @@ class _Top:
         is_near = (
             rank == _TOP_HEADING and block >= self.begins - _NEAR and not (is_linked or self._is_logo(block))
         )
+        is_linked = is_linked and not self._is_own(block)
         has_site_name = text == self.whole != self._longest
         score = 1.5 * (rank == _TOP_HEADING) + 1.5 * repeats + 0.5 * (rank == _SUBHEADING)
-        score += 0.5 * (is_exact or is_near or chance > _PLAUSIBLE)
+        score += 0.5 * (is_exact or is_near or self._is_own(block) or chance > _PLAUSIBLE)
         return float(score + 0.3 * (chance - is_linked) - 0.4 * has_site_name)
+
+    def is_heading(self, block: int) -> bool:
+        return bool(self._ranks[block])
+
+    def is_subtitle(self, block: int) -> bool:
+        """Whether this heading follows a top heading that is the first part of the `<title>`, in the same element."""
+        if self._ranks[block] != _SUBHEADING or [self.texts.get(block - 1)] != self._parts[:1]:
+            return False
+        above, own = (self._page.parents[self._page.blocks[one][0]] for one in (block - 1, block))
+        is_plain = not (self._measures.counts[block - 1, ALL_LINKED] or self._is_logo(block - 1))
+        return self._ranks[block - 1] == _TOP_HEADING and above == own and is_plain
+
+    def _is_own(self, block: int) -> bool:
+        classes = self._page.classes[self._page.blocks[block][0]]
+        return self._ranks[block] == _TOP_HEADING and bool(_OWN_CLASS.search(classes or ""))
 
     def _is_logo(self, block: int) -> bool:
         page = self._page
