@@ -20,7 +20,7 @@ from ccrawl_dask.formats.sources import split_paths
 from ccrawl_dask.index.filters import Filters
 from ccrawl_dask.index.pattern import KeyRange, Pattern, domain_ranges, merged, parse_pattern
 from ccrawl_dask.options import words
-from ccrawl_dask.schema import CAPTURES, TEXT
+from ccrawl_dask.schema import CAPTURES, TEXT, text_hashes
 from ccrawl_dask.spellings import parse_date
 from ccrawl_dask.urlkey import ascii_host, host_key
 
@@ -196,10 +196,7 @@ def _by_host(urls: pa.ChunkedArray, test: Callable[[str], bool]) -> pa.ChunkedAr
 
 
 def _sampled(share: float, keys: pa.ChunkedArray) -> pa.Array:
-    from pandas.util import hash_array
-
-    hashes = hash_array(keys.fill_null("").to_numpy(), categorize=False)
-    return pa.array((hashes >> 11) < share * 2**53)
+    return pa.array((text_hashes(keys) >> 11) < share * 2**53)
 
 
 def make_query(options: Filters, storage_options: dict[str, Any] | None = None) -> Query:
@@ -217,14 +214,9 @@ def make_query(options: Filters, storage_options: dict[str, Any] | None = None) 
     last = options.to and parse_date(options.to, end=True)
     if first and last and first > last:
         raise UsageError(f"the date range is reversed: from {options.from_} is after to {options.to}")
-    for text in (
-        *(options.url_contains or ()),
-        *(options.url_not_contains or ()),
-        *(options.mime or ()),
-        *(options.filter or ()),
-    ):
-        if _UNDECODED.search(text):
-            raise UsageError(f"{text!r} is not UTF-8 text")
+    for texts in (options.url_contains, options.url_not_contains, options.mime, options.filter):
+        if undecoded := [text for text in texts or () if _UNDECODED.search(text)]:
+            raise UsageError(f"{undecoded[0]!r} is not UTF-8 text")
     statuses = _checked("status", options.status, r"[1-9](\d\d|xx)", "an HTTP status such as 200 or 3xx")
     listed = partial(_listed_names, storage_options)
     return Query(

@@ -151,12 +151,8 @@ def search_frame(route: Route) -> dd.DataFrame:
     if route.selection.limit:
         tables = [table for table in search_tables(route, route.schema) if len(table)]
         meta = meta_with(route.skipped, route.schema, route.kept)
-        return dd.from_map(
-            partial(to_frame, kept=route.kept),
-            tables or [route.schema.empty_table()],
-            meta=meta,
-            label="captures",
-        )
+        convert = partial(to_frame, kept=route.kept)
+        return dd.from_map(convert, tables or [route.schema.empty_table()], meta=meta, label="captures")
     if route.lazy and not route.selection.reduces:
         return route.frame()
     with route.reading():
@@ -194,11 +190,8 @@ def _reduced(route: Route) -> dd.DataFrame:
     if chosen.drop_gone:
         # For the newest capture, the date is the end of the range.
         date = parse_date(chosen.at) if chosen.at else route.filters.to
-        rule = (
-            Rule(chosen.per, second_of(date), chosen.not_after or chosen.latest_only)
-            if date
-            else Rule(chosen.per)
-        )
+        not_after = chosen.not_after or chosen.latest_only
+        rule = Rule(chosen.per, second_of(date), not_after) if date else Rule(chosen.per)
         frame = without_gone(frame, rule, budget, route.filters.keep)
     if datasets and chosen.missing_by == "url":
         frame = missing(frame, datasets)

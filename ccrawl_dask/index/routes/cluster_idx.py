@@ -52,11 +52,9 @@ class KeptReads:
         paths = [self._scratch.path / f"{crawl}-{start}" for start in range(offset, offset + length, WINDOW)]
         if missing := [number for number, path in enumerate(paths) if not path.exists()]:
             start = offset + missing[0] * WINDOW
-            data, self._sizes[crawl] = (
-                read(start, (missing[-1] + 1 - missing[0]) * WINDOW)
-                if start < self._sizes.get(crawl, 1)
-                else (b"", self._sizes[crawl])
-            )
+            data = b""
+            if start < self._sizes.get(crawl, 1):
+                data, self._sizes[crawl] = read(start, (missing[-1] + 1 - missing[0]) * WINDOW)
             for number, path in enumerate(paths[missing[0] : missing[-1] + 1]):
                 path.write_bytes(data[number * WINDOW : (number + 1) * WINDOW])
         return b"".join(path.read_bytes() for path in paths), self._sizes[crawl]

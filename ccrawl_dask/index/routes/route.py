@@ -120,13 +120,11 @@ class Route(ABC):
     @cached_property
     def crawls(self) -> list[str]:
         """The ids of the crawls to read."""
-        chosen = self.selection
-        dates = {
-            "from_": self.filters.from_,
-            "to": self.filters.to,
-            "at": chosen.at and parse_date(chosen.at),
-        }
-        crawls = choose_crawls(self.archive, chosen.crawls, not_after=chosen.not_after, **dates)
+        chosen, filters = self.selection, self.filters
+        at = chosen.at and parse_date(chosen.at)
+        crawls = choose_crawls(
+            self.archive, chosen.crawls, from_=filters.from_, to=filters.to, at=at, not_after=chosen.not_after
+        )
         self.figures["crawls"] = crawls
         return crawls
 

@@ -38,11 +38,15 @@ class IndexSlice:
     """The pages or blocks that one task reads."""
 
     name: str
+    crawl: str
     # A JSON list. A crawl has a million blocks, which would take ten times the memory as Python objects.
     units: str
     reader: Reader
     cache: Cache
     gaps: Gaps
+    # With a URL list, the ranks from `low` to `high` of the URLs that its blocks may hold.
+    low: int = 0
+    high: int = 0
 
     def read(self, limit: int | None = None) -> pa.Table:
         """The slice's captures in index order. Reading stops once there are `limit` of them."""
@@ -77,11 +81,11 @@ class SlicedRoute(Route):
     """A route that splits each crawl's index into slices, and caches each slice that it has read."""
 
     # Set by `take_sample`.
-    sample: list[tuple[IndexSlice, dict[str, Any]]] | None = None
+    sample: list[IndexSlice] | None = None
 
     @abstractmethod
     def plan(self, crawl: str) -> pa.Table:
-        """One row for each slice of the crawl. The column `units` has its pages or blocks, as JSON."""
+        """One row for each slice of the crawl. Its columns are `units` and any other fields of `IndexSlice`."""
 
     @abstractmethod
     def reader(self, crawl: str) -> Reader:
@@ -97,23 +101,24 @@ class SlicedRoute(Route):
 
     def costs(self, schema: pa.Schema) -> dict[str, Cost]:
         costs = dict.fromkeys(self.crawls, Cost())
-        for one, row in self.slices():
-            costs[row["crawl"]] += self.cost(json.loads(one.units))
+        for one in self.slices():
+            costs[one.crawl] += self._cost([one])
         return costs
 
     def take_sample(self) -> float:
-        def size(slices: list[tuple[IndexSlice, Any]]) -> int:
-            return max(1, sum(self.cost(json.loads(one.units)).bytes for one, _ in slices))
-
-        total = size(slices := list(self.slices()))
-        self.sample = evenly_spaced(slices, SAMPLE_BYTES / total)
+        slices = list(self.slices())
+        total = self._cost(slices)
+        size = max(1, total.bytes)
+        self.sample = evenly_spaced(slices, SAMPLE_BYTES / size)
         if len(self.sample) < len(slices):
-            cost = sum((self.cost(json.loads(one.units)) for one, _ in slices), Cost())
-            log.info("The whole search reads %s", cost.describe(self.rate))
-        return total / size(self.sample)
+            log.info("The whole search reads %s", total.describe(self.rate))
+        return size / max(1, self._cost(self.sample).bytes)
 
-    def slices(self) -> Iterator[tuple[IndexSlice, dict[str, Any]]]:
-        """Each slice with its row of the plan. A crawl is planned only when the caller gets to it."""
+    def _cost(self, slices: list[IndexSlice]) -> Cost:
+        return sum((self.cost(json.loads(one.units)) for one in slices), Cost())
+
+    def slices(self) -> Iterator[IndexSlice]:
+        """Each slice in turn. A crawl is planned only when the caller gets to it."""
         if self.sample is not None:
             yield from self.sample
             return
@@ -132,10 +137,10 @@ class SlicedRoute(Route):
             reader = self.reader(crawl)
             for number, row in enumerate(plan.to_pylist()):
                 name = f"{order}-{number}"
-                yield IndexSlice(name, row["units"], reader, self.cache, self.gaps), {**row, "crawl": crawl}
+                yield IndexSlice(name, crawl, reader=reader, cache=self.cache, gaps=self.gaps, **row)
 
     def all_slices(self) -> list[IndexSlice]:
-        return [index_slice for index_slice, _ in self.slices()]
+        return list(self.slices())
 
     def frame(self) -> dd.DataFrame:
         import dask.dataframe as dd
@@ -149,7 +154,7 @@ class SlicedRoute(Route):
 
     def tables(self, schema: pa.Schema) -> Generator[pa.Table]:
         if self.limit:
-            reads = (index_slice.read(self.limit) for index_slice, _ in self.slices())
+            reads = (index_slice.read(self.limit) for index_slice in self.slices())
             return with_progress(reads, None, "slice", "reading the index")
         slices = self.all_slices()
         return with_progress(self.read_all(slices), len(slices), "slice", "reading the index")

@@ -38,7 +38,7 @@ from ccrawl_dask.index.routes import zipnum
 from ccrawl_dask.index.routes.cluster_idx import ZipnumBlock
 from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.index.routes.slices import IndexSlice
-from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT, to_frame, to_table
+from ccrawl_dask.schema import CAPTURES, INPUT_URL, TEXT, text_hashes, to_frame, to_table
 from ccrawl_dask.urlkey import older_key, urlkey_or_none
 from ccrawl_dask.warc.plan import equals_previous
 
@@ -118,10 +118,8 @@ class UrlListRoute(zipnum.ZipNumRoute):
         """
         if self.crawls and (self._listed.npartitions > 1 or len(self._listed) > _FEW_URLS):
             self.start_cluster()
-        schema, by = (
-            pa.schema([*_LINES, *self._kept_fields]),
-            [(name, "ascending") for name in (*_SAME_LINE, "line")],
-        )
+        schema = pa.schema([*_LINES, *self._kept_fields])
+        by = [(name, "ascending") for name in (*_SAME_LINE, "line")]
         crawls, budget = self.crawls if self.selection.crawl_column else None, self.selection.max_buffer
         with showing_progress("sorting the URLs"):
             keyed = store(self._listed, schema, partial(_with_keys, schema, crawls))
@@ -174,16 +172,11 @@ class UrlListRoute(zipnum.ZipNumRoute):
 
     def _tasks(self) -> Iterator[Delayed]:
         """For each slice, a task that gives a row for each capture and each spelling of its URL in the list."""
-        for index_slice, row in self.slices():
-            match = partial(_match, index_slice, self.limit, row["low"])
-            columns = [
-                "urlkey",
-                "repeat",
-                "variant",
-                "input_url",
-                *(field.name for field in self._kept_fields),
-            ]
-            yield self.lines.range_task("match-urls", match, row["low"], row["high"], columns)
+        columns = ["urlkey", "repeat", "variant", "input_url", *(field.name for field in self._kept_fields)]
+        for one in self.slices():
+            yield self.lines.range_task(
+                "match-urls", partial(_match, one, self.limit), one.low, one.high, columns
+            )
 
     def identity(self) -> list[int]:
         sums = self.lines.map("hash-urls", _key_sum, ["crawl", "urlkey"])
@@ -195,11 +188,10 @@ class UrlListRoute(zipnum.ZipNumRoute):
         most_lines = rows_per_task([self.lines], DEFAULT_MAX_BUFFER) // 4 if self.kept else math.inf
         rows, batch = [], list[tuple[ZipnumBlock, int, int]]()
         for block, low, high in self._blocks(crawl):
-            if not batch or (len(batch) < zipnum.BLOCKS_PER_SLICE and high - batch[0][1] <= most_lines):
-                batch.append((block, low, high))
-                continue
-            rows.append(_slice_of(batch))
-            batch = [(block, low, high)]
+            if batch and (len(batch) >= zipnum.BLOCKS_PER_SLICE or high - batch[0][1] > most_lines):
+                rows.append(_slice_of(batch))
+                batch = []
+            batch.append((block, low, high))
         rows += [_slice_of(batch)] if batch else []
         return pa.Table.from_pylist(rows, pa.schema({"units": TEXT, "low": pa.int64(), "high": pa.int64()}))
 
@@ -255,7 +247,7 @@ def _account(
         is_line = pc.invert(pc.match_substring_regex(lines["urlkey"], _ESCAPED_TWICE)).to_numpy()
         rest = lines.filter(pa.array(is_line & ~found[originals]))
         if len(found_by_older_key):
-            hashes = _hashes(rest["input_url"]) ^ rest["variant"].to_numpy()
+            hashes = text_hashes(rest["input_url"]) ^ rest["variant"].to_numpy()
             rest = rest.filter(pa.array(found_by_older_key.get_indexer(hashes) < 0))
         is_invalid = pc.starts_with(rest["urlkey"], _INVALID)
         invalid = pc.sum(is_invalid, min_count=0).as_py()
@@ -370,16 +362,12 @@ def _row_hashes(columns: list[pa.ChunkedArray], rows: int) -> np.ndarray:
     hashes = np.zeros(rows, np.uint64)
     for column in columns:
         texts = column if column.type == TEXT else pa.array(map(repr, column.to_pylist()), TEXT)
-        hashes = hashes * np.uint64(1_000_003) + _hashes(texts)
+        hashes = hashes * np.uint64(1_000_003) + text_hashes(texts)
     return hashes
 
 
 def _as_captures(kept: list[str], matches: pa.Table) -> pd.DataFrame:
     return to_frame(matches.drop_columns([_RANK.name, _VARIANT.name]), kept=kept)
-
-
-def _hashes(texts: pa.ChunkedArray) -> np.ndarray:
-    return pd.util.hash_array(texts.fill_null("").to_numpy(zero_copy_only=False), categorize=False)
 
 
 def _key_sum(lines: pa.Table) -> int:
@@ -390,19 +378,16 @@ def _found(filters: Query, matches: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """The ranks of these matches, and hashes of the lines that were found by the older spelling of their key."""
     matches = filters.keep(matches)
     older = matches.filter(pc.match_substring_regex(matches["urlkey"], _ESCAPED_TWICE))
-    hashes = _hashes(older["input_url"]) ^ older[_VARIANT.name].to_numpy()
+    hashes = text_hashes(older["input_url"]) ^ older[_VARIANT.name].to_numpy()
     return np.unique(matches[_RANK.name].to_numpy()), np.unique(hashes)
 
 
 def _match(
-    index_slice: IndexSlice,
-    limit: int | None,
-    low: int,
-    read_lines: Callable[[], Iterable[pa.Table]],
+    index_slice: IndexSlice, limit: int | None, read_lines: Callable[[], Iterable[pa.Table]]
 ) -> pa.Table:
     def spellings() -> Iterator[pa.Table]:
         """A table at a time, because millions of URLs can fall between two keys of the index."""
-        start = low
+        start = index_slice.low
         for lines in read_lines():
             lines = lines.append_column("rank", pa.array(np.arange(start, start + len(lines))))
             start += len(lines)
@@ -425,5 +410,5 @@ def _match(
     matches = matches.append_column(_RANK, lines["rank"]).append_column(_VARIANT, lines["variant"])
     matches = matches.filter(pc.equal(www_names(matches["url"]), www_names(matches["input_url"])))
     if limit and len(matches) < limit <= len(captures):  # other sites' captures used up the limit
-        return _match(index_slice, None, low, read_lines)
+        return _match(index_slice, None, read_lines)
     return matches

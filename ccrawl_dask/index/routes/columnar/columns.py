@@ -80,12 +80,8 @@ class Pruner:
 
     def __init__(self, query: Query) -> None:
         self._query = query
-        self._ranges = [(start.encode(), end.encode()) for start, end in query.key_ranges() or []]
-        self._ends = [end for _, end in self._ranges]
-
-    @property
-    def has_key_ranges(self) -> bool:
-        return bool(self._ranges)
+        self.ranges = [(start.encode(), end.encode()) for start, end in query.key_ranges()]
+        self._ends = [end for _, end in self.ranges]
 
     def may_match(self, group: pq.RowGroupMetaData, positions: dict[str, int]) -> bool:
         """False only if no row of the group can pass."""
@@ -96,10 +92,10 @@ class Pruner:
 
         if not group.num_rows:
             return False
-        if self._ranges and _bounded(keys := statistics("url_surtkey")):
+        if self.ranges and _bounded(keys := statistics("url_surtkey")):
             # As bytes: a writer may have cut a long bound short, inside a character.
             first = bisect_right(self._ends, keys.min_raw)
-            if first == len(self._ranges) or self._ranges[first][0] > keys.max_raw:
+            if first == len(self.ranges) or self.ranges[first][0] > keys.max_raw:
                 return False
         if query.status and _bounded(found := statistics("fetch_status")):  # noqa: SIM102
             if not any(found.min <= status <= found.max for status in query.status):

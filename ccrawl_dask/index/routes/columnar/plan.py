@@ -112,7 +112,7 @@ class ScanPlanner:
 
     def _subset_scans(self, pruner: Pruner, crawl: str, first: Footer, others: list[str]) -> Iterator[Scan]:
         query, stride = self.query, 1
-        if query.sample and not pruner.has_key_ranges:
+        if query.sample and not pruner.ranges:
             # Every `stride`-th row group, and a larger share of its rows, so that fewer bytes are read.
             stride = max(1, min(int(1 / query.sample), (len(others) + 1) // SAMPLE_FILES))
             query = replace(query, sample=min(1.0, query.sample * stride))
@@ -126,7 +126,7 @@ class ScanPlanner:
         for footer in with_progress(footers, len(others) + 1, "file", label, prints=False):
             self.costs[crawl] += Cost(0, 1, footer.length, footer.length)
             metadata = footer.metadata()
-            positions = {metadata.schema.column(n).path: n for n in range(metadata.num_columns)}
+            positions = {column.path: n for n, column in enumerate(metadata.schema)}
             check_columns(query, crawl, footer.name, positions)
             steps = [present_columns(positions, fields_of(step)) for step in filter_steps(query, positions)]
             steps.append(present_columns(positions, self.fields))

@@ -76,7 +76,7 @@ class RemoteParquet:
 
     def __init__(self, archive: Archive, footer: Footer) -> None:
         self.metadata = footer.metadata()
-        self.positions = {self.metadata.schema.column(n).path: n for n in range(self.metadata.num_columns)}
+        self.positions = {column.path: n for n, column in enumerate(self.metadata.schema)}
         self._archive, self._name = archive, footer.name
         self._file = _SparseFile(archive, footer)
 
@@ -156,9 +156,6 @@ class _SparseFile(io.RawIOBase):
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._footer.file_size)[whence]
-        return self._position
-
-    def tell(self) -> int:
         return self._position
 
     def readable(self) -> bool:

@@ -38,10 +38,10 @@ def read_matches(archive: Archive, scan: Scan, schema: pa.Schema) -> list[bytes]
 
     def collect(file: RemoteParquet, matches: Matches) -> list[bytes]:
         compressed: list[bytes] = []
-        batches: list[pa.RecordBatch] = []
         columns = present_columns(file.positions, schema.names)
         file.fetch(list(matches), columns)
         for group, rows in matches.items():
+            batches: list[pa.RecordBatch] = []
             for _, batch in _surviving(file, group, columns, rows):
                 batches.append(batch)
                 if sum(map(len, batches)) >= TABLE_ROWS:
@@ -50,7 +50,6 @@ def read_matches(archive: Archive, scan: Scan, schema: pa.Schema) -> list[bytes]
             # Which columns come as dictionaries differs between row groups.
             if batches:
                 compressed.append(compress(_captures(batches, scan.crawl, schema)))
-            batches = []
         return compressed
 
     return _read(archive, scan, collect)
