@@ -167,7 +167,7 @@ async def request_file(
     """Request a file from its host or, if that is a mirror, from where the mirror redirects to."""
     key, stale = (requester.archive.run_id, origin(url)), None
     while _is_mirror.get(key, True):
-        target, is_claimed = await requester.budget.call("target", url, stale)
+        target, is_claimed = await requester.call_budget("target", url, stale)
         if target is None:
             await asyncio.sleep(0.02)
             check()

@@ -38,12 +38,12 @@ class Traffic:
 
 def traffic(archive: Archive) -> Traffic:
     """The whole cluster's traffic so far through an archive from `for_run`."""
-    return Traffic(**loop.wait(Requester(archive).budget.totals(archive.run_id)))
+    return Traffic(**loop.wait(Requester(archive).totals()))
 
 
 def count_records(archive: Archive, records: int) -> None:
     """Add to the `records` of the run's traffic, without waiting."""
-    loop.start(Requester(archive).budget.call("count", archive.run_id, {"records": records}))
+    loop.start(Requester(archive).call_budget("count", archive.run_id, {"records": records}))
 
 
 def read_range(archive: Archive, name: str, offset: int, length: int) -> bytes:
@@ -78,9 +78,8 @@ def read_ranges(archive: Archive, ranges: Sequence[tuple[str, int, int]]) -> lis
 def read_window(archive: Archive, name: str, offset: int, length: int) -> tuple[bytes, int]:
     """Up to `length` bytes, fewer only at the file's end, and the file's size. `offset=-n` is the last n."""
     requester, url = Requester(archive), archive.url(name)
-    data, size = _finish(
-        requester, _collect(requester, name, offset, None if offset < 0 else offset + length)
-    )
+    stop = None if offset < 0 else offset + length
+    data, size = _finish(requester, _collect(requester, name, offset, stop))
     if size is None:
         if is_http(url):
             raise UnreadableError("refused", f"the server does not say how long {redact(url)} is")

@@ -24,26 +24,6 @@ _YIELD_SECONDS = 0.05
 _has_priority = ContextVar("has_priority", default=False)
 
 
-class SharedBudget:
-    """The budget of whatever cluster the creating thread belongs to, for use on the I/O loop."""
-
-    def __init__(self) -> None:
-        self._node = current_worker() or current_client()
-
-    async def totals(self, run: str) -> Counter[str]:
-        """A run's traffic, with what this process sent before there was a cluster."""
-        on_cluster = {} if self._node is None else await self.call("count", run, {})
-        return Counter(_own.count(run, {})) + Counter(on_cluster)
-
-    async def call(self, method: str, *arguments: object) -> Any:
-        if self._node is None:
-            return getattr(_own, method)(*arguments)
-        from ccrawl_dask.archive.plugin import call_scheduler
-
-        call = call_scheduler(self._node, method, arguments)
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self._node.loop.asyncio_loop))
-
-
 @dataclass
 class _Queue:
     """This process's requests to one host. Only the first in line talks to the scheduler."""
@@ -71,10 +51,25 @@ class Requester:
 
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
-        self.budget = SharedBudget()
+        # The budget is that of whatever cluster the creating thread belongs to.
+        self._node = current_worker() or current_client()
         self._unreported: Counter[str] = Counter()
         self._reported_at = time.monotonic()
         self._telling: set[asyncio.Task[Any]] = set()
+
+    async def call_budget(self, method: str, *arguments: object) -> Any:
+        if self._node is None:
+            return getattr(_own, method)(*arguments)
+        from ccrawl_dask.archive.plugin import call_scheduler
+
+        call = call_scheduler(self._node, method, arguments)
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self._node.loop.asyncio_loop))
+
+    async def totals(self) -> Counter[str]:
+        """The run's traffic, with what this process sent before there was a cluster."""
+        run = self.archive.run_id
+        on_cluster = {} if self._node is None else await self.call_budget("count", run, {})
+        return Counter(_own.count(run, {})) + Counter(on_cluster)
 
     async def admit(self, url: str, check: Callable[[], None]) -> None:
         """Wait until a request to `url` may go. `check` raises if the request is no longer needed."""
@@ -89,7 +84,7 @@ class Requester:
                     delay = _YIELD_SECONDS
                     if has_priority or not queue.with_priority:
                         asked = host, allowed, queue.waiting, queue.take_sent()
-                        turns, delay, lease = await self.budget.call("turn", *asked)
+                        turns, delay, lease = await self.call_budget("turn", *asked)
                         queue.free_until = time.monotonic() + lease
                     if delay:
                         await asyncio.sleep(delay)
@@ -115,12 +110,12 @@ class Requester:
         host, allowed = origin(url), self.archive.rate_for(url)
         queue = _queues[host, allowed]
         queue.free_until = 0.0
-        if await self.budget.call("slow_down", host, allowed, pause, queue.take_sent()):
+        if await self.call_budget("slow_down", host, allowed, pause, queue.take_sent()):
             log.info("waiting %.0f s, as %s asks", pause, host)
 
     def tell(self, method: str, *arguments: object) -> None:
         """Call the budget without waiting for it. `report` waits."""
-        task = asyncio.ensure_future(self.budget.call(method, *arguments))
+        task = asyncio.ensure_future(self.call_budget(method, *arguments))
         self._telling.add(task)
         task.add_done_callback(self._told)
 

@@ -196,7 +196,7 @@ async def _examine(
                         else ("not_found", "keeps answering 403")
                     )
                     file.unreadable = reason, f"{redact(url)} {answer} while other files are served"
-                    await requester.budget.call("recover", origin(url))
+                    await requester.call_budget("recover", origin(url))
             if error.denied and served is None:
                 host.stop(AccessDeniedError, _denial(url))
                 return
