@@ -150,6 +150,10 @@ def _all_at_once(lines: pa.Array, kind: Kind, fields: Collection[str]) -> Cells 
 def _read_objects(lines: pa.Array, kind: Kind) -> pa.Table | None:
     """The columns that hold a field, or are kept."""
     kept = {bare_name(source) for _, source in kind.kept}
+
+    def is_wanted(name: str) -> bool:
+        return bool(field_of(name, kind) or (kept and bare_name(name) in kept))
+
     if (first_bytes(lines) != ord("{")).any():
         return None
     try:
@@ -164,15 +168,7 @@ def _read_objects(lines: pa.Array, kind: Kind) -> pa.Table | None:
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(data)),
                 pyarrow.json.ParseOptions(explicit_schema=texts),
             )
-            tables.append(
-                table.select(
-                    [
-                        n
-                        for n, name in enumerate(table.column_names)
-                        if field_of(name, kind) or (kept and bare_name(name) in kept)
-                    ]
-                )
-            )
+            tables.append(table.select([n for n, name in enumerate(table.column_names) if is_wanted(name)]))
         table = pa.concat_tables(tables, promote_options="permissive")
     except (ValueError, RecursionError, pa.ArrowException):
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -36,10 +37,10 @@ def kept_names(keep_columns: Any, also_ours: Iterable[str] = ()) -> dict[str, st
     >>> kept_names(["id,score", "old_language=language"])
     {'id': 'id', 'score': 'score', 'old_language': 'language'}
     """
+    if isinstance(keep_columns, list | tuple) and not keep_columns:
+        return {}
     try:
-        given = (
-            words(None if isinstance(keep_columns, list | tuple) and not keep_columns else keep_columns) or ()
-        )
+        given = words(keep_columns) or ()
     except ValueError as error:
         raise UsageError(f"keep_columns: {error}") from None
     taken, kept = {bare_name(name): name for name in (*_OURS, *also_ours)}, dict[str, str]()
@@ -69,12 +70,8 @@ def find_kept(kept: Iterable[tuple[str, str]], names: Sequence[str], place: str)
     positions = {}
     for name, source in kept:
         if (at := position_of(source, names)) is None:
-            has = (
-                f"it has {', '.join(map(str.strip, names[:40]))}"
-                if names
-                else "it has no header that names any"
-            )
-            raise UsageError(f"{place} has no column {source}; {has}")
+            listed = ", ".join(map(str.strip, names[:40])) if names else "no header that names any"
+            raise UsageError(f"{place} has no column {source}; it has {listed}")
         positions[name] = at
     return positions
 
@@ -92,12 +89,8 @@ def from_cells(cells: pa.Array, kind: pa.DataType | None = None, decimal_mark: s
     """A column of a format with no types, such as CSV, as `kind`: by default the first type that fits every cell."""
     values = pc.replace_substring(as_text(cells), decimal_mark, ".")
     if kind is None and values.null_count < len(values):
-        fits = (
-            one
-            for one, shape in _TEXT_TYPES.items()
-            if not pc.match_substring_regex(values, shape).false_count
-        )
-        kind = next(fits, TEXT)
+        matches = partial(pc.match_substring_regex, values)
+        kind = next((one for one, shape in _TEXT_TYPES.items() if not matches(shape).false_count), TEXT)
     if kind == TEXT:
         return pc.if_else(pc.equal(cells, ""), None, cells)
     return values.cast(kind) if kind else pa.nulls(len(cells))

@@ -124,15 +124,10 @@ def _described(file: InputFile, parquet: pq.ParquetFile, kind: Kind) -> ParquetB
 
 def _row_bytes(metadata: pq.FileMetaData, names: list[str]) -> int:
     """About how many bytes these columns take for each row, and at least 1."""
-    positions = [
-        n for n in range(metadata.num_columns) if metadata.schema.column(n).path.partition(".")[0] in names
-    ]
+    positions = [n for n, column in enumerate(metadata.schema) if column.path.partition(".")[0] in names]
     groups = map(metadata.row_group, range(metadata.num_row_groups))
-    return (
-        1
-        + sum(group.column(n).total_uncompressed_size for group in groups for n in positions)
-        // metadata.num_rows
-    )
+    size = sum(group.column(n).total_uncompressed_size for group in groups for n in positions)
+    return 1 + size // metadata.num_rows
 
 
 def _columns_in_path(path: str) -> Iterator[tuple[str, str | None]]:
@@ -152,7 +147,7 @@ def _columns_in_path(path: str) -> Iterator[tuple[str, str | None]]:
 
 def _is_filled(metadata: pq.FileMetaData, name: str) -> bool:
     """Whether the footer proves that every row has a value in this column, which spares a pass over the file."""
-    paths = [metadata.schema.column(n).path for n in range(metadata.num_columns)]
+    paths = [column.path for column in metadata.schema]
     for group in range(metadata.num_row_groups):
         found = metadata.row_group(group).column(paths.index(name)).statistics if name in paths else None
         if not (found and found.has_min_max and found.has_null_count and found.null_count == 0):

@@ -167,11 +167,9 @@ class _Partition:
         return self._table(schema)
 
     def check(self) -> list[_Checked]:
-        return (
-            self.local.on_client(self._check, self.blocks[0].file.name)
-            if self.is_elsewhere
-            else self._check()
-        )
+        if self.is_elsewhere:
+            return self.local.on_client(self._check, self.blocks[0].file.name)
+        return self._check()
 
     def _compressed(self, schema: pa.Schema) -> bytes:
         return compress(self._table(schema))
@@ -225,10 +223,8 @@ def _check_datasets(given: list[str], storage_options: dict[str, Any] | None) ->
     """Refuse a finished dataset of ours, or one of its two folders, whose files do not match its report."""
     for path in given:
         if not is_http(path) and path != "-":
-            folder, kind = (
-                Folder.at(path, storage_options),
-                SKIPPED if path.rstrip("/").endswith(SKIPPED) else DATA,
-            )
+            kind = SKIPPED if path.rstrip("/").endswith(SKIPPED) else DATA
+            folder = Folder.at(path, storage_options)
             try:
                 if own_folder(folder, kind):
                     open_dataset(path, storage_options, kind=kind)
@@ -243,10 +239,8 @@ def _read_partition(
 ) -> pd.DataFrame:
     names = schema.names if columns is None else columns
     # One column at least, so that the rows can be counted.
-    frame = to_frame(
-        partition.table(pa.schema(map(schema.field, names or schema.names[:1]))),
-        kept=list(dict(partition.kind.kept)),
-    )
+    table = partition.table(pa.schema(map(schema.field, names or schema.names[:1])))
+    frame = to_frame(table, kept=list(dict(partition.kind.kept)))
     return frame if names else frame[[]]
 
 

@@ -166,22 +166,18 @@ def convert(field: str, column: pa.Array) -> tuple[pa.Array, Problems]:
     return numbers.cast(CAPTURES.field(field).type), problems
 
 
-def _valid(column: pa.Array) -> np.ndarray:
-    return column.is_valid().to_numpy(zero_copy_only=False)
-
-
 def _meant_as_rows(
     cells: Cells, columns: dict[str, pa.Array], problems: dict[str, Problems], kind: Kind
 ) -> np.ndarray:
     """Which lines have a filename or URL and a value with digits, unlike a note, a total or a header."""
     name, *numbers = kind.required
-    numeric = np.logical_or.reduce([_valid(columns[field]) for field in numbers])
+    numeric = np.logical_or.reduce([np.asarray(columns[field].is_valid()) for field in numbers])
     for field in numbers:
         for row in problems[field]:
             numeric[row] |= any(character.isdigit() for character in str(cells.columns[field][row]))
     if kind.noun == SAVED_CAPTURES.noun and not numeric.all():
         numeric |= pc.match_substring(columns[name], "://").fill_null(False).to_numpy(zero_copy_only=False)
-    return _valid(columns[name]) & numeric
+    return np.asarray(columns[name].is_valid()) & numeric
 
 
 def _refuse_other_header(cells: Cells, keep: np.ndarray, kind: Kind, place: Place) -> None:
@@ -215,7 +211,7 @@ def _refuse_bad_values(
         if keep[row]
     ]
     for field in kind.required:
-        lacking = np.flatnonzero(keep & ~_valid(columns[field]))
+        lacking = np.flatnonzero(keep & np.asarray(columns[field].is_null()))
         bad += [(row, f"{field} is missing") for row in lacking[:1]]
     if bad:
         row, problem = min(bad, key=lambda found: found[0])

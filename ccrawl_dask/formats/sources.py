@@ -129,10 +129,9 @@ def list_sources(paths: Paths, storage_options: dict[str, Any] | None = None) ->
                 found = _remote(name, shown, storage_options or {})
             else:
                 found = _local(os.path.expanduser(name.removeprefix("file://")))
-        if not found and not os.path.isdir(name):
-            raise UsageError(f"{shown}: no such file or folder")
         if not found:
-            raise UsageError(f"{shown}: the folder holds no files to read")
+            cause = "the folder holds no files to read" if os.path.isdir(name) else "no such file or folder"
+            raise UsageError(f"{shown}: {cause}")
         files += _without_kept_records(found)
     return files
 

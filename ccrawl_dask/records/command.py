@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -176,11 +177,8 @@ def fetch_records(
             tally.requests, tally.warc_bytes = sent.requests, sent.bytes
             tally.close(stopped_early=not finished)
     log.info("%s", tally.summary(time.monotonic() - started))
-    if (
-        not tally.warc_bytes
-        and tally.skipped.keys() & {"not_found", "refused"}
-        and not tally.skipped[UNAVAILABLE]
-    ):
+    seems_gone = tally.skipped.keys() & {"not_found", "refused"} and not tally.skipped[UNAVAILABLE]
+    if seems_gone and not tally.warc_bytes:
         _check_still_served(archive, served_before)
 
 
@@ -248,7 +246,7 @@ def _writer(
         return outputs.folder_writer(
             options.out_dir, SUFFIXES[options.content.kind], durable=ledger is not None
         )
-    return outputs.write_to_stdout
+    return partial(outputs.write_to, sys.stdout.buffer)
 
 
 def _write_all(

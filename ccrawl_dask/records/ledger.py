@@ -23,7 +23,7 @@ import numpy as np
 import pyarrow as pa
 
 from ccrawl_dask.errors import UsageError
-from ccrawl_dask.records.outputs import IsDone, Key, Write, is_among
+from ccrawl_dask.records.outputs import IsDone, Key, Write, is_among, write_to
 from ccrawl_dask.warc.payload import GZIP_MAGIC
 from ccrawl_dask.warc.plan import equals_previous
 from ccrawl_dask.warc.whole import cut_records
@@ -89,9 +89,6 @@ class LedgerWriter:
     def size(self) -> int:
         return os.fstat(self.file.fileno()).st_size
 
-    def truncate(self, size: int) -> None:
-        self.file.truncate(size)
-
     def add(self, filename: str, offset: int) -> None:
         # A name with a newline in it would make a false line. Left out, its record is only fetched again.
         if "\n" not in filename:
@@ -113,7 +110,7 @@ def open_ledger(path: Path, filenames: Iterable[str]) -> Iterator[LedgerWriter]:
                 text = cut_off.removeprefix(codecs.BOM_UTF8).strip().decode(errors="replace")
                 if text and not any(f"{name}@".startswith(text[: len(name) + 1]) for name in filenames):
                     raise _not_a_ledger(path, 1)
-            ledger.truncate(ledger.size - len(cut_off) if has_lines else 0)
+            file.truncate(ledger.size - len(cut_off) if has_lines else 0)
             yield ledger
 
 
@@ -143,16 +140,11 @@ def warc_writer(path: Path, ledger: LedgerWriter | None, is_complete: Callable[[
         raise UsageError(f"{path} is a folder: name the WARC file to write")
     if path.exists() and not path.is_file():
         with path.open("wb") as pipe:
-            yield partial(_write, pipe)
+            yield partial(write_to, pipe)
         return
     path = path.resolve()
     with locked(path), _appending(path, ledger) if ledger else _replacing(path, is_complete) as write:
         yield write
-
-
-def _write(file: IO[bytes], location: Key, data: bytes) -> None:
-    file.write(data)
-    file.flush()
 
 
 @contextlib.contextmanager
@@ -160,7 +152,7 @@ def _replacing(path: Path, is_complete: Callable[[], bool]) -> Iterator[Write]:
     unfinished = path.with_name(f".{path.name}.unfinished")
     try:
         with unfinished.open("wb") as file:
-            yield partial(_write, file)
+            yield partial(write_to, file)
             os.fsync(file.fileno())
         if not unfinished.stat().st_size:
             return
@@ -195,7 +187,7 @@ def _appending(path: Path, ledger: LedgerWriter) -> Iterator[Write]:
                 _mark_of(ledger).write_text(
                     json.dumps({**mark, "sample_at": sample_at, "sample": sample.hex()})
                 )
-            _write(file, location, data)
+            write_to(file, location, data)
 
         yield write
         os.fsync(file.fileno())
@@ -230,7 +222,7 @@ def repair_warc(ledger: LedgerWriter) -> None:
                 )
             warc_end, ledger_end = ends
             warc.truncate(warc_end)
-    ledger.truncate(ledger_end)
+    ledger.file.truncate(ledger_end)
     _mark_of(ledger).unlink()
 
 

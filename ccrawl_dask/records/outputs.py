@@ -9,11 +9,10 @@ import os
 import pickle
 import re
 import sqlite3
-import sys
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -98,9 +97,9 @@ def keys_of(table: pa.Table) -> list[Key]:
     return list(zip(*(table[name].to_pylist() for name in KEY), strict=True))
 
 
-def write_to_stdout(location: Key, data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
+def write_to(file: IO[bytes], location: Key, data: bytes) -> None:
+    file.write(data)
+    file.flush()
 
 
 def file_name(location: Key, suffix: str) -> str:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from datetime import date
 from functools import partial
-from typing import TYPE_CHECKING
 
 import dask.dataframe as dd
 import pandas as pd
@@ -22,8 +21,6 @@ from ccrawl_dask.reduce.gone import without_gone
 from ccrawl_dask.reduce.rules import SECONDS, SPREAD, Rule, second_of
 from ccrawl_dask.spellings import parse_date
 
-if TYPE_CHECKING:
-    import dask.dataframe as dd
 # These order the captures of one second, so that the result does not depend on the route or the cluster.
 _TIES = ("urlkey", "url", "filename", "offset", "crawl", "input_url")
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask
 import dask.dataframe as dd
@@ -23,10 +23,6 @@ from ccrawl_dask.compute.scratch import scratch_root
 from ccrawl_dask.compute.tasks import current_client
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.schema import CAPTURES, TEXT, to_frame
-
-if TYPE_CHECKING:
-    import dask.dataframe as dd
-    import pandas as pd
 
 log = logging.getLogger("ccrawl_dask")
 

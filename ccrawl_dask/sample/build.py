@@ -50,8 +50,6 @@ def build_archive(
     *,
     files: int = 3,
     block_lines: int = 4,
-    shard_blocks: int = 7,
-    parquet_files: int = 2,
     row_group_rows: int = 6,
     wet: bool = True,
 ) -> list[Capture]:
@@ -61,8 +59,6 @@ def build_archive(
         files: WARC files for a crawl's status-200 pages, which are assigned to them in turn. The other
             subsets get one each.
         block_lines: Lines in a ZipNum block. The default is tiny so that one urlkey spans blocks.
-        shard_blocks: Blocks in a ZipNum shard.
-        parquet_files: Columnar files for a crawl's `warc` subset.
         row_group_rows: Rows in a columnar row group.
         wet: Whether to write WET files too.
 
@@ -78,9 +74,9 @@ def build_archive(
         periods[crawl] = (min(times), max(times))
         captures = sorted(_write_records(root, crawl, pages, min(times), files, wet), key=index_line)
         lines = map(index_line, captures)
-        write_zipnum(root, crawl, lines, block_lines=block_lines, shard_blocks=shard_blocks)
+        write_zipnum(root, crawl, lines, block_lines=block_lines, shard_blocks=7)
         if crawl >= _COLUMNAR_SINCE:
-            _write_table(root, crawl, captures, parquet_files, row_group_rows)
+            _write_table(root, crawl, captures, row_group_rows)
         everything += captures
     write_collinfo(root, periods)
     return everything
@@ -166,14 +162,14 @@ def _capture(crawl: str, page: Page, filename: str, offset: int, length: int) ->
     }
 
 
-def _write_table(root: Path, crawl: str, captures: Sequence[Capture], files: int, group_rows: int) -> None:
+def _write_table(root: Path, crawl: str, captures: Sequence[Capture], group_rows: int) -> None:
     names = []
     for subset in sorted(SUBSETS):
         rows = [capture for capture in captures if capture["filename"].split("/")[-2] == subset]
         if crawl < _SORTED_SINCE:
             random.Random(crawl).shuffle(rows)
         table = columnar_table(rows, crawl)
-        count = min(files if subset == "warc" else 1, len(rows))
+        count = min(2 if subset == "warc" else 1, len(rows))
         for number in range(count):
             names.append(columnar_name(crawl, subset, number))
             share = table[len(rows) * number // count : len(rows) * (number + 1) // count]

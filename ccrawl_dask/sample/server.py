@@ -88,10 +88,8 @@ def listening(handler: Handler, host: str = "127.0.0.1", port: int = 0) -> Itera
         with listener, asyncio.Runner(loop_factory=lambda: loop) as runner:
             runner.run(listen())
 
-    url, thread = (
-        f"http://{host}:{listener.getsockname()[1]}/",
-        threading.Thread(target=run, name="ccrawl-sample-server", daemon=True),
-    )
+    url = f"http://{host}:{listener.getsockname()[1]}/"
+    thread = threading.Thread(target=run, name="ccrawl-sample-server", daemon=True)
     thread.start()
     try:
         yield url

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import functools
 import logging
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -25,7 +26,6 @@ log = logging.getLogger("ccrawl_dask")
 # Pricing a row takes about 500 bytes, so a large table is priced in slices.
 _SLICE_ROWS = 100_000
 
-# Follows every estimate of the time that a fetch takes.
 # A longer list is judged from evenly spaced slices of it.
 _SAMPLE_ROWS, _SAMPLED_TOGETHER = 200_000, 1_000
 
@@ -71,7 +71,7 @@ def price(
 ) -> Price:
     """The cost of fetching these tables of locations. No span may continue from one table into the next."""
     locations = warc_bytes = record_bytes = 0
-    requests: dict[str, int] = {}
+    requests: Counter[str] = Counter()
     slices = ((batch[n : n + _SLICE_ROWS] for n in range(0, len(batch), _SLICE_ROWS)) for batch in batches)
     for table in (table for tables in slices for table in whole_spans(tables, coalescing)):
         if not len(table):
@@ -85,15 +85,14 @@ def price(
         # `Span.url` refuses the others without a request.
         sent = (hosts != "") & (np.minimum.reduceat(lengths, starts) <= LARGEST) & (sizes > 0)
         for host, count in zip(*np.unique(hosts[sent], return_counts=True), strict=True):
-            requests[host] = requests.get(host, 0) + int(count)
+            requests[host] += int(count)
         locations += len(table)
         warc_bytes += int(sizes[sent].sum())
         record_bytes += int(lengths.sum())
     waits = [count / rate for host, count in requests.items() if (rate := archive.rate_for(host))]
     seconds = max([warc_bytes / bandwidth, *waits])
-    return Price(
-        locations, sum(requests.values()), warc_bytes, record_bytes, seconds, seconds > warc_bytes / bandwidth
-    )
+    rate_bound = seconds > warc_bytes / bandwidth
+    return Price(locations, requests.total(), warc_bytes, record_bytes, seconds, rate_bound)
 
 
 def _host(archive: Archive, name: str) -> str:

@@ -134,7 +134,7 @@ def _record(stream: Stream) -> tuple[str, bytes | UnreadableError]:
         raise not_a_record()
     lines = _HeaderLines(stream)
     head = read_head(lines)
-    kind, end = head.type, stream.position + head.length
+    end = stream.position + head.length
     record: bytes | UnreadableError
     if head.length > LARGEST:
         record = too_large("the record")
@@ -143,7 +143,7 @@ def _record(stream: Stream) -> tuple[str, bytes | UnreadableError]:
         record = bytes(lines.seen) + stream.read(head.length)
     if stream.position < end:
         raise UnreadableError("bad_record", "the file ends inside this record")
-    return kind, record
+    return head.type, record
 
 
 def _member(stream: Stream, blocks: Iterator[bytes], frames: Frames) -> Iterator[Cut]:

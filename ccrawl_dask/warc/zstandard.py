@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from ccrawl_dask.errors import UnreadableError
 from ccrawl_dask.warc.payload import LARGEST, ZSTD_MAGIC, too_large
@@ -96,22 +97,18 @@ class Frames:
 
     def _decompressor(self, ahead: bytes) -> zstd.ZstdDecompressor:
         if self._dictionary is None and _needs_dictionary(ahead):
-            self._fetch_dictionary()
+            self._dictionary = self._fetch_dictionary()
         return zstd.ZstdDecompressor(self._dictionary)
 
-    def _fetch_dictionary(self) -> None:
-        if self._read_range is None:
-            raise zstd.ZstdError("it needs a dictionary, and none could be read from the start of the file")
-        header = self._read_range(0, _SKIPPABLE_HEADER)
-        size = int.from_bytes(header[4:], "little")
-        try:
+    def _fetch_dictionary(self) -> zstd.ZstdDict:
+        if self._read_range:
+            header = self._read_range(0, _SKIPPABLE_HEADER)
+            size = int.from_bytes(header[4:], "little")
             if header.startswith(_DICTIONARY_MAGIC) and size <= _MAX_DICTIONARY:
-                self._dictionary = _dictionary_in(self._read_range(_SKIPPABLE_HEADER, size))
-        except UnreadableError:
-            pass  # reported for each record, below
-        if self._dictionary is None:
+                with suppress(UnreadableError):  # reported for each record, below
+                    return _dictionary_in(self._read_range(_SKIPPABLE_HEADER, size))
             self._read_range = None  # do not ask again for every record
-            raise zstd.ZstdError("it needs a dictionary, and none could be read from the start of the file")
+        raise zstd.ZstdError("it needs a dictionary, and none could be read from the start of the file")
 
 
 def _needs_dictionary(ahead: bytes) -> bool:
