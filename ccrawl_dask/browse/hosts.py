@@ -28,10 +28,9 @@ def write_hosts(dataset: Dataset, file: IO[bytes]) -> None:
     tasks = [task("count-hosts", _counts, part, True) for part in dataset.parts]
     if dataset.report.get("skipped"):
         tasks += [task("count-hosts", _counts, part, False) for part in dataset.skipped().parts]
-    totals = sort(store(tasks, _COUNTS), [("host", "ascending")], finish=_added_up, consume=True)
-    order = [("kept", "descending"), ("fetched", "ascending"), ("host", "ascending")]
+    totals = sort(store(tasks, _COUNTS), ["host"], finish=_added_up, consume=True)
     file.write(HEADER + b"\n")
-    for table in sort(totals, order, consume=True).tables():
+    for table in sort(totals, [("kept", "descending"), "fetched", "host"], consume=True).tables():
         for host, fetched, kept in zip(*table.to_pydict().values(), strict=True):
             if host:
                 file.write(f"{host},{fetched},{kept}\n".encode())

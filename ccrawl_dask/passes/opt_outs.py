@@ -70,10 +70,10 @@ class RespectOptOuts(Pass):
     def decide(self, keys: StoredTable, context: PassContext) -> StoredTable:
         tasks = [task("read-opt-outs", partial(self._earlier_keys, rows)) for rows in self.removed_before]
         earlier = store(tasks, _COMPARED)
-        if not (earlier.num_rows or any(keys.map("find-opt-outs", _has_opt_outs, ["declared"]))):
+        if not (earlier.num_rows or keys.has_values("declared")):
             return store([], _DECISIONS)
         both = store([*keys.tasks("join-keys", pa.table), *earlier.tasks("join-keys", pa.table)], _COMPARED)
-        return sort(both, [("page", "ascending")], finish=_covered, consume=True)
+        return sort(both, ["page"], finish=_covered, consume=True)
 
     def apply(self, batch: pa.Table, decisions: pa.Table | None) -> pa.Table:
         covered = super().apply(batch, decisions)["detail"]
@@ -94,10 +94,6 @@ class RespectOptOuts(Pass):
         keys = read_opt_outs(rows)
         declared = self._declared(keys, "names")
         return conformed(with_columns(keys, declared=declared), _COMPARED).filter(pc.is_valid(declared))
-
-
-def _has_opt_outs(keys: pa.Table) -> bool:
-    return bool(keys["declared"].null_count < len(keys))
 
 
 def _covered(keys: pa.Table) -> pa.Table:

@@ -51,10 +51,7 @@ class Scanner:
         self, tasks: Sequence[Delayed], schema: pa.Schema, by: Sequence[str], **options: Any
     ) -> StoredTable:
         """The rows that the tasks give, in ascending order. `options` are those of `engine.sort`."""
-        keys = [(column, "ascending") for column in by]
-        return engine.sort(
-            self.store(tasks, schema), keys, max_buffer=self.max_buffer, consume=True, **options
-        )
+        return engine.sort(self.store(tasks, schema), by, max_buffer=self.max_buffer, consume=True, **options)
 
     def ranges(
         self,
@@ -64,7 +61,7 @@ class Scanner:
         overlap: int = 0,
     ) -> list[Delayed]:
         """Tasks that call `fn` on consecutive ranges. Each also gets the last `overlap` rows of the one before."""
-        ranges = [(max(start - overlap, 0), stop) for start, stop in self._ranges(table)]
+        ranges = [(max(start - overlap, 0), stop) for start, stop in table.ranges(self._step(table))]
         return [
             table.range_task(_name(fn), partial(_call_with_rows, fn, start), start, stop, columns)
             for start, stop in ranges
@@ -87,7 +84,7 @@ class Scanner:
                 sizes[value] += size
                 first_rows.setdefault(value, first_row)
         tasks = []
-        for (start, stop), outer in zip(self._ranges(table), outer_groups, strict=True):
+        for (start, stop), outer in zip(table.ranges(self._step(table)), outer_groups, strict=True):
             first, last = outer[0][0], outer[-1][0]
             call = partial(_call_with_groups, fn, key, first_rows[first], (sizes[first], sizes[last]))
             tasks.append(
@@ -113,22 +110,17 @@ class Scanner:
             rows_per_block.update(counts)
         tasks, end = [], 0
         for block, count in sorted(rows_per_block.items()):
-            # Readers are passed on instead of rows, so that decompressed rows never wait between two tasks.
-            read_source = source.range_task("open-range", _reader, block * step, (block + 1) * step, columns)
+            read_source = source.reader(block * step, (block + 1) * step, columns)
             call = partial(_call_with_found, fn, key, block * step)
             begin, end = end, end + count
             for start in range(begin, end, step):
-                read = table.range_task("open-range", _reader, start, min(start + step, end))
+                read = table.reader(start, min(start + step, end))
                 tasks.append(engine.task(_name(fn), call, read, read_source))
         return tasks
 
     def _step(self, table: StoredTable) -> int:
         # A quarter of the usual size, because these tasks make several arrays as large as their input.
         return max(1, engine.rows_per_task([table], self.max_buffer) // 4)
-
-    def _ranges(self, table: StoredTable) -> list[tuple[int, int]]:
-        step = self._step(table)
-        return [(start, min(start + step, table.num_rows)) for start in range(0, table.num_rows, step)]
 
 
 def results(tasks: Sequence[Delayed]) -> list[Any]:
@@ -138,10 +130,6 @@ def results(tasks: Sequence[Delayed]) -> list[Any]:
 
 def _name(fn: Any) -> str:
     return getattr(fn, "func", fn).__name__.strip("_").replace("_", "-")
-
-
-def _reader(read: Reader) -> Reader:
-    return read
 
 
 def _read_all(read: Reader) -> pa.Table:

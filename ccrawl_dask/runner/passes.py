@@ -74,17 +74,19 @@ def decide(
     context = PassContext(folder, f"{PASSES}/{place}-state", read_texts=read_texts)
     decisions = step.decide(keys, context)
     keys.release()
-    if not decisions.num_rows:
-        return [], context.figures
-    decisions = sort(decisions, [("part", "ascending"), ("rank", "ascending")], consume=True)
-    runs = runs_of(decisions, "part")
-    saving = (
-        decisions.range_task("save-decisions", partial(_save, folder, place, n), *edges)
-        for n, edges in runs.items()
-    )
+    return save_by_part(folder, partial(decisions_name, place), decisions), context.figures
+
+
+def save_by_part(folder: Folder, name_of: Callable[[int], str], rows: StoredTable) -> list[int]:
+    """Save each part's rows in a file of its own, by rank, and give the parts that have any. `rows` is released."""
+    if not rows.num_rows:
+        return []
+    rows = sort(rows, ["part", "rank"], consume=True)
+    runs = runs_of(rows, "part")
+    saving = (rows.rows_task("save-part", partial(folder.write_table, name_of(n)), *runs[n]) for n in runs)
     list(computed(saving))
-    decisions.release()
-    return list(runs), context.figures
+    rows.release()
+    return list(runs)
 
 
 def are_readable(folder: Folder, place: int, numbers: Iterable[int]) -> bool:
@@ -130,19 +132,19 @@ def _run_saved(number: int, piece: FragmentRows, work: Work) -> TaskResult:
 
 def _input_keys(pipeline: Pipeline, step: Pass, number: int, rows: RowRange) -> pa.Table:
     columns = pa.schema(map(STANDARD_COLUMNS.field, step.input_columns))
-    return keys_of(pipeline, step, number, _with_ranks(rows.read(columns)))
+    return keys_of(pipeline, step, number, with_ranks(rows.read(columns)))
 
 
 def input_batches(pipeline: Pipeline, rows: RowRange, first_rank: int) -> Iterator[pa.Table]:
     """Rows of an input dataset as batches for the first step."""
-    for table in _with_ranks(rows.read(pipeline.documents), first_rank):
+    for table in with_ranks(rows.read(pipeline.documents), first_rank):
         stop_if_cancelled()
         nulls = pa.nulls(len(table), pa.string())
         lengths = pc.binary_length(table["markdown"]).cast(pa.int64())
         yield with_columns(table, markdown_length=lengths, reason=nulls, detail=nulls)
 
 
-def _with_ranks(tables: Iterable[pa.Table], first: int = 0) -> Iterator[pa.Table]:
+def with_ranks(tables: Iterable[pa.Table], first: int = 0) -> Iterator[pa.Table]:
     for table in tables:
         yield with_columns(table, rank=np.arange(first, first + len(table)))
         first += len(table)
@@ -161,10 +163,6 @@ def _saved_text(fragments: Fragments, rank: int) -> str:
 
 def _saved_keys(pipeline: Pipeline, step: Pass, number: int, piece: FragmentRows) -> pa.Table:
     return keys_of(pipeline, step, number, _batches(piece))
-
-
-def _save(folder: Folder, place: int, number: int, read: Callable[[], Iterable[pa.Table]]) -> None:
-    folder.write_table(decisions_name(place, number), pa.concat_tables(read()))
 
 
 def _is_readable(folder: Folder, name: str) -> bool:

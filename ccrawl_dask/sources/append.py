@@ -23,7 +23,7 @@ from ccrawl_dask.runner.shared_files import SharedFile
 from ccrawl_dask.runner.steps import Stage
 from ccrawl_dask.schema import TEXT, text_hashes, to_frame, with_columns
 from ccrawl_dask.sources.parts import HELD
-from ccrawl_dask.sources.plan import LOCATION_COLUMNS, cited, read_plan
+from ccrawl_dask.sources.plan import LOCATION_COLUMNS, cited, location_keys, read_plan
 
 # Together these identify a capture, whatever the name of the file that it was read from.
 _CAPTURE = ["url", "warc_record_id", "fetch_time", "content_digest"]
@@ -144,21 +144,15 @@ def _files(folder: Folder, numbers: range) -> list[str]:
 
 
 def _ranges(stored: StoredTable, change: Callable[[pa.Table], pa.Table]) -> list[Delayed]:
-    starts = range(0, stored.num_rows, _TASK_ROWS)
-    return [stored.range_task("read-new", partial(_changed, change), n, n + _TASK_ROWS) for n in starts]
-
-
-def _changed(change: Callable[[pa.Table], pa.Table], read: Callable[[], Iterable[pa.Table]]) -> pa.Table:
-    return change(pa.concat_tables(read()))
+    return [stored.rows_task("read-new", change, *edges) for edges in stored.ranges(_TASK_ROWS)]
 
 
 def _keys(locations: pa.Table) -> pa.Table:
-    texts = [locations[name].cast(TEXT) for name in LOCATION_COLUMNS]
-    return pa.table([pc.binary_join_element_wise(*texts, pa.scalar(" ", TEXT))], schema=pa.schema([_KEY]))
+    return pa.table([location_keys(locations)], schema=pa.schema([_KEY]))
 
 
 def _with_key(rows: pa.Table) -> pa.Table:
-    return rows.append_column(_KEY, _keys(pa.table(cited(rows))).column(0))
+    return rows.append_column(_KEY, location_keys(pa.table(cited(rows))))
 
 
 def _written_keys(folder: Folder, name: str) -> pa.Table:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-import pyarrow as pa
-
 from ccrawl_dask.compute.engine import StoredTable, store, task
 from ccrawl_dask.compute.tasks import computed
-from ccrawl_dask.dataset.folder import CANDIDATES, Folder, part_name
+from ccrawl_dask.dataset.folder import CANDIDATES, part_name
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.results import read_result
 from ccrawl_dask.errors import DamagedError, UsageError
@@ -47,7 +45,7 @@ class Budget(Locations):
     @cached_property
     def candidates(self) -> Candidates:
         locations = self.locations()
-        has_urls = any(locations.map("find-urls", _has_urls, ["url"]))
+        has_urls = locations.has_values("url")
         if not self.has_conditions:
             log.warning("there is no where, lang or filter to learn from, so the budget takes an even sample")
         elif not has_urls:
@@ -157,26 +155,15 @@ class Budget(Locations):
 
     def _say_yield(self) -> None:
         locations, documents = self._yield_of(self._rounds[-1]).values()
-        log.info(
-            "round %d: kept %s of %s (%s); %s of the budget left",
-            *(
-                len(self._rounds),
-                f"{documents:,}",
-                f"{locations:,}",
-                f"{documents / locations:.0%}",
-                f"{self.unspent:,}",
-            ),
-        )
+        kept = f"{documents:,} of {locations:,} ({documents / locations:.0%})"
+        log.info("round %d: kept %s; %s of the budget left", len(self._rounds), kept, f"{self.unspent:,}")
 
     def _save_candidates(self) -> None:
         self.folder.remove(path := f"{CANDIDATES}/{self.first_part}")
         stored = self.locations()
-        starts = enumerate(range(0, stored.num_rows if self.query else 0, _SAVED_ROWS))
         saving = (
-            stored.range_task(
-                "save-candidates", partial(_save, self.folder, part_name(path, n)), at, at + _SAVED_ROWS
-            )
-            for n, at in starts
+            stored.rows_task("save-candidates", partial(self.folder.write_table, part_name(path, n)), *edges)
+            for n, edges in enumerate(stored.ranges(_SAVED_ROWS) if self.query else ())
         )
         list(computed(saving))
 
@@ -189,11 +176,3 @@ class Budget(Locations):
         )
         chosen, _ = self.candidates.best(Fetched.read(self.folder, range(batch.first_part)), batch.locations)
         self.write_again(self.cut_into_parts(chosen, batch.first_part), batch, numbers)
-
-
-def _has_urls(locations: pa.Table) -> bool:
-    return bool(locations["url"].null_count < len(locations))
-
-
-def _save(folder: Folder, name: str, read: Callable[[], Iterable[pa.Table]]) -> None:
-    folder.write_table(name, pa.concat_tables(read()))

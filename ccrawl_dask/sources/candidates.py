@@ -110,18 +110,12 @@ class Candidates:
     @cached_property
     def _sorted(self) -> StoredTable:
         schema = self.locations.schema
-        keyed = [
-            self.locations.range_task("read-urls", _with_keys, *edges) for edges in _ranges(self.locations)
-        ]
+        ranges = self.locations.ranges(_RANGE_ROWS)
+        keyed = [self.locations.rows_task("read-urls", _with_keys, *edges) for edges in ranges]
         stored = store(keyed, pa.schema([*schema, *map(pa.field, _STORED_NAMES, _KEYS.types)]))
-        by = [
-            "#host",
-            "#folder",
-            "#lot",
-            *(field.name for field in schema if not pa.types.is_nested(field.type)),
-        ]
+        ties = [field.name for field in schema if not pa.types.is_nested(field.type)]
         return sort(
-            stored, [(name, "ascending") for name in by], together=3, consume=True, max_buffer=1_000_000
+            stored, ["#host", "#folder", "#lot", *ties], together=3, consume=True, max_buffer=1_000_000
         )
 
     def best(self, fetched: Fetched, count: int) -> tuple[StoredTable, int]:
@@ -131,10 +125,10 @@ class Candidates:
             best, left = _top(pa.concat_tables([best, ranked]), count), left + rows
         numbers = np.sort(best["row"].to_numpy())
         tasks = [
-            self._sorted.range_task(
+            self._sorted.rows_task(
                 "take-candidates", partial(_taken, own - start), start, stop, self.locations.schema.names
             )
-            for start, stop in _ranges(self._sorted)
+            for start, stop in self._sorted.ranges(_RANGE_ROWS)
             if len(own := numbers[numbers.searchsorted(start) : numbers.searchsorted(stop)])
         ]
         return store(tasks, self.locations.schema), left - len(best) if len(best) == count else 0
@@ -167,10 +161,10 @@ class Candidates:
         if client := current_client():
             share_files(client, self.folder, [file])
         yield from computed(
-            self._sorted.range_task(
+            self._sorted.rows_task(
                 name, partial(_on_open_pages, function, file, start), start, stop, _STORED_NAMES
             )
-            for start, stop in _ranges(self._sorted)
+            for start, stop in self._sorted.ranges(_RANGE_ROWS)
         )
 
     def _model(self, fetched: Fetched) -> UrlModel:
@@ -178,16 +172,12 @@ class Candidates:
         if len(fetched.kept) > 10 * len(others):
             # Known good pages alone show nothing to avoid. Most candidates are not wanted, so some stand in.
             tasks = (
-                self._sorted.range_task("sample-candidates", _some, *edges, _STORED_NAMES)
-                for edges in _ranges(self._sorted)
+                self._sorted.rows_task("sample-candidates", _some, *edges, _STORED_NAMES)
+                for edges in self._sorted.ranges(_RANGE_ROWS)
             )
             unknown = _sample(pa.concat_tables(computed(tasks)), _LEAST_OTHERS)
             others = pa.concat_tables([others, conformed(unknown, _OUTCOMES)])
         return UrlModel.learned(fetched.requested, fetched.kept, others)
-
-
-def _ranges(table: StoredTable) -> list[tuple[int, int]]:
-    return [(start, start + _RANGE_ROWS) for start in range(0, table.num_rows, _RANGE_ROWS)]
 
 
 def _keys(urls: pa.ChunkedArray, locations: pa.Table, digests: pa.ChunkedArray) -> pa.Table:
@@ -199,8 +189,7 @@ def _keys(urls: pa.ChunkedArray, locations: pa.Table, digests: pa.ChunkedArray) 
     return with_columns(url_keys(urls), lot=lots.view(np.int64), payload=payloads)
 
 
-def _with_keys(read: Callable[[], Iterable[pa.Table]]) -> pa.Table:
-    rows = pa.concat_tables(read())
+def _with_keys(rows: pa.Table) -> pa.Table:
     keys = _keys(rows["url"], pa.table(cited(rows)), rows["digest"])
     return with_columns(rows, **dict(zip(_STORED_NAMES, keys.columns, strict=True)))
 
@@ -224,17 +213,14 @@ def _sample(pages: pa.Table, rows: int = _MOST_EXAMPLES) -> pa.Table:
     return pages.take(np.argsort(pages["lot"].to_numpy(), kind="stable")[:rows])
 
 
-def _some(read: Callable[[], Iterable[pa.Table]]) -> pa.Table:
-    return _sample(pa.concat_tables(read()).rename_columns(_KEYS.names), _LEAST_OTHERS)
+def _some(pages: pa.Table) -> pa.Table:
+    return _sample(pages.rename_columns(_KEYS.names), _LEAST_OTHERS)
 
 
 def _on_open_pages(
-    function: Callable[[_Knowledge, pa.Table], Any],
-    file: SharedFile,
-    start: int,
-    read: Callable[[], Iterable[pa.Table]],
+    function: Callable[[_Knowledge, pa.Table], Any], file: SharedFile, start: int, pages: pa.Table
 ) -> Any:
-    knowledge, pages = file.value(), pa.concat_tables(read()).rename_columns(_KEYS.names)
+    knowledge, pages = file.value(), pages.rename_columns(_KEYS.names)
     return function(knowledge, knowledge.still_open(with_columns(pages, row=start + np.arange(len(pages)))))
 
 
@@ -250,8 +236,8 @@ def _top(ranked: pa.Table, count: int) -> pa.Table:
     return ranked.take(np.sort(np.unique(ranked["lot"].to_numpy(), return_index=True)[1])[:count])
 
 
-def _taken(rows: np.ndarray, read: Callable[[], Iterable[pa.Table]]) -> pa.Table:
-    return with_columns(pa.concat_tables(read()).take(rows), times=np.ones(len(rows), np.int64))
+def _taken(rows: np.ndarray, locations: pa.Table) -> pa.Table:
+    return with_columns(locations.take(rows), times=np.ones(len(rows), np.int64))
 
 
 def _wanted(stray_share: float, knowledge: _Knowledge, pages: pa.Table) -> float:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from dask.delayed import Delayed
 
 from ccrawl_dask.compute.engine import StoredTable, sort, store, task
-from ccrawl_dask.dataset.folder import PLAN, RECORDS, SKIPPED, Folder, part_name, part_number
+from ccrawl_dask.dataset.folder import RECORDS, SKIPPED, Folder, part_number
 from ccrawl_dask.dataset.open import Dataset, RowRange
 from ccrawl_dask.errors import DamagedError
 from ccrawl_dask.reasons import NOT_READ
@@ -20,7 +20,7 @@ from ccrawl_dask.schema import TEXT, conformed, document_fields, text_hashes, wi
 from ccrawl_dask.sources.gather import PIECE, ROW
 from ccrawl_dask.sources.kept import KEPT
 from ccrawl_dask.sources.parts import as_texts
-from ccrawl_dask.sources.plan import LOCATION_COLUMNS, cited, read_plan
+from ccrawl_dask.sources.plan import LOCATION_COLUMNS, cited, location_keys, read_plan
 from ccrawl_dask.warc.plan import KEY, LOCATIONS, equals_previous
 
 # Where the earlier export has a record, and the location that this came from.
@@ -61,14 +61,7 @@ class Earlier:
         # Of several equal captures, the first in the dataset serves.
         by = [_PAGE.name, _KEY.name, _IS_NEW.name, PIECE.name, ROW.name, "kept_part", "kept_offset"]
         finish = partial(_with_matches, schema.names, [field.name for field in found])
-        return sort(
-            store(tasks, both),
-            [(name, "ascending") for name in by],
-            together=1,
-            finish=finish,
-            consume=True,
-            max_buffer=1_000_000,
-        )
+        return sort(store(tasks, both), by, together=1, finish=finish, consume=True, max_buffer=1_000_000)
 
 
 def _keyed(schema: pa.Schema, rows: pa.Table, texts: list[pa.ChunkedArray], is_new: bool) -> pa.Table:
@@ -111,20 +104,16 @@ def _row_keys(schema: pa.Schema, also_equal: Sequence[pa.Field], number: int, pi
 def _planned_digests(piece: RowRange, skipped: pa.Table) -> pa.ChunkedArray:
     """A skipped row has no digest, and its part's plan has. A row that was itself reused is at another location."""
     folder, number = piece.file.folder, part_number(piece.file.name)
+    unknown = pa.chunked_array([pa.nulls(len(skipped), TEXT)])
+    if number is None:
+        return unknown
     try:
-        if number is None or not folder.exists(part_name(PLAN, number)):
-            return pa.chunked_array([pa.nulls(len(skipped), TEXT)])
         plan = pa.concat_tables(read_plan(folder, number, [*KEY, "url", "digest", "repeat"]))
-    except DamagedError:
-        return pa.chunked_array([pa.nulls(len(skipped), TEXT)])
+    except DamagedError:  # or missing
+        return unknown
     plan = plan.filter(pc.invert(plan["repeat"]))
 
-    def places(rows: pa.Table) -> pa.ChunkedArray:
-        return pc.binary_join_element_wise(
-            *(rows[name].cast(TEXT) for name in LOCATION_COLUMNS), pa.scalar(" ", TEXT)
-        )
-
-    by_location = pc.index_in(places(skipped), places(pa.table(cited(plan))).combine_chunks())
+    by_location = pc.index_in(location_keys(skipped), location_keys(pa.table(cited(plan))).combine_chunks())
     alone = plan.filter(pa.array(~plan["url"].to_pandas().duplicated(keep=False)))
     by_url = pc.index_in(skipped["url"].cast(TEXT), alone["url"].combine_chunks())
     return pc.coalesce(plan["digest"].take(by_location), alone["digest"].take(by_url))

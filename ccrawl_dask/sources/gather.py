@@ -5,7 +5,7 @@ They go through a sort, because any piece of the input may have rows for any par
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import pyarrow as pa
@@ -26,23 +26,21 @@ _FRAGMENT_ROWS, _DOCUMENTS_IN_MEMORY = 2_000, 50_000
 
 def gather(folder: Folder, pieces: Sequence[RowRange], columns: pa.Schema, wanted: StoredTable) -> None:
     """`wanted` has `PIECE`, `ROW`, `part` and `rank`, and any columns to put beside the input's. It is released."""
-    wanted = sort(wanted, [(PIECE.name, "ascending"), (ROW.name, "ascending")], consume=True)
+    wanted = sort(wanted, [PIECE.name, ROW.name], consume=True)
     added = [field for field in wanted.schema if field not in (PIECE, ROW)]
     columns = pa.schema(field for field in columns if field.name not in wanted.schema.names)
     tasks = [
-        wanted.range_task("read-rows", partial(_rows, pieces[number], columns), *edges)
+        wanted.rows_task("read-rows", partial(_rows, pieces[number], columns), *edges)
         for number, edges in runs_of(wanted, PIECE.name).items()
     ]
     rows = store(tasks, pa.schema([*columns, *added]), max_buffer=_DOCUMENTS_IN_MEMORY)
     wanted.release()
-    by = [(PART.name, "ascending"), (RANK.name, "ascending")]
-    rows = sort(rows, by, consume=True, max_buffer=_DOCUMENTS_IN_MEMORY)
+    rows = sort(rows, [PART.name, RANK.name], consume=True, max_buffer=_DOCUMENTS_IN_MEMORY)
     list(rows.map("save-rows", partial(_save, folder)))
     rows.release()
 
 
-def _rows(piece: RowRange, columns: pa.Schema, read: Callable[[], Iterable[pa.Table]]) -> pa.Table:
-    wanted = pa.concat_tables(read())
+def _rows(piece: RowRange, columns: pa.Schema, wanted: pa.Table) -> pa.Table:
     own = pa.schema(field for field in columns if field.name in piece.file.schema.names)
     rows = conformed(pa.concat_tables(piece.read(own)).take(wanted[ROW.name]), columns)
     rows = with_columns(rows, **dict(zip(wanted.column_names, wanted.columns, strict=True)))

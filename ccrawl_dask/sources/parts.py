@@ -52,7 +52,7 @@ def _mark_repeats(table: pa.Table) -> pa.Table:
 
 
 def _mark_copies(ordered: StoredTable) -> StoredTable:
-    if not any(ordered.map("find-digests", _has_digests, ["digest"])):
+    if not ordered.has_values("digest"):
         return ordered
     # One digest may have more copies than fit in memory, so its rows may be in several partitions. The first
     # and last rows of all partitions show whether a digest continues in another one.
@@ -70,10 +70,6 @@ def _mark_copies(ordered: StoredTable) -> StoredTable:
         return sorted_by(marked, (*KEY, "repeat"))
     finally:
         marked.release()
-
-
-def _has_digests(table: pa.Table) -> bool:
-    return bool(table["digest"].null_count < len(table))
 
 
 def _end_rows(table: pa.Table) -> list[tuple[str, Key]]:

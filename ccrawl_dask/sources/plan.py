@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 from ccrawl_dask.archive.config import citable
 from ccrawl_dask.dataset.folder import PLAN, Folder, part_name
 from ccrawl_dask.dataset.manifest import Manifest
+from ccrawl_dask.runner.passes import with_ranks
+from ccrawl_dask.schema import TEXT
 from ccrawl_dask.warc.plan import KEY
 
 # The columns in which a dataset names a location.
@@ -25,10 +27,7 @@ def write_plan(folder: Folder, number: int, part: pa.Table) -> None:
 
 def read_plan(folder: Folder, number: int, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
     """A part's locations in tables of bounded size, each with its `rank`: its place in the part."""
-    first = 0
-    for rows in folder.read_batches(part_name(PLAN, number), columns):
-        yield rows.append_column("rank", pa.array(np.arange(first, first + len(rows))))
-        first += len(rows)
+    return with_ranks(folder.read_batches(part_name(PLAN, number), columns))
 
 
 def occurrences(rows: pa.Table) -> np.ndarray:
@@ -40,11 +39,13 @@ def cited(rows: pa.Table) -> dict[str, pa.Array]:
     """The locations of a plan as a dataset's three columns give them: without passwords and signatures."""
     files = rows["filename"].combine_chunks().dictionary_encode()
     names = pa.array(map(citable, files.dictionary.to_pylist()), pa.string()).take(files.indices)
-    return {
-        "warc_filename": names,
-        "warc_record_offset": rows["offset"],
-        "warc_record_length": rows["length"],
-    }
+    return dict(zip(LOCATION_COLUMNS, (names, rows["offset"], rows["length"]), strict=True))
+
+
+def location_keys(rows: pa.Table) -> pa.ChunkedArray:
+    """One text for the `LOCATION_COLUMNS` of each row."""
+    texts = [rows[name].cast(TEXT) for name in LOCATION_COLUMNS]
+    return pc.binary_join_element_wise(*texts, pa.scalar(" ", TEXT))
 
 
 def needing_a_request(rows: pa.Table) -> pa.Table:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,15 +16,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ccrawl_dask.compute.engine import StoredTable, sort, store, task
-from ccrawl_dask.compute.tasks import computed
+from ccrawl_dask.compute.engine import StoredTable, store, task
 from ccrawl_dask.dataset.folder import DATA, RECORDS, REPORT, Folder
 from ccrawl_dask.dataset.history import description_of
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.open import Dataset, columns_of, open_input, with_files
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.runner.fragments import Fragments
-from ccrawl_dask.runner.passes import runs_of
+from ccrawl_dask.runner.passes import save_by_part
 from ccrawl_dask.runner.resume import changed_options, changed_user_files
 from ccrawl_dask.runner.source import Part
 from ccrawl_dask.runner.steps import PART, RANK
@@ -173,13 +172,8 @@ class Reuse(Locations):
     def _save_record_places(self, matched: StoredTable, numbers: Sequence[int]) -> int:
         wanted = pa.schema([PART, RANK, *RECORD_PLACE])
         served = store(matched.tasks("find-records", partial(_having, "kept_offset"), wanted.names), wanted)
-        served = sort(served, [(PART.name, "ascending"), (RANK.name, "ascending")], consume=True)
         self.folder.remove(*map(reused_records_name, numbers))
-        saving = (
-            served.range_task("save-places", partial(_save, self.folder, reused_records_name(number)), *edge)
-            for number, edge in runs_of(served, PART.name).items()
-        )
-        list(computed(saving))
+        save_by_part(self.folder, reused_records_name, served)
         return served.num_rows
 
 
@@ -196,7 +190,3 @@ def _unsaved(folder: Folder, number: int, schema: pa.Schema) -> pa.Table:
 
 def _having(column: str, rows: pa.Table) -> pa.Table:
     return rows.filter(pc.is_valid(rows[column]))
-
-
-def _save(folder: Folder, name: str, read: Callable[[], Iterable[pa.Table]]) -> None:
-    folder.write_table(name, pa.concat_tables(read()))

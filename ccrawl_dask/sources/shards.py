@@ -6,7 +6,7 @@ All of it follows from a few numbers for each document, and from the seed. The c
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -69,7 +69,7 @@ class Layout:
     def places(self, numbers: Iterable[int], by_language: bool) -> StoredTable:
         """The `PLACES` of the documents of these parts."""
         tasks = [
-            self.ordered.range_task(
+            self.ordered.rows_task(
                 "place-rows",
                 partial(_places, number, start - first, by_language),
                 start,
@@ -92,7 +92,7 @@ def laid_out(keys: StoredTable, options: SelectionOptions) -> Layout:
     hosts = _held_out(rows, options.validation, options.seed) if options.validation else np.zeros(0, np.int64)
     sided = rows.transform(partial(_for_the_shuffle, hosts, options.seed))
     rows.release()
-    ordered = _sort(sided, [(name, "ascending") for name in ("side", "lot", "number")])
+    ordered = _sort(sided, ["side", "lot", "number"])
     totals, languages = [Counter[str]() for _ in range(_LEFT_OUT + 1)], Counter[str]()
     for groups in ordered.map("add-up", _sums, ["side", "language", "tokens", "size"]):
         for side, language, tokens, size, documents in groups:
@@ -171,8 +171,8 @@ def _within_budget(
     rows: StoredTable, budgets: Mapping[str, int]
 ) -> tuple[StoredTable, dict[str, dict[str, int]]]:
     """The rows with their `side`, and for each budget that is not filled, how many tokens it has."""
-    by = [("best", "descending"), ("lot", "ascending"), ("number", "ascending")]
-    rows = _sort(rows, by if ALL in budgets else [("language", "ascending"), *by])
+    by: list[str | tuple[str, str]] = [("best", "descending"), "lot", "number"]
+    rows = _sort(rows, by if ALL in budgets else ["language", *by])
     fillings = {name: _TokenBudget(budget) for name, budget in budgets.items()}
     # For each range of rows, the few places where it changes between taken and not are all that a task needs.
     changes, start = dict[range, np.ndarray](), 0
@@ -186,7 +186,7 @@ def _within_budget(
         span = next(span for span in changes if row in span)
         changes[span] = np.setxor1d(changes[span], [row - span.start, row - span.start + 1])
     tasks = [
-        rows.range_task("apply-budget", partial(_with_sides, places), span.start, span.stop)
+        rows.rows_task("apply-budget", partial(_with_sides, places), span.start, span.stop)
         for span, places in changes.items()
     ]
     sided = store(tasks, _SIDED)
@@ -203,7 +203,7 @@ def _held_out(rows: StoredTable, share: float, seed: int) -> np.ndarray:
     partial_sums = store(
         rows.tasks("add-up-hosts", partial(_host_sums, seed), ["host", "tokens", "side"]), _HOSTS
     )
-    hosts = _sort(partial_sums, [("lot", "ascending")], finish=_joined_sums)
+    hosts = _sort(partial_sums, ["lot"], finish=_joined_sums)
     if hosts.num_rows == 1:
         raise UsageError(
             "validation holds out whole hosts, and all the documents are of one host: leave it out"
@@ -256,8 +256,7 @@ def _with_lots(seed: int, keys: pa.Table) -> pa.Table:
     return with_columns(keys, side=np.zeros(len(keys), np.int64), lot=_lots(keys["number"], seed, 0))
 
 
-def _with_sides(changes: np.ndarray, read: Callable[[], Iterable[pa.Table]]) -> pa.Table:
-    rows = pa.concat_tables(read())
+def _with_sides(changes: np.ndarray, rows: pa.Table) -> pa.Table:
     is_taken = changes.searchsorted(np.arange(len(rows)), "right") % 2
     return with_columns(rows, side=np.where(is_taken, 0, _LEFT_OUT))
 
@@ -291,10 +290,7 @@ def _sums(rows: pa.Table) -> list[tuple[Any, ...]]:
     return [tuple(group.values()) for group in sums.to_pylist()]
 
 
-def _places(
-    number: int, first_rank: int, by_language: bool, read: Callable[[], Iterable[pa.Table]]
-) -> pa.Table:
-    rows = pa.concat_tables(read())
+def _places(number: int, first_rank: int, by_language: bool, rows: pa.Table) -> pa.Table:
     is_left_out = pc.equal(rows["side"], _LEFT_OUT)
     detail = "the budget is full"
     if by_language:

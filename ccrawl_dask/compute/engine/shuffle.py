@@ -58,7 +58,7 @@ _BATCHES = pa.schema([("output", pa.int64()), ("rows", pa.int64()), ("data", pa.
 
 def sort(
     table: StoredTable,
-    by: SortKeys,
+    by: Sequence[str | tuple[str, str]],
     *,
     together: int | None = None,
     finish: Transform = pa.table,
@@ -69,18 +69,19 @@ def sort(
 
     Args:
         table: The rows to sort.
-        by: Pairs of a column and "ascending" or "descending".
+        by: Columns, or pairs of a column and "ascending" (the default) or "descending".
         together: Rows that are equal in this many leading keys (by default, all) stay in one partition.
         finish: Runs on each sorted partition. It is first called on an empty table, to find its schema.
         max_buffer: How many rows may be in memory, for all workers together.
         consume: Release `table` as soon as it has been read, which saves a third of the scratch space.
     """
+    keys = [(key, "ascending") if isinstance(key, str) else key for key in by]
     rows = rows_per_task([table], max_buffer)
     inputs = task_inputs(table, rows)
-    bounds = boundaries(inputs, by[:together], output_rows(table, rows))
-    finish = partial(_sort_and_finish, by, finish)
+    bounds = boundaries(inputs, keys[:together], output_rows(table, rows))
+    finish = partial(_sort_and_finish, keys, finish)
     on_read = table.release if consume else None
-    return shuffle(inputs, table.schema, by[:together], bounds, max_buffer, finish, on_read)
+    return shuffle(inputs, table.schema, keys[:together], bounds, max_buffer, finish, on_read)
 
 
 def rows_per_task(tables: Sequence[StoredTable], max_buffer: int) -> int:

@@ -84,11 +84,9 @@ class StoredTable:
         inputs = task_inputs(self, rows, in_order=True)
         return computed((one.task("read-stored", pa.table, columns) for one in inputs), 3)
 
-    def map(
-        self, name: str, fn: Callable[[pa.Table], Any], columns: ColumnNames = None, ahead: int = 64
-    ) -> Generator[Any]:
-        """The result of `fn` for each partition, in order. At most `ahead` results wait in memory."""
-        return computed(self.tasks(name, fn, columns), ahead)
+    def map(self, name: str, fn: Callable[[pa.Table], Any], columns: ColumnNames = None) -> Generator[Any]:
+        """The result of `fn` for each partition, in order. At most 64 results wait in memory."""
+        return computed(self.tasks(name, fn, columns), 64)
 
     def tasks(self, name: str, fn: Callable[[pa.Table], Any], columns: ColumnNames = None) -> list[Delayed]:
         """For each partition, a task that calls `fn` on it."""
@@ -114,6 +112,24 @@ class StoredTable:
         ]
         read = partial(_read_each, self.schema, ranges, columns)
         return task(name, partial(_call_with_reader, fn, read), *self.partitions[first:end])
+
+    def rows_task(
+        self, name: str, fn: Callable[[pa.Table], Any], start: int, stop: int, columns: ColumnNames = None
+    ) -> Delayed:
+        """As `range_task`, for a range that fits in memory. `fn` gets its rows as one table."""
+        return self.range_task(name, lambda read: fn(pa.concat_tables(read())), start, stop, columns)
+
+    def reader(self, start: int, stop: int, columns: ColumnNames = None) -> Delayed:
+        """The `read` of `range_task`, to pass on, so that decompressed rows never wait between two tasks."""
+        return self.range_task("open-range", lambda read: read, start, stop, columns)
+
+    def ranges(self, rows: int) -> list[tuple[int, int]]:
+        """The start and stop of consecutive ranges of this many rows."""
+        return list(pairwise([*range(0, self.num_rows, rows), self.num_rows]))
+
+    def has_values(self, column: str) -> bool:
+        """Whether any row has a value in this column."""
+        return any(self.map("find-values", lambda rows: rows[column].null_count < len(rows), [column]))
 
     def to_frame(
         self, convert: Callable[[pa.Table], pd.DataFrame] = to_frame, name: str = "read-stored"

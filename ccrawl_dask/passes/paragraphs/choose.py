@@ -62,7 +62,7 @@ def find_repeats(
         *scanner.ranges(duplicates, _removed_duplicates),
     ]
     joined = scanner.sort(tasks, _DOCUMENTS, ["part", "rank", "reason"], together=2, finish=_copies)
-    copies = sort(joined, [(name, "ascending") for name in _BEST_FIRST], max_buffer=max_buffer, consume=True)
+    copies = sort(joined, _BEST_FIRST, max_buffer=max_buffer, consume=True)
     surplus = scanner.groups(copies, "hash", _of_other_pages)
     removed = scanner.sort(surplus, _SURPLUS, ["part", "rank", "start"], together=2, finish=_removable)
     copies.release()
@@ -72,7 +72,7 @@ def find_repeats(
 def commonest(removed: StoredTable, most: int) -> list[dict[str, Any]]:
     """A row of `REMOVED` for each of the paragraphs of which most copies go, with the number of those `copies`."""
     scanner = Scanner(DEFAULT_MAX_BUFFER)
-    by_hash = sort(removed, [(name, "ascending") for name in ("hash", "part", "rank", "start")])
+    by_hash = sort(removed, ["hash", "part", "rank", "start"])
     found = results(scanner.groups(by_hash, "hash", partial(_count_copies, most)))
     by_hash.release()
     return list(_most_copies(pa.concat_tables(found), most).to_pylist()) if found else []

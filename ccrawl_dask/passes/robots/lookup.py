@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from urllib.parse import urldefrag, urljoin
@@ -59,13 +59,12 @@ class RobotsLookup:
             if not counts_in(hosts, "outcome")[None]:
                 break
             both = [
-                table.range_task("join-robots", _whole, *edge)
+                table.rows_task("join-robots", pa.table, *edge)
                 for table in (hosts, self._answers(hosts, crawls))
-                for edge in _edges(table, 20_000)
+                for edge in table.ranges(20_000)
             ]
             # An answer has no block, so it sorts next to the rows that wait for it.
-            by_url = [("url", "ascending")]
-            hosts = sort(store(both, HOSTS), by_url, finish=_answered, max_buffer=SORT_BUFFER, consume=True)
+            hosts = sort(store(both, HOSTS), ["url"], finish=_answered, max_buffer=SORT_BUFFER, consume=True)
         return hosts.transform(_without_redirects)
 
     def route(self, hosts: StoredTable, crawls: Sequence[str]) -> Route:
@@ -75,19 +74,11 @@ class RobotsLookup:
 
     def _answers(self, hosts: StoredTable, crawls: Sequence[str]) -> StoredTable:
         captures = store(search_frame(self.route(hosts, crawls)), _CAPTURES)
-        best = sort(captures, [("input_url", "ascending")], finish=_best, consume=True)
-        best = sort(best, [(name, "ascending") for name in (*KEY, "input_url")], consume=True)
+        best = sort(captures, ["input_url"], finish=_best, consume=True)
+        best = sort(best, [*KEY, "input_url"], consume=True)
         fetch = partial(_fetch_once, self.archive, PassContext(self.context.folder, self.context.state))
-        tasks = [best.range_task("fetch-robots", fetch, *edge) for edge in _edges(best, _RECORDS_PER_TASK)]
+        tasks = [best.rows_task("fetch-robots", fetch, *edge) for edge in best.ranges(_RECORDS_PER_TASK)]
         return store(tasks, HOSTS, max_buffer=SORT_BUFFER)
-
-
-def _edges(table: StoredTable, rows: int) -> list[tuple[int, int]]:
-    return [(start, start + rows) for start in range(0, table.num_rows, rows)]
-
-
-def _whole(read: Callable[[], Iterable[pa.Table]]) -> pa.Table:
-    return pa.concat_tables(read())
 
 
 def _waiting_urls(hosts: pa.Table) -> object:
@@ -113,9 +104,8 @@ def _best(captures: pa.Table) -> pa.Table:
     return captures.filter(~equals_previous(captures, ["input_url"]))
 
 
-def _fetch_once(archive: Archive, context: PassContext, read: Callable[[], Iterable[pa.Table]]) -> pa.Table:
+def _fetch_once(archive: Archive, context: PassContext, captures: pa.Table) -> pa.Table:
     """`_fetch`, unless an earlier run has saved the answers for the same captures."""
-    captures = _whole(read)
     if context.folder is None:
         return _fetch(archive, captures)
     name = f"{context.state}/{hashlib.sha256(repr(captures.to_pydict()).encode()).hexdigest()[:32]}.parquet"

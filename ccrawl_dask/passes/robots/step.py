@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -31,6 +31,7 @@ from ccrawl_dask.passes.robots.lookup import (
     RobotsLookup,
 )
 from ccrawl_dask.passes.robots.rules import Robots, origin_of
+from ccrawl_dask.passes.scans import Reader
 from ccrawl_dask.runner.passes import counts_in
 from ccrawl_dask.runner.steps import PART, RANK, Pass, PassContext
 from ccrawl_dask.schema import CAPTURES, TEXT, conformed, with_columns
@@ -39,7 +40,6 @@ from ccrawl_dask.warc.plan import equals_previous
 
 log = logging.getLogger("ccrawl_dask")
 
-Reader = Callable[[], Iterable[pa.Table]]
 # Pages are judged in blocks of this many, each with the files of its own hosts.
 _BLOCK_ROWS = 50_000
 _FIRST_CRAWL_WITH_ROBOTS = "CC-MAIN-2016-36"
@@ -102,26 +102,17 @@ class RespectRobots(Pass):
         outcomes = store(
             hosts.tasks("read-outcomes", _ranked, ["origin", "outcome"]), _ranked(HOSTS.empty_table()).schema
         )
-        counts = counts_in(
-            sort(outcomes, [("origin", "ascending"), ("place", "ascending")], together=1, finish=_firsts),
-            "outcome",
-        )
+        counts = counts_in(sort(outcomes, ["origin", "place"], together=1, finish=_firsts), "outcome")
         context.figures.update(robots_hosts=dict(sorted(counts.items())), robots_crawls=crawls)
         if context.all_input:
             context.figures["robots_lookup"] = _price(lookup, context.all_input, crawls)
-        hosts = sort(
-            hosts, [("block", "ascending"), ("origin", "ascending")], max_buffer=SORT_BUFFER, consume=True
-        )
+        hosts = sort(hosts, ["block", "origin"], max_buffer=SORT_BUFFER, consume=True)
         sizes, tasks, first = counts_in(hosts, "block"), [], 0
         for start in starts:
-            pages = keys.range_task("open-range", _same, start, start + _BLOCK_ROWS)
-            files = hosts.range_task("open-range", _same, first, first := first + sizes[start])
+            pages = keys.reader(start, start + _BLOCK_ROWS)
+            files = hosts.reader(first, first := first + sizes[start])
             tasks.append(task("apply-robots", partial(_forbidden, self.agents), pages, files))
         return store(tasks, _DECISIONS)
-
-
-def _same(read: Reader) -> Reader:
-    return read
 
 
 def _hosts(block: int, read: Reader) -> pa.Table:
@@ -205,7 +196,7 @@ def _price(lookup: RobotsLookup, parts: Sequence[RowRange], crawls: Sequence[str
     listed = store(
         [task("list-hosts", partial(_hosts, 0, partial(rows.read, columns))) for rows in parts], HOSTS
     )
-    hosts = sort(listed, [("origin", "ascending")], finish=_firsts, consume=True)
+    hosts = sort(listed, ["origin"], finish=_firsts, consume=True)
     route = lookup.route(hosts, crawls)
     with route.reading():
         cost = sum(route.costs(CAPTURES).values(), Cost(requests=hosts.num_rows))
