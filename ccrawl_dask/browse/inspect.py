@@ -32,6 +32,7 @@ from ccrawl_dask.dataset.excerpts import read_excerpts
 from ccrawl_dask.dataset.folder import REPORT, SKIPPED, Folder, store_outages
 from ccrawl_dask.dataset.history import description_of
 from ccrawl_dask.dataset.open import Dataset, open_input
+from ccrawl_dask.dataset.totals import most_first
 from ccrawl_dask.errors import DamagedError, UsageError
 from ccrawl_dask.reasons import WITHHELD
 from ccrawl_dask.runner.preflight import check_workers_read
@@ -126,21 +127,21 @@ def _inspected(dataset: Dataset, progress: bool | None) -> Inspection:
         match = kept.survivors.get(one.place)
         return dataclasses.replace(one, survivor=match[1]) if match else one
 
-    rules, reasons = _most_first(removed.counts), Counter[str]()
+    rules, reasons = most_first(removed.counts), Counter[str]()
     for rule, count in rules.items():
         reasons[rule if rule in report["skipped"] else rule.partition(":")[0]] += count
     return Inspection(
         dataset=folder.name,
         curated=removed.curated or (documents > 0 and dataset.has("cluster_size")),
         documents=documents,
-        skipped=_most_first(reasons) if report else None,
+        skipped=most_first(reasons) if report else None,
         rules=rules,
         meanings=description.meanings,
         repeated_paragraphs=repeated_paragraphs(dataset),
         words=kept.words,
         markdown_bytes=kept.markdown_bytes,
-        languages=_most_first(kept.languages),
-        top_hosts=dict(list(_most_first(kept.hosts).items())[:_TOP_HOSTS]),
+        languages=most_first(kept.languages),
+        top_hosts=dict(list(most_first(kept.hosts).items())[:_TOP_HOSTS]),
         hosts=len(kept.hosts) if kept.every_host else None,
         median_words=median(kept.lengths),
         lengths=length_bands(kept.lengths),
@@ -204,7 +205,3 @@ def _removed(dataset: Dataset, meanings: Mapping[str, str]) -> Removed:
     shown = removed.samples.items()
     removed.samples = {rule: some if rule in WITHHELD else list(map(with_text, some)) for rule, some in shown}
     return removed
-
-
-def _most_first(counts: Counter[str]) -> dict[str, int]:
-    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))

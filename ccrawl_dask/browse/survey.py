@@ -78,11 +78,8 @@ def survey_skipped(folder: Folder, name: str, meanings: Sequence[str]) -> Remove
     for table in folder.read_batches(name):
         if lacking := {"url", "reason", "detail"} - set(table.column_names):
             raise folder.damaged(name, f"it has no column {min(lacking)}")
-        rules, numbers, samples = (
-            rules_of(table, meanings),
-            lots(number, first, len(table)),
-            defaultdict(list),
-        )
+        rules, numbers = rules_of(table, meanings), lots(number, first, len(table))
+        samples = defaultdict(list)
         for place in drawn(rules, numbers):
             [row] = table.slice(place, 1).to_pylist()
             samples[rules[place].as_py()].append(

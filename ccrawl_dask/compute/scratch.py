@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -46,11 +46,8 @@ class Scratch:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A new folder under TMPDIR, removed when the block ends. Folders of killed processes are removed first."""
-    scratch = Scratch()
-    try:
+    with closing(Scratch()) as scratch:
         yield scratch.path
-    finally:
-        scratch.close()
 
 
 def scratch_root() -> Path:

@@ -11,8 +11,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -25,14 +24,6 @@ T = TypeVar("T")
 
 # How often a waiting task checks whether it has been cancelled.
 POLL_SECONDS = 0.25
-
-
-@dataclass(frozen=True)
-class Task(Generic[T]):
-    """A call with no dependencies, and its name on the dashboard."""
-
-    name: str
-    call: Callable[[], T]
 
 
 class TaskCancelledError(Exception):
@@ -110,10 +101,9 @@ def some_client() -> Iterator[Client]:
         yield client
 
 
-def submit(client: Client, task: Task[T], priority: int = 0) -> Any:
-    """Among tasks of equal priority, the one submitted first runs first."""
-    key = f"{task.name}-{uuid.uuid4().hex}"
-    return client.submit(task.call, key=key, priority=priority, fifo_timeout="0ms")
+def submit(client: Client, name: str, call: Callable[[], Any], priority: int = 0) -> Any:
+    """`name` is shown on the dashboard. Among tasks of equal priority, the one submitted first runs first."""
+    return client.submit(call, key=f"{name}-{uuid.uuid4().hex}", priority=priority, fifo_timeout="0ms")
 
 
 def computed(tasks: Iterable[Delayed], ahead: int | None = None) -> Generator[Any]:

@@ -22,7 +22,7 @@ from ccrawl_dask.dataset.licenses import hub_license
 from ccrawl_dask.dataset.manifest import KEPT_RECORDS, Manifest
 from ccrawl_dask.dataset.report import Report, added
 from ccrawl_dask.dataset.results import read_result
-from ccrawl_dask.dataset.totals import Totals, rules_of
+from ccrawl_dask.dataset.totals import Totals, most_first, rules_of
 from ccrawl_dask.reasons import UNFETCHABLE
 from ccrawl_dask.spellings import counted, format_size
 from ccrawl_dask.version import __version__
@@ -267,7 +267,7 @@ def _removed(report: Report, totals: Totals | None, description: Description) ->
         divided = {rule.partition(":")[0] for rule in totals.rules}
         counts = {rule: 0 for rule in description.rules if rule not in divided} | totals.rules
     rows = [("documents", report.documents, "Kept")]
-    for rule, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
+    for rule, count in most_first(counts).items():
         meaning = description.meanings.get(rule) or description.meanings.get(rule.partition(":")[0], "")
         rows.append((rule if re.fullmatch(r"[a-z0-9_:]+", rule) else code(rule), count, plain(meaning)))
     yield _table(

@@ -12,6 +12,7 @@ from ccrawl_dask.dataset.folder import REPORT, Folder
 from ccrawl_dask.dataset.history import Description
 from ccrawl_dask.dataset.manifest import DATASET_FORMAT, Manifest
 from ccrawl_dask.dataset.results import WARC_SIZE, PartResult
+from ccrawl_dask.dataset.totals import most_first
 from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError
 from ccrawl_dask.reasons import DUPLICATE, FAILURES, REPEATED, UNAVAILABLE, UNFETCHABLE
 from ccrawl_dask.spellings import TIME_LEAVES_OUT, counted, format_duration, format_size
@@ -84,8 +85,8 @@ class Report:
             complete=final_parts == manifest.all_parts and not manifest.has_failed,
             locations=documents + skipped.total(),
             documents=documents,
-            skipped=_most_first(skipped),
-            languages=_most_first(languages),
+            skipped=most_first(skipped),
+            languages=most_first(languages),
             crawls=sorted({crawl for result in results for crawl in result.crawls}),
             parts=manifest.all_parts,
             final_parts=final_parts,
@@ -234,6 +235,12 @@ def added(addition: dict[str, Any]) -> str:
     return f"{counted(addition['documents'], 'document')} from {counted(addition['locations'], 'location')}"
 
 
+def estimated(out: str, locations: int, **figures: Any) -> Report:
+    """The report of a dry run, in which every location is skipped."""
+    skipped = {"dry_run": locations} if locations else {}
+    return Report(out, False, locations, 0, skipped, dry_run=True, **figures)
+
+
 def _counts_of(out: str, batches: Sequence[Manifest], results: Collection[PartResult]) -> dict[str, Any]:
     """Of one source, which is one batch or the rounds of a budget."""
     locations = documents = 0
@@ -267,7 +274,3 @@ def _unwritten(out: str, manifest: Manifest, results: Collection[PartResult]) ->
             f"{manifest.locations:,}. Delete {out}/.state/done, and run the same export again to count them anew"
         )
     return unwritten
-
-
-def _most_first(counts: Counter[str]) -> dict[str, int]:
-    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))

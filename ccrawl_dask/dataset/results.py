@@ -61,10 +61,6 @@ class PartResult:
     def locations(self) -> int:
         return self.documents + sum(self.skipped.values())
 
-    def rows_in(self, kind: str) -> int:
-        """The rows of its file in `data` or in `skipped`."""
-        return self.documents if kind == DATA else sum(self.skipped.values())
-
     def write(self, folder: Folder) -> None:
         folder.write_json(result_name(self.number), asdict(self))
 
@@ -138,7 +134,8 @@ def _damage(
         return f"{result_name(number)} counts {counted(result.locations, 'location')}, and the plan has {planned:,}"
     for kind, found in sizes.items():
         name = data_name(number, manifest.splits) if kind == DATA else part_name(kind, number)
-        rows, size = result.rows_in(kind), found.get(number)
+        rows = result.documents if kind == DATA else sum(result.skipped.values())
+        size = found.get(number)
         if size is None:
             if rows:
                 return f"{name} is missing"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -57,6 +57,10 @@ def counts_of(column: pa.ChunkedArray) -> Counter[str]:
     """How often each text occurs. A null counts as the empty text."""
     counts = pc.value_counts(pc.fill_null(column, ""))
     return Counter(dict(zip(*(one.to_pylist() for one in counts.flatten()), strict=True)))
+
+
+def most_first(counts: Mapping[str, int]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
 def rules_of(skipped: pa.Table, meanings: Iterable[str]) -> pa.ChunkedArray:

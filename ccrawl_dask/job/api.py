@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ccrawl_dask.archive.config import Archive
@@ -64,13 +64,7 @@ def export_markdown(
     >>> list(report.languages), report.locations == report.documents + sum(report.skipped.values())
     (['vie'], True)
     """
-    if unknown := sorted(options.keys() - _KEYWORDS):
-        raise TypeError(f"export_markdown() got an unexpected keyword argument {unknown[0]!r}")
-    values = {
-        name: value
-        for name, value in {"locations": captures, "out": out, **options}.items()
-        if value is not None
-    }
+    values = _given("export_markdown", _KEYWORDS, options, locations=captures, out=out)
     if len(values.keys() & {"locations", "shards", "warc", "records_from"}) != 1:
         raise UsageError("give exactly one of captures, shards, warc and records_from")
     return run_job(
@@ -109,7 +103,7 @@ def curate(
     >>> report.documents == report.locations > 0
     True
     """
-    chosen = _options(CurateOptions, "curate", out=out, **options)
+    chosen = _options(CurateOptions, "curate", options, out)
     return run_on_datasets(
         Curation, datasets, chosen, Connection(archive or Archive()), dry_run, True, progress
     )
@@ -141,7 +135,7 @@ def mix(
     >>> report.tokens > report.documents > 0
     True
     """
-    chosen = _options(MixOptions, "mix", out=out, **options)
+    chosen = _options(MixOptions, "mix", options, out)
     return run_on_datasets(Mixing, datasets, chosen, Connection(Archive()), dry_run, True, progress)
 
 
@@ -168,13 +162,9 @@ def write_dataset(
     ...     cc.write_dataset(pd.DataFrame({"url": ["https://a.example/"], "markdown": ["# A"]}), out).documents
     1
     """
-    chosen = _options(OutputOptions, "write_dataset", out=out, **options)
-    parents = (
-        [open_input(path, chosen.storage_options) for path in dataset_paths(parent)]
-        if parent is not None
-        else []
-    )
-    source = FrameRows(frame, parents)
+    chosen = _options(OutputOptions, "write_dataset", options, out)
+    paths = [] if parent is None else dataset_paths(parent)
+    source = FrameRows(frame, [open_input(path, chosen.storage_options) for path in paths])
     check_output(chosen)
     report = written(
         Run("write_dataset", source, [FollowText()], chosen, Archive().for_run(), progress).write, {}
@@ -183,7 +173,12 @@ def write_dataset(
     return report
 
 
-def _options(model: type[M], function: str, **given: Any) -> M:
-    if unknown := sorted(given.keys() - model.model_fields.keys()):
+def _options(model: type[M], function: str, options: dict[str, Any], out: object) -> M:
+    return validated(model, _given(function, model.model_fields, options, out=out))
+
+
+def _given(function: str, known: Iterable[str], options: dict[str, Any], **named: object) -> dict[str, Any]:
+    """The arguments that have a value. `options` may have only `known` keywords."""
+    if unknown := sorted(options.keys() - set(known)):
         raise TypeError(f"{function}() got an unexpected keyword argument {unknown[0]!r}")
-    return validated(model, {name: value for name, value in given.items() if value is not None})
+    return {name: value for name, value in {**named, **options}.items() if value is not None}

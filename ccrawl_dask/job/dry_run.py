@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ccrawl_dask.archive.config import origin
-from ccrawl_dask.dataset.report import Report
+from ccrawl_dask.dataset.report import Report, estimated
 from ccrawl_dask.errors import NoMatchError
 from ccrawl_dask.index.routes.route import Route
 from ccrawl_dask.index.search import search_frame
@@ -88,7 +88,7 @@ def _from_a_sample(run: Run, source: Locations, route: Route) -> Report:
         if scale == 1:
             raise
         # The rest of the index may have matches.
-        report = Report(run.folder.name, complete=False, locations=0, documents=0, skipped={}, dry_run=True)
+        report = estimated(run.folder.name, 0)
     if scale == 1:
         return report
     if route.selection.limit and report.locations:

@@ -71,10 +71,8 @@ def to_markdown(
 
 
 def _converted(records: pd.DataFrame, pages: Pages, pipeline: Pipeline, keep_skipped: bool) -> pd.DataFrame:
-    table, found = (
-        to_table(records, pa.unify_schemas([RECORDS, pa.schema(pages.carried)])),
-        [pipeline.outcomes.empty_table()],
-    )
+    table = to_table(records, pa.unify_schemas([RECORDS, pa.schema(pages.carried)]))
+    found = [pipeline.outcomes.empty_table()]
     for batch in table.to_batches(_BATCH_RECORDS):
         stop_if_cancelled()
         rows = [pages.row({**row, "rank": rank}, _record(row)) for rank, row in enumerate(batch.to_pylist())]

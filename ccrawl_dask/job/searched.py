@@ -31,10 +31,8 @@ def searched(
 ) -> Locations:
     """The search's captures, described well enough that a resume need not search again."""
     storage_options = options.storage_options
-    folder, others = (
-        Folder.at(options.out, storage_options),
-        split_paths(selection.missing_from, storage_options),
-    )
+    folder = Folder.at(options.out, storage_options)
+    others = split_paths(selection.missing_from, storage_options)
     own = [path for path in others if Folder.at(path, storage_options).is_inside(folder)]
     others = [path for path in others if path not in own]
     # The output changes while it is written, so it cannot be part of the description. At first it is empty.

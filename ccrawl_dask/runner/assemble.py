@@ -204,7 +204,9 @@ class _PartFile:
 
     def _write_group(self) -> None:
         rows, self._waiting = pa.concat_tables(self._waiting).combine_chunks(), [self._schema.empty_table()]
-        if len(rows) and self._opened is None:
+        if not len(rows):
+            return
+        if self._opened is None:
             file = self._stack.enter_context(self._folder.writing(self._name))
             writer = pq.ParquetWriter(
                 file,
@@ -215,8 +217,7 @@ class _PartFile:
                 write_page_checksum=True,
             )
             self._opened = file, self._stack.enter_context(writer)
-        if len(rows) and self._opened:
-            self._opened[1].write_table(rows)
+        self._opened[1].write_table(rows)
 
 
 @contextlib.contextmanager

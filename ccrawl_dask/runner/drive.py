@@ -18,7 +18,7 @@ from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ccrawl_dask.compute.tasks import Task, abandon, submit, thread_count
+from ccrawl_dask.compute.tasks import abandon, submit, thread_count
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.results import PartResult
 from ccrawl_dask.runner.assemble import assemble, record_part
@@ -116,7 +116,7 @@ class Driver:
             raise
 
     def _start(self, name: str, call: Callable[[], Any], then: Callable[[Any], None], priority: int) -> None:
-        future = submit(self.client, Task(name, partial(_tracked, self.work.archive.run_id, call)), priority)
+        future = submit(self.client, name, partial(_tracked, self.work.archive.run_id, call), priority)
         self._running[future] = then
         future.add_done_callback(self._ended.put)
 

@@ -65,14 +65,13 @@ class Fragments:
         """
         found, useless = [columns.empty_table()], []
         for name in self.names():
+            if name.endswith(_UNCONFIRMED):
+                useless.append(name)
+                continue
             try:
                 # All of it when repairing, so that damage shows now and not when the part is assembled.
-                rows = (
-                    None if name.endswith(_UNCONFIRMED) else self._read(name, None if repair else columns)[0]
-                )
+                rows = self._read(name, None if repair else columns)[0]
             except DamagedError:
-                rows = None
-            if rows is None:
                 useless.append(name)
                 continue
             kept = without_reasons(rows, redo)

@@ -146,7 +146,7 @@ def input_batches(pipeline: Pipeline, rows: RowRange, first_rank: int) -> Iterat
 
 def with_ranks(tables: Iterable[pa.Table], first: int = 0) -> Iterator[pa.Table]:
     for table in tables:
-        yield with_columns(table, rank=np.arange(first, first + len(table)))
+        yield table.append_column(RANK, [np.arange(first, first + len(table))])
         first += len(table)
 
 

@@ -51,7 +51,7 @@ def check_workers_see(client: Client, folder: Folder) -> None:
     probe = f"{UNFINISHED}/probe-{uuid.uuid4().hex}"
     folder.write_text(probe, "")
     try:
-        seen = on_workers(client, _exists, folder, probe)
+        seen = on_workers(client, Folder.exists, folder, probe)
     finally:
         folder.remove(probe)
     if blind := [address for address, sees in seen.items() if not sees]:
@@ -61,7 +61,7 @@ def check_workers_see(client: Client, folder: Folder) -> None:
 
 def check_workers_read(client: Client, folder: Folder, name: str) -> None:
     """Refuse an input, of which `name` is one file, that some worker cannot see."""
-    if not all(on_workers(client, _exists, folder, name).values()):
+    if not all(on_workers(client, Folder.exists, folder, name).values()):
         raise UsageError(f"some workers cannot see {folder.name}: put it on shared storage such as s3://")
 
 
@@ -72,10 +72,6 @@ def share_files(client: Client, folder: Folder, files: Iterable[SharedFile]) -> 
             folder.is_local and all(on_workers(client, SharedFile.is_here, file).values())
         ):
             file.copy_to(folder)
-
-
-def _exists(folder: Folder, name: str) -> bool:
-    return folder.exists(name)
 
 
 def on_workers(client: Client, function: Any, *arguments: object) -> dict[str, Any]:

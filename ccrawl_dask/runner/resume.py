@@ -86,11 +86,8 @@ def resumed(source: Source, pipeline: Pipeline, settings: dict[str, Any], comman
 
 
 def check_columns(folder: Folder, manifest: Manifest, pipeline: Pipeline) -> None:
-    _refuse(
-        folder,
-        "columns",
-        changed_options({"columns": manifest.columns}, {"columns": pipeline.documents.names}),
-    )
+    changed = changed_options({"columns": manifest.columns}, {"columns": pipeline.documents.names})
+    _refuse(folder, "columns", changed)
 
 
 def upgrades(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, str]:
@@ -119,13 +116,8 @@ def is_earlier_curation(source: Source, settings: Mapping[str, Any], command: st
     if _reports_all_parts(folder, manifest) and not unfinished(manifest.numbers, results):
         stored, given = ({**one, "quality": one["quality"]["base"]} for one in (manifest.options, settings))
         # It had no option for the threshold, and wrote no opt-outs as none.
-        _refuse(
-            folder,
-            "options",
-            changed_options(
-                {"dedup_threshold": given.get("dedup_threshold"), **stored}, {"respect": "none", **given}
-            ),
-        )
+        stored.setdefault("dedup_threshold", given.get("dedup_threshold"))
+        _refuse(folder, "options", changed_options(stored, {"respect": "none", **given}))
         log.warning(
             "%s is kept as an earlier version curated it. Choose another folder to apply today's rules",
             folder.name,

@@ -72,9 +72,6 @@ class ArchiveSource(Source):
     def skipped_columns(self) -> Sequence[Column]:
         return self.carried
 
-    def carry(self, fields: Iterable[pa.Field]) -> None:
-        self.carried = carried_columns(fields)
-
     def settings(self) -> dict[str, Any]:
         return {
             "limit": self.options.limit or None,
@@ -114,7 +111,7 @@ class ArchiveSource(Source):
 
     def resume(self, manifest: Manifest) -> Manifest:
         """A dataset keeps all of its records or none, whether or not a later job repeats the option."""
-        self.carry(carried_in(manifest))
+        self.carried = carried_columns(carried_in(manifest))
         if self.options.keep_records and not manifest.keeps_records:
             raise UsageError(
                 f"{self.folder.name} was begun without keep_records, so it cannot hold all of its records. "
@@ -151,10 +148,8 @@ class ArchiveSource(Source):
 
     def parts(self, manifest: Manifest, batch_number: int, numbers: Sequence[int]) -> dict[int, Part]:
         """The parts of a batch of locations, which any job can do from their plans."""
-        batch, lost = (
-            manifest.batches[batch_number],
-            unreadable_plans(self.folder, manifest.batches[batch_number], numbers),
-        )
+        batch = manifest.batches[batch_number]
+        lost = unreadable_plans(self.folder, batch, numbers)
         if lost or (batch.needs_its_job and batch_number != self.batch_number):
             raise DamagedError(
                 f"part {(lost or numbers)[0]} of {self.folder.name} has to be made from {json.dumps(batch.source)}. "

@@ -120,10 +120,8 @@ class Budget(Locations):
             figures={"candidates": found["locations"]},
             **({} if rounds else self.damage),
         )
-        if not rounds:
-            batch = dataclasses.replace(
-                batch, already_held=found["locations"] - batch.locations - unchosen if first else 0
-            )
+        if first and not rounds:
+            batch = dataclasses.replace(batch, already_held=found["locations"] - batch.locations - unchosen)
         if not batch.parts:
             return self.announce(batch)
         rounds.append(batch)

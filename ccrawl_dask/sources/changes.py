@@ -36,8 +36,9 @@ def as_pages(urls: pa.ChunkedArray, digests: pa.ChunkedArray, is_new: bool) -> p
 
 def compared(pages: Sequence[Delayed]) -> StoredTable:
     """Each `url` with its `change`, in order. It is unchanged if its captures have the same digests on both sides."""
-    by = _PAGES.names
-    return sort(store(pages, _PAGES), by, together=1, finish=_changes, consume=True, max_buffer=1_000_000)
+    return sort(
+        store(pages, _PAGES), _PAGES.names, together=1, finish=_changes, consume=True, max_buffer=1_000_000
+    )
 
 
 def counted_changes(changes: StoredTable) -> dict[str, int]:

@@ -18,7 +18,7 @@ from distributed import Client, Future, worker_client
 
 from ccrawl_dask.archive.attempt import FileVersion
 from ccrawl_dask.compute.engine import compress, decompress
-from ccrawl_dask.compute.tasks import Task, submit
+from ccrawl_dask.compute.tasks import submit
 from ccrawl_dask.dataset.folder import DATA, part_name
 from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError, UnreadableError
 from ccrawl_dask.reasons import UNAVAILABLE
@@ -138,7 +138,7 @@ class _FileReader(PageReader):
             self.output.add_finished(self.output.through_steps(batch), label)
             return
         convert = partial(_converted, self.output.work, self.part.number, compress(batch, quickly=True))
-        self._handed_out.append((submit(self.client, Task("convert-pages", convert)), label))
+        self._handed_out.append((submit(self.client, "convert-pages", convert), label))
         self._collect(2 * self.helpers)
 
     def flush(self) -> None:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ccrawl_dask.archive.reads import file_size
 from ccrawl_dask.compute.engine import StoredTable
 from ccrawl_dask.dataset.manifest import Manifest
-from ccrawl_dask.dataset.report import Report
+from ccrawl_dask.dataset.report import Report, estimated
 from ccrawl_dask.dataset.results import read_results, unfinished
 from ccrawl_dask.records.iterator import StreamedFile
 from ccrawl_dask.runner.run import Run
@@ -62,18 +62,14 @@ def forecast(run: Run) -> Report:
         costs.append(_unless_kept(cost, source))
         locations, parts = sum(sizes.values()), len(sizes)
     record_bytes = sum(cost.record_bytes for cost in costs)
-    report = Report(
+    report = estimated(
         run.folder.name,
-        complete=False,
-        locations=locations,
-        documents=0,
-        skipped={"dry_run": locations} if locations else {},
+        locations,
         parts=parts,
         requests=sum(cost.requests for cost in costs),
         warc_bytes=sum(cost.warc_bytes for cost in costs),
         record_bytes=record_bytes,
         seconds=sum((cost.seconds for cost in costs), 0.0),
-        dry_run=True,
         more=figures,
         findings=source.findings(figures),
         kept_bytes=record_bytes if (manifest.keeps_records if manifest else options.keep_records) else None,

@@ -82,12 +82,8 @@ class LocationPart(Part):
         if self.reuses and self.folder.exists(name := reused_records_name(self.number)):
             places = self.folder.read_table(name)
             at = pc.index_in(left["rank"], places["rank"].combine_chunks())
-            served = places.take(at.drop_null()).select(RECORD_PLACE.names)
-            found.append(
-                with_columns(
-                    left.filter(at.is_valid()), **dict(zip(served.column_names, served.columns, strict=True))
-                )
-            )
+            served = {name: places[name].take(at.drop_null()) for name in RECORD_PLACE.names}
+            found.append(with_columns(left.filter(at.is_valid()), **served))
             left = left.filter(at.is_null())
         if self.pages.keep_records and len(left):
             return [*found, *with_kept_places(self.folder, self.number, left, self.redo)]
@@ -98,10 +94,8 @@ class LocationPart(Part):
         is_kept, kept_in = KEPT.names[0] in locations.column_names, self.records_from or self.folder
         if self.reuses and "#filename" in locations.column_names:
             # The rows cite the captures that were read.
-            locations, kept_in = (
-                with_columns(locations, **{name: locations[f"#{name}"] for name in KEY}),
-                self.reuses,
-            )
+            locations = with_columns(locations, **{name: locations[f"#{name}"] for name in KEY})
+            kept_in = self.reuses
         with Output(work, self.number, FRAGMENT_ROWS) as output:
             if is_kept:
                 PageReader(self.pages, output).read(KeptChunk(kept_in, locations))

@@ -142,10 +142,11 @@ class Locations(ArchiveSource):
         raise UsageError("the input holds no location, so no dataset was written")
 
     def carry_from(self, locations: pa.Schema) -> None:
+        given = carried_columns(carried_fields(locations))
         if self.earlier:
-            check_appended(self.folder.name, self.carried, carried_columns(carried_fields(locations)))
+            check_appended(self.folder.name, self.carried, given)
         else:
-            self.carry(carried_fields(locations))
+            self.carried = given
 
     def plan(self) -> Manifest:
         self.refuse_if_empty()

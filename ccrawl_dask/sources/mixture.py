@@ -27,7 +27,7 @@ from ccrawl_dask.dataset.card import code
 from ccrawl_dask.dataset.folder import PASSES, Folder, part_name
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.open import RowRange, columns_of, even_sample
-from ccrawl_dask.dataset.report import Report
+from ccrawl_dask.dataset.report import Report, estimated
 from ccrawl_dask.errors import DamagedError, UsageError
 from ccrawl_dask.runner.fragments import ROW_BYTES, Fragments
 from ccrawl_dask.runner.preflight import share_files
@@ -189,20 +189,14 @@ class Mixture(DatasetRows):
         for language, tokens in zip(keys["language"].to_pylist(), keys["tokens"].to_pylist(), strict=True):
             languages[language] += tokens
         scaled = {name: round(tokens * total / len(keys)) for name, tokens in languages.most_common()}
-        has, budgets = (
-            {**scaled, ALL: sum(scaled.values())},
-            self.options.tokens or {ALL: sum(scaled.values())},
-        )
+        has = {**scaled, ALL: sum(scaled.values())}
+        budgets = self.options.tokens or {ALL: has[ALL]}
         taken = sum(min(budget, has.get(name, 0)) for name, budget in budgets.items())
         size = keys["size"].to_numpy().sum() * total / len(keys) * taken / max(1, has[ALL])
-        return Report(
+        return estimated(
             self.folder.name,
-            complete=False,
-            locations=total,
-            documents=0,
-            skipped={"dry_run": total},
+            total,
             parts=max(1, int(-(-size // self.options.shard_size))),
-            dry_run=True,
             unit="input document",
             more={"tokens": taken, "input_tokens": has[ALL]},
             findings=[

@@ -121,10 +121,8 @@ class Reuse(Locations):
         parts = super().parts(manifest, batch_number, numbers)
         if batch_number != self.batch_number:
             return parts
-        earlier, carried = (
-            self.earlier_for(manifest.options, manifest.keeps_records),
-            [c[:2] for c in self.carried],
-        )
+        earlier = self.earlier_for(manifest.options, manifest.keeps_records)
+        carried = [column[:2] for column in self.carried]
         schema = pa.schema([*LOCATIONS, *carried, PART, RANK])
         matched = earlier.matched(
             [task("read-plan", partial(_unsaved, self.folder, n, schema)) for n in numbers], schema

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.compute.engine import StoredTable, sort, store
+from ccrawl_dask.dataset.totals import most_first
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.runner.steps import PART, RANK
 from ccrawl_dask.schema import with_columns
@@ -117,7 +118,7 @@ def laid_out(keys: StoredTable, options: SelectionOptions) -> Layout:
         "input_tokens": sum(total["tokens"] for total in totals),
         "splits": splits,
         "validation_hosts": len(hosts),
-        "tokens_by_language": dict(sorted((+languages).items(), key=lambda item: (-item[1], item[0]))),
+        "tokens_by_language": most_first(+languages),
         "unfilled": unfilled,
     }
     return Layout(ordered, edges, figures)
@@ -230,12 +231,8 @@ def _shard_ends(ordered: StoredTable, first: int, total: Mapping[str, int], shar
             f"shard_size {format_size(shard_size)} would give {counted(count, 'shard')}, and the limit is "
             f"{_MOST_SHARDS:,}: give a larger size, such as 500MB"
         )
-    limits, ends, before, start = (
-        np.arange(1, count) * (total["size"] / count),
-        {first + total["documents"]},
-        0,
-        0,
-    )
+    limits = np.arange(1, count) * (total["size"] / count)
+    ends, before, start = {first + total["documents"]}, 0, 0
     for table in ordered.tables(["size"], _RANGE_ROWS) if count > 1 else ():
         sizes = table["size"].to_numpy()[max(0, first - start) : max(0, first + total["documents"] - start)]
         sums = before + sizes.cumsum()

@@ -78,10 +78,8 @@ class WholeFiles(ArchiveSource):
         new = []
         for file in self.given:
             if path := self._local_path(file):
-                before, size = (
-                    by_path.get(fingerprint(path)) or streamed.get(file.name),
-                    os.path.getsize(path),
-                )
+                before = by_path.get(fingerprint(path)) or streamed.get(file.name)
+                size = os.path.getsize(path)
                 if before not in (None, size):
                     raise UsageError(
                         f"{file.name} has {size:,} bytes, and had {before:,} when {self.folder.name} read it. Rows "

@@ -6,7 +6,7 @@ import csv
 import hashlib
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any
@@ -50,8 +50,8 @@ class Blocklist:
     description: str
     # The lengths of the paths of all prefixes, in order.
     path_lengths: tuple[int, ...]
-    # Gives the sorted hashes of the domains, of the prefixes, and of `host/` for each host that has a prefix.
-    hashes: Callable[[], np.ndarray] = field(repr=False)
+    # The sorted hashes of the domains, of the prefixes, and of `host/` for each host that has a prefix.
+    hashes: np.ndarray = field(repr=False)
 
     @classmethod
     def read(cls, paths: Sequence[str], storage_options: dict[str, Any] | None) -> Blocklist:
@@ -67,9 +67,7 @@ class Blocklist:
         hashes.sort()
         hashes = hashes[np.append(True, hashes[1:] != hashes[:-1])[: len(hashes)]]
         return cls(
-            f"fingerprint {hashlib.sha256(hashes.data).hexdigest()[:16]}",
-            tuple(sorted(lengths)),
-            lambda: hashes,
+            f"fingerprint {hashlib.sha256(hashes.data).hexdigest()[:16]}", tuple(sorted(lengths)), hashes
         )
 
     def match(self, url: str) -> str | None:
@@ -86,7 +84,7 @@ class Blocklist:
         return found[-1] if found else None
 
     def _listed(self, entries: list[str]) -> list[str]:
-        hashes, wanted = self.hashes(), np.frombuffer(b"".join(map(_digest, entries)), "<u8")
+        hashes, wanted = self.hashes, np.frombuffer(b"".join(map(_digest, entries)), "<u8")
         if not len(hashes):
             return []
         found = hashes.take(hashes.searchsorted(wanted), mode="clip") == wanted

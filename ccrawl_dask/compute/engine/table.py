@@ -117,11 +117,11 @@ class StoredTable:
         self, name: str, fn: Callable[[pa.Table], Any], start: int, stop: int, columns: ColumnNames = None
     ) -> Delayed:
         """As `range_task`, for a range that fits in memory. `fn` gets its rows as one table."""
-        return self.range_task(name, lambda read: fn(pa.concat_tables(read())), start, stop, columns)
+        return self.range_task(name, partial(_call_with_rows, fn), start, stop, columns)
 
     def reader(self, start: int, stop: int, columns: ColumnNames = None) -> Delayed:
         """The `read` of `range_task`, to pass on, so that decompressed rows never wait between two tasks."""
-        return self.range_task("open-range", lambda read: read, start, stop, columns)
+        return self.range_task("open-range", _same, start, stop, columns)
 
     def ranges(self, rows: int) -> list[tuple[int, int]]:
         """The start and stop of consecutive ranges of this many rows."""
@@ -129,7 +129,7 @@ class StoredTable:
 
     def has_values(self, column: str) -> bool:
         """Whether any row has a value in this column."""
-        return any(self.map("find-values", lambda rows: rows[column].null_count < len(rows), [column]))
+        return any(self.map("find-values", _has_values, [column]))
 
     def to_frame(
         self, convert: Callable[[pa.Table], pd.DataFrame] = to_frame, name: str = "read-stored"
@@ -339,6 +339,18 @@ def _call_with_table(fn: Callable[..., Any], read: Callable[..., pa.Table], *arg
 
 def _call_with_reader(fn: Callable[..., Any], read: Callable[..., Any], *partitions: StoredPartition) -> Any:
     return fn(partial(read, *partitions))
+
+
+def _call_with_rows(fn: Callable[[pa.Table], Any], read: Callable[[], Iterator[pa.Table]]) -> Any:
+    return fn(pa.concat_tables(read()))
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _has_values(column: pa.Table) -> bool:
+    return bool(column[0].null_count < len(column))
 
 
 def _contiguous(read: Callable[..., pa.Table], *args: Any) -> pa.Table:

@@ -172,10 +172,8 @@ def _near_keys(
     ]
     bands = mix(np.frombuffer(b"".join(salts), "<u8") + np.arange(BANDS, dtype=np.uint64)[:, None])
     # 32-bit arithmetic is faster. Both halves are used, so that a collision in one cannot join two short texts.
-    halves, permuted = (
-        (shingles.astype(np.uint32), (shingles >> 32).astype(np.uint32)),
-        np.empty(len(shingles), np.uint32),
-    )
+    halves = shingles.astype(np.uint32), (shingles >> 32).astype(np.uint32)
+    permuted = np.empty(len(shingles), np.uint32)
     for number in range(BANDS * hashes_in_a_band(threshold)):
         np.multiply(halves[number // BANDS % 2], _MULTIPLIERS[number], out=permuted)
         bands[number % BANDS] *= _ODD

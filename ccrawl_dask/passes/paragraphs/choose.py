@@ -19,6 +19,7 @@ from ccrawl_dask.passes.paragraphs.lines import PARAGRAPH
 from ccrawl_dask.passes.scans import Groups, Scanner, results
 from ccrawl_dask.runner.steps import PART, RANK
 from ccrawl_dask.schema import conformed, with_columns
+from ccrawl_dask.warc.plan import equals_previous
 
 # For each document: its `PARAGRAPH`s, or null if it has none; its bytes; and whether the quality rules remove it.
 KEYS = pa.schema({"paragraphs": pa.large_binary(), "length": pa.int64(), "is_junk": pa.bool_()})
@@ -90,7 +91,7 @@ def _removed_duplicates(duplicates: pa.Table) -> pa.Table:
 def _copies(rows: pa.Table) -> pa.Table:
     """A row for each paragraph. In `rows`, a duplicate's own row follows one with its survivor's `text_hash`."""
     places = np.flatnonzero(pc.is_valid(rows["paragraphs"]).to_numpy())
-    is_duplicate = ~_starts_group(rows, "part", "rank")[places]
+    is_duplicate = equals_previous(rows, ["part", "rank"])[places]
     pages = rows["text_hash"].take(places - is_duplicate)
     # A duplicate of a document in `against` has no page. It stays as it is, or it would resemble that one no more.
     has_page = pc.is_valid(pages).to_numpy()
@@ -108,7 +109,7 @@ def _copies(rows: pa.Table) -> pa.Table:
         {name: np.repeat(values, counts) for name, values in of_documents.items()}
         | {name: np.ascontiguousarray(paragraphs[name]) for name in PARAGRAPH.names or ()}
     )
-    is_first = _starts_group(copies, "part", "rank")
+    is_first = ~equals_previous(copies, ["part", "rank"])
     runs = np.cumsum(_starts_run(copies)) - 1
     longest = np.maximum.reduceat(np.bincount(runs, paragraphs["size"])[runs], np.flatnonzero(is_first))
     return conformed(
@@ -123,7 +124,7 @@ def _of_other_pages(groups: Groups) -> pa.Table:
 
 def _removable(surplus: pa.Table) -> pa.Table:
     """Of all the surplus copies in some documents, those without which the document still makes sense."""
-    sections = np.cumsum(_starts_group(surplus, "part", "rank", "section")) - 1
+    sections = np.cumsum(~equals_previous(surplus, ["part", "rank", "section"])) - 1
     is_whole_section = np.bincount(sections)[sections] == surplus["section_lines"].to_numpy()
     return surplus.filter(~is_whole_section & ~_is_in_a_version(surplus)).select(REMOVED.names)
 
@@ -133,7 +134,7 @@ def _is_in_a_version(surplus: pa.Table) -> NDArray[np.bool_]:
 
     Such a document would lose several paragraphs: most of its text from the first on, or much that few pages have.
     """
-    documents = np.cumsum(_starts_group(surplus, "part", "rank")) - 1
+    documents = np.cumsum(~equals_previous(surplus, ["part", "rank"])) - 1
     is_first, is_rare = surplus["is_first"].to_numpy(), surplus["is_rare"].to_numpy()
     shares = surplus["size"].to_numpy() / -surplus["negated_length"].to_numpy()
 
@@ -147,15 +148,10 @@ def _is_in_a_version(surplus: pa.Table) -> NDArray[np.bool_]:
     return (loses_most & (total(is_first) > 0)) | loses_rare_text
 
 
-def _starts_group(rows: pa.Table, *names: str) -> NDArray[np.bool_]:
-    """Which rows differ from the one before in one of these columns, whose numbers are never negative."""
-    return np.logical_or.reduce([np.diff(rows[name].to_numpy(), prepend=-1) != 0 for name in names])
-
-
 def _starts_run(copies: pa.Table) -> NDArray[np.bool_]:
     """Which paragraphs do not directly follow the one in the row before."""
     gaps = copies["start"].to_numpy() - np.roll(copies["end"].to_numpy(), 1)
-    return np.asarray(_starts_group(copies, "part", "rank") | (gaps > len("\n\n")))
+    return np.asarray(~equals_previous(copies, ["part", "rank"]) | (gaps > len("\n\n")))
 
 
 def _count_copies(most: int, groups: Groups) -> pa.Table:
