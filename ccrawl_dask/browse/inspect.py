@@ -16,7 +16,6 @@ from ccrawl_dask.browse.hosts import HEADER, write_hosts
 from ccrawl_dask.browse.inspection import length_bands, median
 from ccrawl_dask.browse.outputs import check_place, refuse_replacing, whole_file
 from ccrawl_dask.browse.page import START, Inspection, page
-from ccrawl_dask.browse.paragraphs import repeated_paragraphs
 from ccrawl_dask.browse.survey import (
     Kept,
     Removed,
@@ -28,7 +27,7 @@ from ccrawl_dask.browse.survey import (
 )
 from ccrawl_dask.compute.engine import task
 from ccrawl_dask.compute.tasks import computed, current_client, progress_bar
-from ccrawl_dask.dataset.excerpts import read_excerpts
+from ccrawl_dask.dataset.excerpts import read_common_paragraphs, read_excerpts
 from ccrawl_dask.dataset.folder import REPORT, SKIPPED, Folder, store_outages
 from ccrawl_dask.dataset.history import description_of
 from ccrawl_dask.dataset.open import Dataset, open_input
@@ -137,7 +136,7 @@ def _inspected(dataset: Dataset, progress: bool | None) -> Inspection:
         skipped=most_first(reasons) if report else None,
         rules=rules,
         meanings=description.meanings,
-        repeated_paragraphs=repeated_paragraphs(dataset),
+        repeated_paragraphs=read_common_paragraphs(folder) if "repeated_paragraphs" in report else [],
         words=kept.words,
         markdown_bytes=kept.markdown_bytes,
         languages=most_first(kept.languages),

@@ -8,11 +8,11 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ccrawl_dask.browse.distribution import THIRDS, Distribution
-from ccrawl_dask.browse.paragraphs import paragraph_lines
 from ccrawl_dask.browse.survey import Sample
-from ccrawl_dask.dataset.common_paragraphs import CommonParagraph
+from ccrawl_dask.dataset.excerpts import CommonParagraph
 from ccrawl_dask.spellings import counted, format_size
 
+PARAGRAPHS_TITLE = "The commonest repeated paragraphs, with the copies removed"
 _MOST_ROWS, _MOST_PERIODS, _BAR = 10, 14, 24
 _LENGTHS = (0, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000)
 
@@ -141,7 +141,10 @@ class Findings:
                 lines += [
                     f"    {one.score:>9.3g}  {one.url[:100]}  {one.title[:50]}".rstrip() for one in samples
                 ]
-        lines += paragraph_lines(self.repeated_paragraphs)
+        if paragraphs := self.repeated_paragraphs[:_MOST_ROWS]:
+            digits = len(f"{paragraphs[0]['copies']:,}")
+            lines += ["", PARAGRAPHS_TITLE]
+            lines += [f"  {one['copies']:>{digits},} {one['text'][:100]}…" for one in paragraphs]
         # A host or a reason must not be able to drive the terminal.
         return "\n".join("".join(sign if sign.isprintable() else "?" for sign in line) for line in lines)
 

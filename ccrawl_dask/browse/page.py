@@ -7,8 +7,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from ccrawl_dask.browse.inspection import Findings
-from ccrawl_dask.browse.paragraphs import PARAGRAPHS_TITLE, paragraph_samples
+from ccrawl_dask.browse.inspection import PARAGRAPHS_TITLE, Findings
 from ccrawl_dask.browse.survey import Sample
 from ccrawl_dask.reasons import WITHHELD
 from ccrawl_dask.views import charts
@@ -63,8 +62,9 @@ def view(found: Findings, unfolded: bool = False) -> str:
         *_kept(found, unfolded),
         *_removed(found, unfolded),
     ]
-    if paragraphs := paragraph_samples(found.repeated_paragraphs):
-        pieces.append(_folded(f"<b>{PARAGRAPHS_TITLE}</b>", _cards(list(map(_card, paragraphs))), unfolded))
+    if paragraphs := found.repeated_paragraphs:
+        cards = [_card(Sample("", f"{one['copies']:,} removed", one["text"])) for one in paragraphs]
+        pieces.append(_folded(f"<b>{PARAGRAPHS_TITLE}</b>", _cards(cards), unfolded))
     inside = "\n".join(pieces)
     return f'<div class="tex2jax_ignore mathjax_ignore" style="font:14px/1.45 system-ui,sans-serif">{inside}</div>'
 

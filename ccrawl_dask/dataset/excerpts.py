@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
 from pandas.util import hash_array
+from pydantic import TypeAdapter, ValidationError
 
 from ccrawl_dask.dataset.folder import EXCERPTS, Folder, part_name
 from ccrawl_dask.dataset.results import PartResult
+from ccrawl_dask.errors import DamagedError
 from ccrawl_dask.reasons import WITHHELD
 
+log = logging.getLogger("ccrawl_dask")
+
 FOR_EACH_RULE, CHARACTERS = 4, 1_500
+# The paragraphs that `--dedup-paragraphs` removed most often are kept too.
+MOST_PARAGRAPHS = 20
+_PARAGRAPHS, _PARAGRAPHS_FORMAT = f"{EXCERPTS}/paragraphs.json", 1
 # `row` is the document's place in its part of `skipped/`.
 _SCHEMA = pa.schema(
     [("row", pa.int64()), ("url", pa.string()), ("title", pa.string()), ("text", pa.string())]
@@ -78,3 +87,28 @@ def read_excerpts(folder: Folder, number: int) -> dict[tuple[int, str], tuple[st
         return {}
     rows = folder.read_table(name, _SCHEMA.names).to_pylist()
     return {(one["row"], one["url"]): (one["title"], one["text"]) for one in rows}
+
+
+class CommonParagraph(TypedDict):
+    text: str
+    # How many copies of it were removed.
+    copies: int
+
+
+def save_common_paragraphs(folder: Folder, paragraphs: Iterable[tuple[str, int]]) -> None:
+    shown = [(excerpt(text), copies) for text, copies in paragraphs]
+    folder.write_json(_PARAGRAPHS, {"format": _PARAGRAPHS_FORMAT, "paragraphs": shown})
+
+
+def read_common_paragraphs(folder: Folder) -> list[CommonParagraph]:
+    """The commonest first. Empty if the folder has none."""
+    try:
+        saved = TypeAdapter(list[tuple[str, int]]).validate_python(
+            folder.read_json(_PARAGRAPHS).get("paragraphs")
+        )
+        return [CommonParagraph(text=text, copies=copies) for text, copies in saved]
+    except (FileNotFoundError, DamagedError, ValidationError):
+        log.warning(
+            "%s/%s is missing or damaged, so no repeated paragraph is shown", folder.name, _PARAGRAPHS
+        )
+        return []

@@ -20,8 +20,7 @@ from ccrawl_dask.passes.paragraphs.step import RemoveRepeatedParagraphs
 from ccrawl_dask.passes.robots.step import RespectRobots
 from ccrawl_dask.runner.pipeline import Pipeline
 from ccrawl_dask.runner.steps import Column, Step
-from ccrawl_dask.stages.block import DropBlocked
-from ccrawl_dask.stages.blocklist import Blocklist
+from ccrawl_dask.stages.blocklist import Blocklist, DropBlocked
 from ccrawl_dask.stages.decontaminate.files import read_benchmarks
 from ccrawl_dask.stages.decontaminate.stage import DropContaminated
 from ccrawl_dask.stages.edit import EditText

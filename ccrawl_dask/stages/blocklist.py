@@ -1,4 +1,4 @@
-"""Lists of blocked domains and URL prefixes. Each entry is kept as an 8-byte hash, so millions fit in memory."""
+"""`--block`: lists of domains and URL prefixes. Each entry is kept as an 8-byte hash, so millions fit in memory."""
 
 from __future__ import annotations
 
@@ -13,10 +13,13 @@ from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
+import pyarrow as pa
 
 from ccrawl_dask.errors import UsageError
 from ccrawl_dask.formats.sources import InputFile, list_sources
 from ccrawl_dask.formats.streams import Utf8, decompressed
+from ccrawl_dask.runner.shared_files import SharedFile
+from ccrawl_dask.runner.steps import Stage, dropping
 from ccrawl_dask.urlkey import ascii_host
 
 log = logging.getLogger("ccrawl_dask")
@@ -89,6 +92,30 @@ class Blocklist:
             return []
         found = hashes.take(hashes.searchsorted(wanted), mode="clip") == wanted
         return [entry for entry, is_listed in zip(entries, found.tolist(), strict=True) if is_listed]
+
+
+class DropBlocked(Stage):
+    sentence = "The pages on a block list were removed."
+
+    def __init__(self, blocklist: Blocklist) -> None:
+        self.description, self.file = blocklist.description, SharedFile.holding(blocklist)
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        return {"blocked": "The URL is on a block list"}
+
+    @property
+    def shared_files(self) -> list[SharedFile]:
+        return [self.file]
+
+    def settings(self) -> dict[str, Any]:
+        return {"block": self.description}
+
+    def setup(self) -> None:
+        self.blocklist: Blocklist = self.file.value()
+
+    def run(self, batch: pa.Table) -> pa.Table:
+        return dropping(batch, "blocked", list(map(self.blocklist.match, batch["url"].to_pylist())))
 
 
 def _digest(entry: str) -> bytes:

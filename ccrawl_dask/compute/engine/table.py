@@ -349,8 +349,8 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _has_values(column: pa.Table) -> bool:
-    return bool(column[0].null_count < len(column))
+def _has_values(table: pa.Table) -> bool:
+    return bool(table.column(0).null_count < len(table))
 
 
 def _contiguous(read: Callable[..., pa.Table], *args: Any) -> pa.Table:

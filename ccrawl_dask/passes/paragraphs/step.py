@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.compute.engine import StoredTable
-from ccrawl_dask.dataset.common_paragraphs import MOST_SAVED, save_common_paragraphs
+from ccrawl_dask.dataset.excerpts import MOST_PARAGRAPHS, save_common_paragraphs
 from ccrawl_dask.passes.duplicates.step import RemoveDuplicates
 from ccrawl_dask.passes.paragraphs.choose import KEYS, commonest, find_repeats
 from ccrawl_dask.passes.paragraphs.lines import LEAST_BYTES, paragraphs_of, without_lines
@@ -74,7 +74,7 @@ class RemoveRepeatedParagraphs(Pass):
             repeated_paragraphs={"paragraphs": removed.num_rows, "documents": documents, "bytes": size}
         )
         if context.folder and context.read_texts:
-            found = commonest(removed, MOST_SAVED)
+            found = commonest(removed, MOST_PARAGRAPHS)
             texts = context.read_texts([(one["part"], one["rank"]) for one in found])
             shown = [
                 (mask_pii(text[one["start"] : one["end"]]), one["copies"])
