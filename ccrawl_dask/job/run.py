@@ -236,7 +236,9 @@ def _refuse_overwriting(job: Job) -> None:
     own = [f"{job.out.rstrip('/')}/{name}" for name in (DATA, SKIPPED, RECORDS, CHANGES, CARD, REPORT, STATE)]
     own += [path for path in (job.records_from, job.reuse) if path]
     for option, path in job.side_outputs.items():
-        if path and any(Path(path).resolve().is_relative_to(Path(name).resolve()) for name in own):
+        if path and any(
+            Path(path).resolve().is_relative_to(Path(name).expanduser().resolve()) for name in own
+        ):
             raise UsageError(f"{option} {path} is among a dataset's own files: write it somewhere else")
 
 

@@ -26,7 +26,7 @@ _PAGES_ASSUMED = 50
 # A folder in which more than this share was kept is on the subject.
 _LEAST_RICH_SHARE = 0.2
 _PARTS = (
-    r"(?s)^(?:[^:/?#]*://)?(?:[^/?#]*@)?(?:www\.)?(?P<host>[^/?#:]*)[^/?#]*"
+    r"(?s)^(?:[^:/?#]*://)?(?:[^/?#]*@)?(?:www\.)?(?P<host>\[[^\]/]*\]|[^/?#:]*)[^/?#]*"
     r"(?P<path>(?P<first>/[^/?#]*/)?(?P<second>[^/?#]*/)?[^#]*)"
 )
 # The share that is wanted of a host or folder that is on the subject.

@@ -275,3 +275,9 @@ def test_entries_that_share_a_sentence_are_no_copies_for_narrow_screens(name):
     )
     entries = "".join(f"<div class={name}><h3>Model {n}</h3>{terms}</div>" for n in range(3))
     assert html_to_markdown(page(entries)).count("### Model") == 3
+
+
+def test_a_list_stays_with_the_sentence_that_introduces_it():
+    sentence = "<p>The keeper recommends that every visitor should read these before the first evening:</p>"
+    markdown = html_to_markdown(page(end=f"{sentence}<ul class=m-0>{links('/guide')}</ul>", head=NEWS))
+    assert markdown.count("A guide to the planets") == 4

@@ -69,7 +69,7 @@ def keep_sections(page: Page, measures: Measures, keep: NDArray[np.bool_]) -> No
         elif _is_authors(page, measures, element, parent in documents, has_code) or (
             has_label
             and keep[start - 1]
-            and page.tags[before] in HEADINGS
+            and (page.tags[before] in HEADINGS or measures.texts[start - 1].endswith((":", "：")))
             and page.tags[element] in _LIST_TAGS
         ):
             keep[start - has_label : end] = True

@@ -18,12 +18,13 @@ from ccrawl_dask.extract.model.visible import Visible
 Mask = NDArray[np.bool_]
 
 # Factors on the odds. Wrongly dropped text costs more than wrongly kept text, unless it is only a link.
-_TEXT_BIAS = 1.3
-_LINK_BIAS = 1.0
+_TEXT_BIAS = 1.1
+# On a listing, the links are likely to be its content.
+_LISTED_LINK_BIAS = 3.0
 # On a page with one clear text: for what lies outside its element, and for lone links inside it.
 _OUTSKIRTS_BIAS, _INNER_LINK_BIAS = 0.3, 0.4
-# A page has one clear text if its sure prose is this share of its likely content. Listings have less.
-_SURE, _CLEAR_TEXT = 0.9, 0.35
+# A page has one clear text if its sure prose is this share of its likely content. Listings have hardly any.
+_SURE, _CLEAR_TEXT, _NO_TEXT = 0.9, 0.35, 0.15
 _PARTS = frozenset({"ul", "ol", "li", "dl", "dd", "blockquote"})  # these hold only a part of a text
 _HELD = 0.9  # the share of the sure prose that the text's element holds
 _PLAUSIBLE = 0.2  # below this probability, a block is kept only if nothing on the page is much likelier
@@ -42,8 +43,8 @@ def choose(visible: Visible, chances: Floats, measures: Measures) -> Mask:
     page = visible.page
     headings = measures.counts[:, SUBHEADING] + measures.counts[:, TOP_HEADING] > 0
     only_links = (measures.counts[:, ALL_LINKED] > 0) & ~headings
-    chances = _lists_together(_scaled(chances, np.where(only_links, _LINK_BIAS, _TEXT_BIAS)), measures)
-    chances = _doubt_outskirts(page, chances, measures, only_links)
+    chances = _lists_together(_scaled(chances, np.where(only_links, 1, _TEXT_BIAS)), measures)
+    chances = _by_kind_of_page(page, chances, measures, only_links)
     allowed = _allowed(visible, chances, measures)
     chances *= allowed
     keep = _likeliest(chances, measures.size) & allowed
@@ -75,10 +76,12 @@ def _scaled(chances: Floats, factors: NDArray[np.float64]) -> Floats:
     return biased / (biased + (1 - chances))
 
 
-def _doubt_outskirts(page: Page, chances: Floats, measures: Measures, only_links: Mask) -> Floats:
-    """On a page with one clear text, lower the odds of all that lies outside that text's element."""
+def _by_kind_of_page(page: Page, chances: Floats, measures: Measures, only_links: Mask) -> Floats:
+    """On a page with one clear text, lower the odds of all that lies outside it. On a listing, raise those of links."""
     running = np.append(0, ((chances > _SURE) * measures.prose).cumsum())
-    if running[-1] <= _CLEAR_TEXT * (chances @ measures.size):
+    if running[-1] <= _NO_TEXT * (likely := chances @ measures.size):
+        return _scaled(chances, np.where(only_links, _LISTED_LINK_BIAS, 1))
+    if running[-1] <= _CLEAR_TEXT * likely:
         return chances
     held = running[page.ends] - running[page.starts]
     body = (held >= _HELD * running[-1]).nonzero()[0][-1]
