@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from ccrawl_dask.extract.html.blocks import Page
 from ccrawl_dask.extract.html.tags import HEADINGS
@@ -25,6 +26,7 @@ _REPLY = ("Re: ", "RE: ", "AW: ", "Aw: ", "Odp: ")  # forums repeat the title ab
 _DATA_TAGS = frozenset({"td", "th", "dt", "dd", "li", "pre"})
 _MAX_REPEAT = 12  # blocks
 _MIN_REPEAT = 80  # letters; a few short lines, such as a price and a size, repeat by chance
+_END = 100  # characters, which hold the last two words
 _MAX_SPOKEN = 30  # letters
 _TITLE_REACH = 5  # blocks
 _NARROW_SCREEN_CLASS = re.compile(
@@ -47,7 +49,9 @@ _MIN_ITEMS = 3
 def tidy(page: Page, measures: Measures, chances: Floats, kept: list[int], title: int | None) -> list[int]:
     """The blocks to write. `kept` starts with `title`, if there is one. Some headings become paragraphs."""
     headings = _headings(page)
-    tidied = [block for block in kept if block == title or not _is_label(page, measures, block, headings)]
+    short = (block for block in kept if len(measures.texts[block]) <= _MAX_LABEL and block != title)
+    labels = {block for block in short if _is_label(page, measures, block, headings)}
+    tidied = [block for block in kept if block not in labels]
     tidied = _without_reply_titles(measures, tidied, headings, title)
     tidied = _without_teasers(measures, tidied)
     tidied = _without_narrow_copies(page, measures, tidied, title)
@@ -68,8 +72,6 @@ def _headings(page: Page) -> dict[int, int]:
 
 def _is_label(page: Page, measures: Measures, block: int, headings: dict[int, int]) -> bool:
     text = measures.texts[block]
-    if len(text) > _MAX_LABEL:
-        return False
     element, first, last = page.blocks[block]
     if page.openers[block] == "span lang" and measures.is_code[block + 1 : block + 2].any():
         return True  # VitePress shows a fence's language above it
@@ -130,10 +132,10 @@ def _without_narrow_copies(page: Page, measures: Measures, kept: list[int], titl
     copies = Counter(texts[block] for block in kept)
     if len(copies) == len(kept):
         return kept
-    narrow = {classes for classes in set(page.classes) if classes and _NARROW_SCREEN_CLASS.search(classes)}
+    holders = _holders(page, (block for block in kept if copies[texts[block]] > 1))
     remaining = set(kept)
-    for element, classes in enumerate(page.classes) if narrow else ():
-        if classes in narrow:
+    for element in holders:
+        if _NARROW_SCREEN_CLASS.search(page.classes[element] or ""):
             blocks = remaining.intersection(range(page.starts[element], page.ends[element])) - {title}
             own = Counter(texts[block] for block in blocks)
             if all(copies[text] > own[text] for text in own):
@@ -142,15 +144,29 @@ def _without_narrow_copies(page: Page, measures: Measures, kept: list[int], titl
     return [block for block in kept if block in remaining]
 
 
+def _holders(page: Page, blocks: Iterable[int]) -> list[int]:
+    """The elements that hold any of these blocks, in the page's order."""
+    found = {-1}
+    for block in blocks:
+        element = page.blocks[block][0]
+        while element not in found:
+            found.add(element)
+            element = page.parents[element]
+    return sorted(found)[1:]
+
+
 def _without_repeats(
     page: Page, measures: Measures, kept: list[int], headings: dict[int, int], title: int | None
 ) -> list[int]:
     """Leave out the title's echo, and a block or a run of blocks that comes twice in a row."""
     # Two ends are quicker to compare than whole texts, and on most pages they all differ.
-    stripped = [measures.texts[block].strip() for block in kept]
-    if len({(text[:1], *text.rsplit(None, 3)[1:]) for text in stripped}) == len(kept):
+    texts = [measures.texts[block] for block in kept]
+    ends = [(text[:1], *text[-_END:].split()[-2:]) for text in texts]
+    if len(counts := Counter(ends)) == len(kept):
         return kept
-    texts = [" ".join(text.split()) for text in stripped]
+    texts = [
+        " ".join(text.split()) if counts[end] > 1 else text for text, end in zip(texts, ends, strict=True)
+    ]
     dropped: set[int] = set()
     last_seen: dict[str, int] = {}
     for place, (block, text) in enumerate(zip(kept, texts, strict=True)):
