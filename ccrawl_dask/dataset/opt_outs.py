@@ -54,7 +54,7 @@ def read_opt_outs(rows: RowRange) -> pa.Table:
 
 def inherit_opt_outs(folder: Folder, parents: Sequence[Dataset]) -> None:
     """Save the opt-outs that the parents know of, unless that is done. The new dataset may lack any of those pages."""
-    if folder.exists(OPT_OUTS):
+    if folder.row_count(OPT_OUTS) is not None:
         return
     reads = [partial(read_opt_outs, rows) for rows in rows_with_opt_outs(parents)]
     reads += [

@@ -179,7 +179,7 @@ class Run:
         card = {**manifest.card, **{name: value for name, value in given.items() if value is not None}}
         manifest = dataclasses.replace(manifest, card=card)
         report = self._report(manifest, results)
-        if report.is_stored_in(folder) and folder.exists(CARD):
+        if report.is_stored_in(folder) and folder.exists(CARD) and self.source.is_concluded():
             # A finished folder keeps the figures of the run that finished it, and the extractor that made its rows.
             if card != stored.card:
                 stored = dataclasses.replace(stored, card=card)

@@ -94,6 +94,10 @@ class Source(Step):
         """Called when all parts are written. What it gives goes into the report."""
         return {}
 
+    def is_concluded(self) -> bool:
+        """Whether the files that `conclude` writes are intact."""
+        return True
+
     def resume(self, manifest: Manifest) -> Manifest:
         """Take from the folder's manifest what earlier runs decided, and give it back up to date."""
         return manifest

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ccrawl_dask.compute.engine import StoredTable, store, task
-from ccrawl_dask.dataset.folder import DATA, RECORDS, REPORT, Folder
+from ccrawl_dask.dataset.folder import CHANGES, DATA, RECORDS, REPORT, Folder
 from ccrawl_dask.dataset.history import description_of
 from ccrawl_dask.dataset.manifest import Manifest
 from ccrawl_dask.dataset.open import Dataset, columns_of, open_input, with_files
@@ -151,6 +151,9 @@ class Reuse(Locations):
         changes = compared([*pages_of(self.old, False), *pages_of(with_files(self.folder, names), True)])
         write_changes(self.folder, changes)
         return counted_changes(changes)
+
+    def is_concluded(self) -> bool:
+        return self.folder.row_count(CHANGES) is not None
 
     def _save_rows(self, earlier: Earlier, matched: StoredTable, carried: pa.Schema) -> int:
         wanted = pa.schema([PIECE, ROW, PART, RANK, *carried])

@@ -166,6 +166,10 @@ def test_a_reuse_resumes_is_repaired_and_can_be_appended_to(server, export, tmp_
     server.reset()
     export(locations, reuse=old, gap=0, part_size=4)
     assert rows(out) == whole and all(one in changed for one in requested(server, locations))
+    changes = (out / "changes.parquet").read_bytes()
+    (out / "changes.parquet").write_bytes(changes[:50])
+    export(locations, reuse=old, gap=0, part_size=4)
+    assert (out / "changes.parquet").read_bytes() == changes
     more = cc.export_markdown(
         pd.DataFrame(locations[1:]), out, append=True, archive=cc.Archive(server.data_url)
     )
