@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import posixpath
 import re
+import uuid
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +20,6 @@ from distributed import Client, Future, worker_client
 
 from ccrawl_dask.archive.attempt import FileVersion
 from ccrawl_dask.compute.engine import compress, decompress
-from ccrawl_dask.compute.tasks import submit
 from ccrawl_dask.dataset.folder import DATA, part_name
 from ccrawl_dask.errors import CcrawlError, DamagedError, IncompleteError, UnreadableError
 from ccrawl_dask.reasons import UNAVAILABLE
@@ -36,6 +37,8 @@ from ccrawl_dask.warc.record import Record
 _HOPELESS_PAGES = 500
 # One task reads a file about as fast as this many convert it.
 _MOST_HELPERS = 8
+# A task costs as much as converting three pages.
+_PAGES_A_TASK = 48
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,8 @@ class FilePart(Part):
                     client=client,
                     helpers=helpers,
                 )
+                if helpers:
+                    reader.batch_pages = _PAGES_A_TASK
                 reader.read(
                     dataclasses.replace(self.file, start=offset, on_version=check_version), reader.is_hopeless
                 )
@@ -137,9 +142,27 @@ class _FileReader(PageReader):
         if self.client is None:
             self.output.add_finished(self.output.through_steps(batch), label)
             return
-        convert = partial(_converted, self.output.work, self.part.number, compress(batch, quickly=True))
-        self._handed_out.append((submit(self.client, "convert-pages", convert), label))
-        self._collect(2 * self.helpers)
+        # As an argument, the pages would pass through the scheduler, which keeps its last thousand messages.
+        [pages] = self.client.scatter([compress(batch, quickly=True)], hash=False)
+        future = self.client.submit(
+            partial(_converted, self.output.work, self.part.number),
+            pages,
+            key=f"convert-pages-{uuid.uuid4().hex}",
+            fifo_timeout="0ms",
+            # Dask would leave every task beside its pages, on this worker.
+            workers=[next(self._workers)],
+            allow_other_workers=True,
+        )
+        self._handed_out.append((future, label))
+        self._collect(3 * self.helpers)
+
+    @cached_property
+    def _workers(self) -> Iterator[str]:
+        """The workers in turn, each once for each of its threads."""
+        assert self.client
+        return itertools.cycle(
+            [one for one, threads in self.client.nthreads().items() for _ in range(threads)]
+        )
 
     def flush(self) -> None:
         super().flush()

@@ -146,6 +146,7 @@ class PageReader:
 
     pages: Pages
     output: Output
+    batch_pages: int = _BATCH_PAGES
     _rows: list[dict[str, Any]] = field(default_factory=list)
     _bytes: int = 0
 
@@ -170,7 +171,7 @@ class PageReader:
         self._bytes += row.get("html_length", 0) + row[RECORD_SIZE.name]
         self.output.result.record_bytes += location["length"] or 0
         if (
-            len(self._rows) >= max(_BATCH_PAGES, self.output.work.pipeline.batch_size)
+            len(self._rows) >= max(self.batch_pages, self.output.work.pipeline.batch_size)
             or self._bytes > _BATCH_BYTES
         ):
             self._end_batch()
