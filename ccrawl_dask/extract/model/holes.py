@@ -41,9 +41,8 @@ def fill_holes(page: Page, measures: Measures, keep: NDArray[np.bool_]) -> None:
         is_short = 1 < after - before <= _MAX_HOLE
         if is_short and _are_one_text(page, before, after) and not keep[before:after].all():
             keep[_rows(page, measures, before, after)] = True
-            keep[[block for block in range(before + 1, after) if _is_line(page, measures, before, block)]] = (
-                True
-            )
+            for block in range(before + 1, after):
+                keep[block] |= _is_line(page, measures, before, block)
 
 
 def _belongs(page: Page, block: int, before: int, after: int) -> bool:
