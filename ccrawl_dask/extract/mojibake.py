@@ -21,11 +21,6 @@ _HINTS = (
     ),
 )
 _HINT_LENGTH = 9
-# By its second and third byte, whether a hint may start at a place. This rules out most letters and entities.
-_MAY_START = np.zeros((256, 256), bool)
-_MAY_START[0x80:0xA0] = True
-_MAY_START[0xA0:0xB5, list(b"&\xc2\xc5\xc6\xcb\xe2")] = True
-_MAY_START[:0x80, list(b"agctursEeTi")] = _MAY_START[ord("#"), list(b"012x")] = True
 _DELIMITERS = b'<>"\n'
 _DELIMITER = re.compile(b"[%b]" % _DELIMITERS)
 _ENTITY = re.compile(r"&#?\w{2,8};")
@@ -83,7 +78,6 @@ def _hints(utf8: bytes) -> list[int]:
     """The places that may hold mojibake. To save time, only the few bytes at each possible start are searched."""
     data = np.frombuffer(utf8 + bytes(_HINT_LENGTH), np.uint8)
     places = ((data | 1 == 0xC3) | (data == ord("&"))).nonzero()[0]
-    places = places[_MAY_START[data[places + 1], data[places + 2]]]
     windows = np.ndarray(len(utf8), f"S{_HINT_LENGTH}", data, strides=(1,))[places].tobytes()
     starts = (hint.start() for pattern in _HINTS for hint in pattern.finditer(windows))
     return sorted({int(places[start // _HINT_LENGTH]) for start in starts})

@@ -37,7 +37,7 @@ from ccrawl_dask.warc.record import Record
 _HOPELESS_PAGES = 500
 # One task reads a file about as fast as this many convert it.
 _MOST_HELPERS = 8
-# A task costs as much as converting three pages.
+# More than in other batches, because each task takes time to hand out.
 _PAGES_A_TASK = 48
 
 
