@@ -140,6 +140,9 @@ def test_the_summary_under_the_title_stays():
         ("<a href=/m><b>new</b></a><a href=/m> moon</a>", "[**new** moon](/m)"),
         ("The dome at dusk.<span class=photo-credit>Ann Lee</span>", "The dome at dusk. Ann Lee"),
         ("<span>The dome at dusk.</span><span>Photo: Ann</span>", "The dome at dusk. Photo: Ann"),
+        ("The dome at dusk<small>Photo: Ann</small>", "The dome at dusk Photo: Ann"),
+        ("On the 10<small>th</small>, H<small>ELLO</small>", "On the 10th, HELLO"),
+        ("<span class=term>toning<span class=tip>Yellow paper</span></span>", "toning Yellow paper"),
         ("<span>The dome</span><span>© Ann</span>", "The dome © Ann"),
         ("Monday | Friday<br>--- | ---", "Monday | Friday  \n\\--- | ---"),
     ],
@@ -281,3 +284,8 @@ def test_a_list_stays_with_the_sentence_that_introduces_it():
     sentence = "<p>The keeper recommends that every visitor should read these before the first evening:</p>"
     markdown = html_to_markdown(page(end=f"{sentence}<ul class=m-0>{links('/guide')}</ul>", head=NEWS))
     assert markdown.count("A guide to the planets") == 4
+
+
+def test_rows_after_the_last_paragraph_stay():
+    rows = "<div class=r><div>Height</div><div>4.2 m</div></div><div class=r><div>Lens</div><div>Flint</div></div>"
+    assert html_to_markdown(page(end=rows)) == f"{PLAIN}\n\nHeight\n\n4.2 m\n\nLens\n\nFlint"

@@ -278,6 +278,8 @@ def read_page(tree: LexborHTMLParser, images: bool = False, gate: Gate | None = 
                             links.append(href)
                         inner = inner & FLAGS | len(links) << LINK_SHIFT
                 joint = closed
+                if tag == "small":  # such as a credit straight after its caption
+                    joint, last_closed = len(texts), node
                 if traits or stack[-1][3]:
                     if traits & _SCRIPT:
                         traits, joint = traits & ~(OWN_LINE | OWN_BOX), -1

@@ -54,7 +54,7 @@ _CLASS_TRAITS = _by_name(
         STRUCK: "line-through text-decoration-line-through strike strikethrough strike-through text-strike "
         "a-text-strike old-price price-old",
         OWN_LINE: "block d-block",
-        OWN_BOX: "inline-block d-inline-block sidenote marginnote",
+        OWN_BOX: "inline-block d-inline-block sidenote marginnote tip definition glossary-definition",
         BOXES_CHILDREN: "flex d-flex inline-flex d-inline-flex grid d-grid",
         SUPERSCRIPT: "superscript sup super align-super ltx_sup footnote-ref",
         SUBSCRIPT: "subscript align-sub ltx_sub",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
@@ -26,6 +27,7 @@ _NOT_A_ROW = re.compile(
 
 def fill_holes(page: Page, measures: Measures, keep: NDArray[np.bool_]) -> None:
     """Add to `keep` the blocks between two kept ones whose markup says that they belong with them."""
+    _keep_closing_rows(page, measures, keep)
     kept = keep.nonzero()[0]
     holes = (kept[1:] - kept[:-1] > 1).nonzero()[0]
     if not len(holes):
@@ -43,6 +45,19 @@ def fill_holes(page: Page, measures: Measures, keep: NDArray[np.bool_]) -> None:
             keep[_rows(page, measures, before, after)] = True
             for block in range(before + 1, after):
                 keep[block] |= _is_line(page, measures, before, block)
+
+
+def _keep_closing_rows(page: Page, measures: Measures, keep: NDArray[np.bool_]) -> None:
+    """Keep several rows of a label and its value straight after the last paragraph, in the same element."""
+    paragraphs = (keep & (measures.prose >= _MIN_PROSE)).nonzero()[0]
+    if not len(paragraphs) or page.tags[element := page.blocks[last := int(paragraphs[-1])][0]] != "p":
+        return
+    end = min(page.ends[page.parents[element]], last + _MAX_HOLE)
+    rows = set(_rows(page, measures, last, end))
+    # Credits and the labels of forms stand there too, but not in pairs up to the element's end.
+    holders = Counter(page.parents[page.blocks[block][0]] for block in rows)
+    if len(rows) == end - last - 1 and len(holders) > 1 and set(holders.values()) == {2}:
+        keep[last + 1 : end] = True
 
 
 def _belongs(page: Page, block: int, before: int, after: int) -> bool:
